@@ -1,0 +1,84 @@
+// Package problem defines the one type in which every package reports a
+// finding: a stable code, a place, a sentence, and what to do about it.
+//
+// A function that refuses its input returns a [List] as its error, so that
+// [errors.As] yields every problem at once:
+//
+//	var list problem.List
+//	if errors.As(err, &list) { ... }
+//
+// Any other error means that no decision was reached.
+package problem
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Severity says whether a problem refuses its subject.
+type Severity string
+
+// The two severities.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+)
+
+// A Problem is one finding. Its strings may hold text from a bundle as it
+// stands; [Problem.String] escapes them for a terminal.
+type Problem struct {
+	Severity Severity `json:"severity"`
+	// Code names the kind of problem. Codes are stable; messages are not.
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	// Path is slash-separated and relative to the bundle; empty if no file is at fault.
+	Path string `json:"path"`
+	// Line and Column count from 1. Line 0 means the whole file.
+	Line   int `json:"line"`
+	Column int `json:"column,omitempty"`
+	// Fix says what to do next. It may span lines.
+	Fix string `json:"fix,omitempty"`
+	// ValidatorRefuses marks a warning about something that this library reads
+	// but the validator refuses, such as a byte order mark. See [List.ForValidator].
+	ValidatorRefuses bool `json:"validator_refuses,omitempty"`
+}
+
+// Errorf returns a problem of severity [Error] with no place.
+func Errorf(code, format string, args ...any) Problem {
+	return Problem{Severity: Error, Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Warnf returns a problem of severity [Warning] with no place.
+func Warnf(code, format string, args ...any) Problem {
+	return Problem{Severity: Warning, Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// At returns p placed at a line of a file.
+func (p Problem) At(path string, line int) Problem {
+	p.Path, p.Line = path, line
+	return p
+}
+
+// WithFix returns p with its next step set.
+func (p Problem) WithFix(format string, args ...any) Problem {
+	p.Fix = fmt.Sprintf(format, args...)
+	return p
+}
+
+// String formats p on one line, without its fix, as
+// "path:line:column: severity: message [code]". It is safe to print.
+func (p Problem) String() string {
+	var b strings.Builder
+	if p.Path != "" {
+		b.WriteString(p.Path)
+		if p.Line > 0 {
+			fmt.Fprintf(&b, ":%d", p.Line)
+			if p.Column > 0 {
+				fmt.Fprintf(&b, ":%d", p.Column)
+			}
+		}
+		b.WriteString(": ")
+	}
+	fmt.Fprintf(&b, "%s: %s [%s]", p.Severity, p.Message, p.Code)
+	return Escape(b.String())
+}
