@@ -1,0 +1,66 @@
+package manifest
+
+import (
+	"github.com/cacheon-go/cacheon/internal/pytext"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// The validator's limits on a package. Those on files hold for folders too.
+const (
+	maxCompressed  = 64 << 20
+	maxStream      = 273_690_624
+	maxEntries     = 4096
+	maxHeaders     = 8192
+	maxFile        = 16 << 20
+	maxFiles       = 256 << 20
+	maxSourceFile  = 8 << 20
+	maxSourceFiles = 32 << 20
+	maxExtension   = 64 << 10
+	maxExtensions  = 1 << 20
+)
+
+// Limits of our own, which bound work that the validator leaves unbounded.
+const (
+	maxPathDepth = 256    // components in a path
+	maxNames     = 32_768 // names of any kind in a tree, outside caches
+	maxCached    = 65_536 // names looked at in .git and __pycache__
+	maxRows      = 1024
+	maxProblems  = 1000 // reported by one load
+)
+
+func overLimit(path, format string, args ...any) error {
+	return problem.List{problem.Errorf("archive_limit", format, args...).At(path, 0).
+		WithFix("keep only the kernel's sources in the bundle's folder")}
+}
+
+// A budget counts the entries and bytes of one bundle against the limits.
+type budget struct {
+	entries        int
+	bytes, sources int64
+}
+
+func (b *budget) addEntry() error {
+	if b.entries++; b.entries > maxEntries {
+		return overLimit("", "the bundle has more than the limit of %d entries", maxEntries)
+	}
+	return nil
+}
+
+func (b *budget) addBytes(path string, size int64) error {
+	if size > maxFile {
+		return overLimit(path, "the file has %d bytes; the limit for one file is %d MiB", size, maxFile>>20)
+	}
+	if b.bytes += size; b.bytes > maxFiles {
+		return overLimit("", "the files pass the limit of %d MiB in all", maxFiles>>20)
+	}
+	switch pytext.Suffix(path) {
+	case ".py", ".cu", ".cuh", ".patch", ".diff", ".toml", ".json":
+		if size > maxSourceFile {
+			return overLimit(path, "the file has %d bytes; the limit for one source file is %d MiB", size, maxSourceFile>>20)
+		}
+		if b.sources += size; b.sources > maxSourceFiles {
+			return overLimit("", "the source files pass the limit of %d MiB in all", maxSourceFiles>>20)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package manifest
+
+import (
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/document"
+	"github.com/cacheon-go/cacheon/manifest/direct"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+type loader struct {
+	*Tree
+	report
+	catalog      *catalog.Catalog
+	doc          *document.Document
+	metadata     map[string]*metadataFile
+	byFoldedPath map[string]string
+}
+
+// load returns a bundle that is whole only if no error was reported.
+func (l *loader) load() *Bundle {
+	metadataSchema.CompileAhead()
+	resolved, _ := l.follow(manifestFile)
+	data, ok := l.File(resolved)
+	if !ok {
+		l.add(l.manifestMissing())
+		return nil
+	}
+	b := &Bundle{Tree: l.Tree}
+	if b.manifest, b.doc = readManifest(&l.report, data); b.doc == nil {
+		return nil
+	}
+	l.doc = b.doc
+	for i := range b.manifest.Ops {
+		b.rows = append(b.rows, l.row(i, &b.manifest.Ops[i]))
+	}
+	changes := map[string][]Change{}
+	for i := range b.manifest.DepPatches {
+		p := &b.manifest.DepPatches[i]
+		data, ok := l.declared(&p.Path, []string{"dep_patches", strconv.Itoa(i), "path"}, ".patch", ".diff")
+		if _, done := changes[p.Path]; ok && !done {
+			changes[p.Path] = readPatch(&l.report, p.Path, data)
+		}
+		b.patches = append(b.patches, Patch{*p, changes[p.Path]})
+	}
+	b.steps = l.readSteps()
+	return b
+}
+
+func (l *loader) row(index int, op *Op) Row {
+	at := func(path ...string) []string { return append([]string{"ops", strconv.Itoa(index)}, path...) }
+	l.declared(&op.Source, at("source"))
+	for i := range op.CUDASources {
+		l.declared(&op.CUDASources[i], at("cuda_sources", strconv.Itoa(i)), ".cu", ".cuh")
+	}
+	row := Row{index: index, doc: l.doc}
+	if data, ok := l.declared(&op.MetadataPath, at("metadata")); ok {
+		if l.metadata[op.MetadataPath] == nil {
+			l.metadata[op.MetadataPath] = readMetadata(&l.report, op.MetadataPath, data)
+		}
+		row.file = l.metadata[op.MetadataPath]
+		row.Metadata, row.Domain = row.file.Metadata, row.file.domain.narrow(*op)
+		row.Model = row.file.model
+	} else {
+		row.Domain = NewDomain(*op, Metadata{})
+	}
+	row.Op = *op
+	if len(op.AOTExports)+len(op.ArtifactResources) > 0 {
+		row.Artifact = l.artifact(row)
+	}
+	return row
+}
+
+func (l *loader) artifact(row Row) *direct.Artifact {
+	if l.catalog == nil {
+		l.catalog = catalog.Default()
+	}
+	slot, ok := l.catalog.Slot(row.Slot)
+	if !ok {
+		slot = catalog.Slot{ID: row.Slot}
+	}
+	table := l.doc.Value.(map[string]any)["ops"].([]any)[row.index].(map[string]any)
+	artifact, list := direct.Decode(direct.Row{Slot: slot, Table: table, Line: func(path []string) int { return row.Line(path...) }})
+	l.add(list...)
+	if artifact != nil {
+		var metadata []byte
+		if row.file != nil {
+			metadata = []byte(row.file.data)
+		}
+		l.add(artifact.CheckCapabilities(metadata)...)
+	}
+	return artifact
+}
+
+func (l *loader) manifestMissing() problem.Problem {
+	p := problem.Errorf("manifest_missing", "there is no file %s at the bundle's root", manifestFile)
+	for _, f := range l.files {
+		if dir, name := path.Split(f.Path); dir == "" && strings.HasPrefix(strings.ToLower(name), manifestFile) {
+			return p.WithFix("rename %s to %s; letter case matters", name, manifestFile)
+		}
+	}
+	for _, f := range l.files {
+		if path.Base(f.Path) == manifestFile {
+			return p.WithFix("there is one in %s; name that folder instead", path.Dir(f.Path))
+		}
+	}
+	return p.WithFix("name the folder that holds it, or start a bundle with `cacheon init`")
+}

@@ -1,0 +1,197 @@
+package manifest
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/document"
+	"github.com/cacheon-go/cacheon/internal/pytext"
+	"github.com/cacheon-go/cacheon/internal/spell"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+var (
+	manifestKeys = []string{"bundle_id", "abi_version", "competition", "ops", "dep_patches"}
+	opKeys       = []string{
+		"slot", "variant", "source", "entry", "prepare", "setup", "dtypes", "architectures", "metadata",
+		"base_kernel", "override_point", "cuda_sources", "aot_exports", "artifact_resources",
+	}
+)
+
+// A manifestReader turns the text of manifest.toml into a Manifest. It goes on
+// past faults, leaving the values at fault empty, so that all are reported.
+type manifestReader struct {
+	*report
+	doc *document.Document
+}
+
+// readManifest returns a nil document if nothing more can be said of the file.
+func readManifest(rep *report, data string) (Manifest, *document.Document) {
+	doc := rep.parse("manifest_syntax", manifestFile, data, document.ParseTOML)
+	if doc == nil {
+		return Manifest{}, nil
+	}
+	r := manifestReader{rep, doc}
+	top := doc.Value.(map[string]any)
+	ops, patches := tablesOf(top["ops"]), tablesOf(top["dep_patches"])
+	if len(ops) > maxRows {
+		r.at(problem.Errorf("manifest_field", "the manifest has %d rows; the limit is %d", len(ops), maxRows), "ops")
+		return Manifest{}, nil
+	}
+
+	// Values are made plain in place first, since the schema describes plain ones.
+	m := Manifest{BundleID: r.coerced(top, "bundle_id"), ABIVersion: r.coerced(top, "abi_version")}
+	if table, ok := top["competition"].(map[string]any); ok {
+		m.Competition = &Competition{text(table, "target"), catalog.Mode(text(table, "mode"))}
+	}
+	for i, table := range ops {
+		m.Ops = append(m.Ops, r.op(table, "ops", strconv.Itoa(i)))
+	}
+	for i, table := range patches {
+		at := []string{"dep_patches", strconv.Itoa(i)}
+		m.DepPatches = append(m.DepPatches, DepPatch{r.coerced(table, "target", at...), r.coerced(table, "path", at...)})
+	}
+	r.checkShape(top)
+	r.checkRepeats(m, ops)
+	r.warnOfIgnoredKeys(top)
+	return m, doc
+}
+
+func (r manifestReader) at(p problem.Problem, path ...string) {
+	r.add(p.At(manifestFile, r.doc.Line(path...)))
+}
+
+func (r manifestReader) op(table map[string]any, at ...string) Op {
+	list := func(key string) []string {
+		if _, ok := table[key]; ok {
+			table[key] = trimmed(table[key])
+		}
+		return stringsOf(table[key])
+	}
+	op := Op{
+		Slot:          r.coerced(table, "slot", at...),
+		Variant:       cmp.Or(text(table, "variant"), DefaultVariant),
+		Source:        r.coerced(table, "source", at...),
+		Entry:         r.coerced(table, "entry", at...),
+		Prepare:       r.coerced(table, "prepare", at...),
+		Setup:         r.coerced(table, "setup", at...),
+		DTypes:        list("dtypes"),
+		Architectures: list("architectures"),
+		MetadataPath:  r.coerced(table, "metadata", at...),
+		BaseKernel:    r.coerced(table, "base_kernel", at...),
+		OverridePoint: r.coerced(table, "override_point", at...),
+		CUDASources:   stringsOf(table["cuda_sources"]),
+	}
+	op.AOTExports, _ = table["aot_exports"].([]any)
+	op.ArtifactResources, _ = table["artifact_resources"].([]any)
+	for key := range table {
+		if !slices.Contains(opKeys, key) {
+			op.UnknownKeys = append(op.UnknownKeys, key)
+		}
+	}
+	slices.Sort(op.UnknownKeys)
+	return op
+}
+
+// coerced is text, for a key whose value the validator turns into a string.
+func (r manifestReader) coerced(table map[string]any, key string, at ...string) string {
+	if v, ok := table[key]; ok {
+		if _, ok := v.(string); !ok {
+			table[key] = pytext.Str(v)
+			path := append(slices.Clip(at), key)
+			r.at(problem.Warnf("value_coerced", "%s is not a string, and is read as %.60q", document.Name(path), table[key]).
+				WithFix("write one string in double quotes"), path...)
+		}
+	}
+	return text(table, key)
+}
+
+// text trims a string in a table and returns it; any other value gives "".
+func text(table map[string]any, key string) string {
+	s, ok := table[key].(string)
+	if trim := pytext.Trim(s); ok && trim != s {
+		table[key], s = trim, trim
+	}
+	return s
+}
+
+// tablesOf returns the items of an array, with nil for each that is no table.
+func tablesOf(array any) []map[string]any {
+	items, _ := array.([]any)
+	tables := make([]map[string]any, len(items))
+	for i, item := range items {
+		tables[i], _ = item.(map[string]any)
+	}
+	return tables
+}
+
+func (r manifestReader) checkShape(top map[string]any) {
+	for _, f := range manifestSchema.Check(top) {
+		p := problem.Errorf("manifest_field", "%s", f.Message).WithFix("%s", f.Fix)
+		switch {
+		case slices.Equal(f.Path, []string{"abi_version"}):
+			p.Code = "abi_unsupported"
+			p.Fix = cmp.Or(p.Fix, "write abi_version = \""+ABIVersion+"\"; if the competition has moved to a newer one, update this program")
+		case slices.Equal(f.Path, []string{"competition", "arena"}):
+			p.Message += "; the bundle seems meant for a newer arena, and this program's rules and catalog may be out of date"
+			p.Fix = "update this program; to judge the bundle by the rules that it knows, remove the key"
+		}
+		r.at(p, f.Path...)
+	}
+}
+
+func (r manifestReader) checkRepeats(m Manifest, tables []map[string]any) {
+	rows := map[string]int{}
+	for _, op := range m.Ops {
+		rows[op.Slot]++
+	}
+	seen := map[[2]string]bool{}
+	for i, op := range m.Ops {
+		key := [2]string{op.Slot, op.Variant}
+		var p problem.Problem
+		switch {
+		case op.Slot == "" || rows[op.Slot] == 1:
+			continue
+		case tables[i]["variant"] == nil:
+			p = problem.Errorf("variant_duplicate", "%s has several rows, and this one names no variant", op.Slot)
+		case seen[key]:
+			p = problem.Errorf("variant_duplicate", "%s has two rows with the variant %q", op.Slot, op.Variant)
+		default:
+			seen[key] = true
+			continue
+		}
+		r.at(p.WithFix("give each row of the slot its own variant = \"name\""), "ops", strconv.Itoa(i), "variant")
+	}
+	patches := map[DepPatch]bool{}
+	for i, p := range m.DepPatches {
+		if patches[p] && p.Path != "" {
+			r.at(problem.Errorf("manifest_field", "the patch %s is declared twice", p.Path).WithFix("remove one of the two tables"), "dep_patches", strconv.Itoa(i))
+		}
+		patches[p] = true
+	}
+}
+
+// warnOfIgnoredKeys reports the unknown top-level keys that look like slips.
+// Others, such as a description, are the author's own business.
+func (r manifestReader) warnOfIgnoredKeys(top map[string]any) {
+	for _, key := range slices.Sorted(maps.Keys(top)) {
+		if slices.Contains(manifestKeys, key) {
+			continue
+		}
+		p := problem.Warnf("key_ignored", "the top-level key %.60q is ignored", key)
+		table, _ := top[key].(map[string]any)
+		switch near := spell.Nearest(key, manifestKeys); {
+		case near != "":
+			r.at(p.WithFix("write %s; keys are case-sensitive", near), key)
+		case key == "target" || key == "mode" || table["target"] != nil && table["mode"] != nil:
+			r.at(p.WithFix("target and mode belong in the [competition] table"), key)
+		case slices.Contains(opKeys, key) && table == nil:
+			r.at(p.WithFix("move it into an [[ops]] table"), key)
+		case slices.Contains(metadataKeys, key):
+			r.at(p.WithFix("move it into the row's metadata file"), key)
+		}
+	}
+}

@@ -1,0 +1,244 @@
+package manifest
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/internal/document"
+	"github.com/cacheon-go/cacheon/internal/pytext"
+	"github.com/cacheon-go/cacheon/internal/spell"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// Metadata is what a row's metadata file declares, with names and values
+// normalised. The zero value is that of a row with no such file. To write one,
+// marshal it as JSON.
+type Metadata struct {
+	// GraphSafe says that the kernel can be captured in a CUDA graph and replayed.
+	GraphSafe     bool     `json:"graph_safe,omitempty"`
+	DTypes        []string `json:"dtypes,omitempty"`
+	Architectures []string `json:"architectures,omitempty"`
+	// Quant lists the weight formats served; empty means dense only.
+	Quant []string `json:"quant,omitempty"`
+	// A nil bound is no limit.
+	MaxLastDim   *int `json:"max_last_dim,omitempty"`
+	MinNumTokens *int `json:"min_num_tokens,omitempty"`
+	MaxNumTokens *int `json:"max_num_tokens,omitempty"`
+	// Capabilities holds a predicate for each limited field.
+	Capabilities map[string]Predicate `json:"capabilities,omitempty"`
+}
+
+var metadataKeys = []string{"graph_safe", "dtypes", "architectures", "quant", "max_last_dim", "min_num_tokens", "max_num_tokens", "capabilities"}
+
+// ParseMetadata reads a metadata file by itself. The list holds warnings and,
+// if the file is refused, errors.
+func ParseMetadata(data []byte) (Metadata, problem.List) {
+	var r report
+	return readMetadata(&r, "", string(data)).Metadata, r.list.Sorted()
+}
+
+func (m Metadata) clone() Metadata {
+	m.DTypes, m.Architectures, m.Quant = slices.Clone(m.DTypes), slices.Clone(m.Architectures), slices.Clone(m.Quant)
+	m.MaxLastDim, m.MinNumTokens, m.MaxNumTokens = clonePointer(m.MaxLastDim), clonePointer(m.MinNumTokens), clonePointer(m.MaxNumTokens)
+	m.Capabilities = maps.Clone(m.Capabilities)
+	for field, p := range m.Capabilities {
+		m.Capabilities[field] = p.clone()
+	}
+	return m
+}
+
+// A metadataFile is read once, however many rows name it.
+type metadataFile struct {
+	Metadata
+	domain   Domain
+	path     string
+	data     string
+	model    string
+	doc      *document.Document
+	object   map[string]any    // the known keys, trimmed, with normal field names
+	spelling map[string]string // how the file writes each capability field
+}
+
+// line returns the line of a path whose field name, if any, is normal.
+func (f *metadataFile) line(path ...string) int {
+	if f == nil || f.doc == nil {
+		return 0
+	}
+	if len(path) > 1 && path[0] == "capabilities" {
+		path = slices.Clone(path)
+		path[1] = cmp.Or(f.spelling[path[1]], path[1])
+	}
+	return f.doc.Line(path...)
+}
+
+func readMetadata(r *report, path, data string) *metadataFile {
+	f := &metadataFile{path: path, data: data, object: map[string]any{}, spelling: map[string]string{}}
+	if f.doc = r.parse("metadata_invalid", path, data, document.ParseJSON); f.doc == nil {
+		return f
+	}
+	for _, repeat := range f.doc.Repeats {
+		r.add(problem.Warnf("key_repeated", "the key %.60q is repeated, and only this last value counts", repeat.Key).At(path, repeat.Line).WithFix("remove one of them"))
+	}
+	value := f.doc.Value
+	if object, ok := value.(map[string]any); ok {
+		f.gather(r, object)
+		value = f.object
+		model, _ := object["model"].(string)
+		profile, _ := object["model_profile"].(string)
+		f.model = cmp.Or(model, profile)
+	}
+	faults := metadataSchema.Check(value)
+	for _, fault := range faults {
+		code := "metadata_invalid"
+		if len(fault.Path) > 0 && fault.Path[0] == "capabilities" {
+			code = "capability_invalid"
+		}
+		r.add(problem.Errorf(code, "%s", fault.Message).At(path, f.line(fault.Path...)).WithFix("%s", fault.Fix))
+	}
+	if inverted(f.object["min_num_tokens"], f.object["max_num_tokens"]) {
+		r.add(problem.Errorf("metadata_invalid", "min_num_tokens is above max_num_tokens").At(path, f.line("min_num_tokens")).WithFix("swap them"))
+	}
+	capabilities, _ := f.object["capabilities"].(map[string]any)
+	for field, v := range capabilities {
+		if form, _ := v.(map[string]any); inverted(form["min"], form["max"]) {
+			r.add(problem.Errorf("capability_invalid", "the min of %s is above its max", field).At(path, f.line("capabilities", field)).WithFix("swap them"))
+		}
+	}
+	if len(faults) == 0 {
+		f.decode()
+	}
+	return f
+}
+
+// gather keeps the known keys, and warns of those that look meant to be known.
+func (f *metadataFile) gather(r *report, object map[string]any) {
+	for key, v := range object {
+		if slices.Contains(metadataKeys, key) {
+			f.object[key] = trimmed(v)
+			continue
+		}
+		ignored := problem.Warnf("key_ignored", "the key %.60q is ignored", key).At(f.path, f.line(key))
+		if near := spell.Nearest(key, metadataKeys); near != "" {
+			r.add(ignored.WithFix("write %q; keys are case-sensitive", near))
+		} else if isCountField(key) {
+			r.add(ignored.WithFix(`to limit %s, move it into "capabilities"`, key))
+		}
+	}
+	written, ok := f.object["capabilities"].(map[string]any)
+	if !ok {
+		return
+	}
+	capabilities := map[string]any{}
+	// The vocabulary is small, so any names past this many are refused with the first.
+	for _, name := range slices.Sorted(maps.Keys(written))[:min(len(written), maxProblems)] {
+		field, line := normalField(name), f.doc.Line("capabilities", name)
+		if other, ok := f.spelling[field]; ok {
+			r.add(problem.Errorf("capability_invalid", "%q and %q are two spellings of the field %s", other, name, field).At(f.path, line).WithFix("keep one of them"))
+		} else if !isCountField(field) && !isTextField(field) {
+			fields := slices.Concat(countFields, textFields)
+			fix := "the fields are " + strings.Join(fields, ", ")
+			if near := spell.Nearest(field, fields); near != "" {
+				fix = "write " + near
+			}
+			r.add(problem.Errorf("capability_invalid", "%.60q is not a capability field", name).At(f.path, line).WithFix("%s", fix))
+		} else {
+			f.spelling[field], capabilities[field] = name, written[name]
+		}
+	}
+	f.object["capabilities"] = capabilities
+}
+
+// decode fills in the metadata from an object that fits the schema.
+func (f *metadataFile) decode() {
+	o := f.object
+	f.Metadata = Metadata{
+		GraphSafe:     o["graph_safe"] == true,
+		DTypes:        normalTexts("dtype", stringsOf(o["dtypes"])),
+		Architectures: normalTexts("architecture", stringsOf(o["architectures"])),
+		Quant:         normalTexts("quant", stringsOf(o["quant"])),
+		MaxLastDim:    countOf(o["max_last_dim"]),
+		MinNumTokens:  countOf(o["min_num_tokens"]),
+		MaxNumTokens:  countOf(o["max_num_tokens"]),
+	}
+	capabilities, _ := o["capabilities"].(map[string]any)
+	for field, v := range capabilities {
+		p := predicateOf(v)
+		p.Texts = normalTexts(field, p.Texts)
+		if f.Capabilities == nil {
+			f.Capabilities = map[string]Predicate{}
+		}
+		f.Capabilities[field] = p
+	}
+	f.domain = f.Metadata.domain()
+}
+
+// listedValues returns the values of a predicate in any of its forms but a range.
+func listedValues(predicate any) []any {
+	switch v := predicate.(type) {
+	case nil:
+		return nil
+	case []any:
+		return v
+	case map[string]any:
+		return append(listedValues(v["exact"]), listedValues(v["one_of"])...)
+	}
+	return []any{predicate}
+}
+
+// inverted reports whether lo and hi are counts, of any size, with lo above hi.
+func inverted(lo, hi any) bool {
+	a, aOK := countText(lo)
+	b, bOK := countText(hi)
+	return aOK && bOK && cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) > 0
+}
+
+func countText(v any) (string, bool) {
+	n, ok := v.(document.Number)
+	if n == "-0" {
+		n = "0"
+	}
+	return string(n), ok && n.IsInteger() && n[0] != '-'
+}
+
+// trimmed copies a document's value with every string trimmed.
+func trimmed(v any) any {
+	return mapLeaves(v, func(leaf any) any {
+		if s, ok := leaf.(string); ok {
+			return pytext.Trim(s)
+		}
+		return leaf
+	})
+}
+
+// mapLeaves copies a document's value, passing each scalar through f.
+func mapLeaves(v any, f func(any) any) any {
+	switch v := v.(type) {
+	case []any:
+		items := slices.Clone(v)
+		for i, item := range v {
+			items[i] = mapLeaves(item, f)
+		}
+		return items
+	case map[string]any:
+		object := maps.Clone(v)
+		for key, item := range v {
+			object[key] = mapLeaves(item, f)
+		}
+		return object
+	}
+	return f(v)
+}
+
+// stringsOf returns the strings in a list, and nil for any other value.
+func stringsOf(list any) []string {
+	items, _ := list.([]any)
+	var out []string
+	for _, item := range items {
+		if s, ok := item.(string); ok {
+			out = append(out, s)
+		}
+	}
+	return out
+}

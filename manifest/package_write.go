@@ -1,0 +1,86 @@
+package manifest
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"io"
+	"time"
+
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// packageRoot is fixed, so that the name of the bundle's folder leaves no trace.
+const packageRoot = "bundle/"
+
+// Pack writes the hashed files as a package: a gzip-compressed tar with no
+// times, owners or modes of its own, so that equal trees give equal bytes. It
+// writes nothing, and returns a [problem.List], if the validator could not
+// unpack the result or if the tree holds a symlink or special file.
+func (t *Tree) Pack(w io.Writer) error {
+	list := t.faults()
+	for _, f := range t.files {
+		if fault := packedNameFault(packageRoot+f.Path, 1); fault != "" {
+			list = append(list, problem.Errorf("archive_invalid", "%s", fault).At(f.Path, 0).WithFix("rename or remove it"))
+		}
+	}
+	if len(list) > 0 {
+		return list.Sorted()
+	}
+	var packed bytes.Buffer
+	if err := t.writeArchive(&packed); err != nil {
+		return err
+	}
+	// Reading it back applies the limits on headers and on the compressed size.
+	if _, err := ReadPackage(bytes.NewReader(packed.Bytes())); err != nil {
+		return err
+	}
+	_, err := packed.WriteTo(w)
+	return err
+}
+
+func (t *Tree) writeArchive(w io.Writer) error {
+	zw := gzip.NewWriter(w)
+	tw := tar.NewWriter(zw)
+	for _, name := range t.packedNames() {
+		h := tar.Header{Name: name, Typeflag: tar.TypeDir, Mode: 0o755, ModTime: time.Unix(0, 0), Format: tar.FormatPAX}
+		data, isFile := t.data[name[len(packageRoot):]]
+		if isFile {
+			h.Typeflag, h.Mode, h.Size = tar.TypeReg, 0o644, int64(len(data))
+		}
+		if err := tw.WriteHeader(&h); err != nil {
+			return err
+		}
+		if _, err := io.WriteString(tw, data); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(tw.Close(), zw.Close())
+}
+
+// packedNames lists the files, and each folder whose first file lies in a
+// subfolder: unless the package names such a folder, the validator creates it
+// with a mode that it then refuses. Folders count towards the limit on
+// entries, so no others are listed, and none if they would pass it.
+func (t *Tree) packedNames() []string {
+	var files, all []string
+	made := map[string]bool{}
+	for _, f := range t.files {
+		name := packageRoot + f.Path
+		parent := ""
+		for i := range len(name) {
+			if dir := name[:i+1]; name[i] == '/' && !made[dir] {
+				if parent != "" {
+					all = append(all, parent)
+				}
+				parent, made[dir] = dir, true
+			}
+		}
+		files, all = append(files, name), append(all, name)
+	}
+	if len(all) > maxEntries {
+		return files
+	}
+	return all
+}

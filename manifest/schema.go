@@ -1,0 +1,23 @@
+package manifest
+
+import (
+	_ "embed"
+
+	"github.com/cacheon-go/cacheon/internal/document"
+)
+
+var (
+	//go:embed schema/manifest.schema.json
+	manifestSchemaText string
+	//go:embed schema/metadata.schema.json
+	metadataSchemaText string
+
+	manifestSchema = document.NewSchema(manifestSchemaText)
+	metadataSchema = document.NewSchema(metadataSchemaText)
+)
+
+// Schema returns the JSON Schema that manifest.toml is held to, for editors.
+func Schema() []byte { return []byte(manifestSchemaText) }
+
+// MetadataSchema returns the JSON Schema that metadata files are held to, for editors.
+func MetadataSchema() []byte { return []byte(metadataSchemaText) }
