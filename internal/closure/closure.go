@@ -1,0 +1,191 @@
+// Package closure finds the source files that the validator takes from a
+// bundle, and applies the rules that its intake holds them to.
+//
+// The Python closure is each row's source, the __init__.py of each folder above
+// a member, and each module of the bundle that a member imports. Results are
+// kept on the snapshot, so each file is parsed and judged once.
+package closure
+
+import (
+	"maps"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cacheon-go/cacheon/internal/memo"
+	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/pytext"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// Code is that of every refusal in this package.
+const Code = "source_invalid"
+
+// maxFindings bounds the findings of one kind in one file.
+const maxFindings = 200
+
+// A Finding is a problem with the code [Code].
+type Finding = problem.Problem
+
+// A Closure is the sources of one bundle. Callers share it and must not change it.
+type Closure struct {
+	// Python and CUDA are sorted paths.
+	Python, CUDA []string
+	// Dynamic holds what the static scan reports as well: dynamic code, type
+	// comments, and a row's source that is no .py file.
+	Dynamic []Finding
+	// Unreadable holds the members that do not parse. A byte order mark alone
+	// is a warning with ValidatorRefuses set.
+	Unreadable []Finding
+	// Other holds the faults of imports, module names and includes.
+	Other []Finding
+	// Slips warn of imports that the validator accepts but that will not find
+	// the bundle's file. They have a code of their own.
+	Slips problem.List
+}
+
+type (
+	closureKey struct{}
+	parseKey   struct{ path string }
+)
+
+// Parse returns the syntax tree of a hashed file, read past any byte order
+// mark. The error is a *[pyast.Error].
+func Parse(t *manifest.Tree, path string) (*pyast.File, error) {
+	type result struct {
+		file *pyast.File
+		err  error
+	}
+	r := memo.Get(t, parseKey{path}, func() (r result) {
+		data, ok := t.File(path)
+		if !ok {
+			return result{err: &pyast.Error{Message: "there is no such file in the bundle"}}
+		}
+		r.file, r.err = pyast.Parse([]byte(strings.TrimPrefix(data, bom)))
+		return r
+	})
+	return r.file, r.err
+}
+
+const bom = "\uFEFF"
+
+// Of returns the closure of a bundle.
+func Of(b *manifest.Bundle) *Closure {
+	return memo.Get(b, closureKey{}, func() *Closure { return build(b) })
+}
+
+func build(b *manifest.Bundle) *Closure {
+	c := &Closure{}
+	rows := b.Rows()
+	native := c.addCUDA(b.Tree, rows)
+
+	seen := map[string]bool{}
+	var wave []string
+	add := func(name string) {
+		if !seen[name] {
+			seen[name], wave = true, append(wave, name)
+		}
+	}
+	for _, row := range rows {
+		if _, hashed := b.File(row.Source); pytext.Suffix(row.Source) != ".py" {
+			c.Dynamic = append(c.Dynamic, problem.Errorf(Code, "a row's source must be a Python file that ends in .py").
+				At(row.Source, 0).WithFix("rename it; CUDA files belong in cuda_sources, with a Python source that imports them"))
+		} else if hashed { // loading has reported any other
+			add(row.Source)
+		}
+	}
+	for len(wave) > 0 {
+		members := inspectAll(b.Tree, wave, native)
+		wave = nil
+		for _, m := range members {
+			c.Dynamic, c.Unreadable = append(c.Dynamic, m.dynamic...), append(c.Unreadable, m.unreadable...)
+			c.Other, c.Slips = append(c.Other, m.other...), append(c.Slips, m.slips...)
+			for _, name := range m.needs {
+				add(name)
+			}
+		}
+	}
+	c.Python = slices.Sorted(maps.Keys(seen))
+	return c
+}
+
+// A member is one Python file of a closure, with what was found in it.
+type member struct {
+	tree   *manifest.Tree
+	path   string
+	file   *pyast.File
+	native map[string]string // the file of each native module
+
+	needs                             []string
+	dynamic, unreadable, other, slips problem.List
+}
+
+// inspectAll inspects files on all cores.
+func inspectAll(t *manifest.Tree, paths []string, native map[string]string) []member {
+	members := make([]member, len(paths))
+	queue := make(chan int, len(paths))
+	for i := range paths {
+		queue <- i
+	}
+	close(queue)
+	work := func() {
+		for i := range queue {
+			members[i] = member{tree: t, path: paths[i], native: native}
+			members[i].inspect()
+		}
+	}
+	var wg sync.WaitGroup
+	for range min(len(paths), runtime.GOMAXPROCS(0)) - 1 {
+		wg.Go(work)
+	}
+	work()
+	wg.Wait()
+	return members
+}
+
+func (m *member) inspect() {
+	for dir := path.Dir(m.path); dir != "."; dir = path.Dir(dir) {
+		if _, ok := m.tree.File(dir + "/__init__.py"); ok {
+			m.needs = append(m.needs, dir+"/__init__.py")
+		}
+	}
+	for name := range strings.SplitSeq(strings.TrimSuffix(m.path, ".py"), "/") {
+		if !pytext.IsIdentifier(name) || pyast.IsKeyword(name) {
+			m.other = append(m.other, problem.Errorf(Code, "the validator imports this file as a module, and %q cannot be part of a module's name", name).
+				At(m.path, 0).WithFix("name files and folders with letters, digits and underscores, starting with no digit, and not as Python keywords"))
+		}
+	}
+	if data, _ := m.tree.File(m.path); strings.HasPrefix(data, bom) {
+		p := problem.Warnf(Code, "the file starts with a byte order mark, which the validator refuses").At(m.path, 1).WithFix(saveAsUTF8)
+		p.ValidatorRefuses = true
+		m.unreadable = append(m.unreadable, p)
+	}
+	file, err := Parse(m.tree, m.path)
+	if e, ok := err.(*pyast.Error); ok {
+		p := problem.Errorf(Code, "the file does not parse as Python: %s", e.Message).At(m.path, e.Line)
+		if p.Column = e.Column; e.Encoding {
+			p.Fix = saveAsUTF8
+		}
+		m.unreadable = append(m.unreadable, p)
+		return
+	}
+	m.file = file
+	m.checkDynamic()
+	for _, stmt := range file.Imports {
+		m.checkImport(stmt)
+	}
+}
+
+const saveAsUTF8 = "save the file as UTF-8 without a byte order mark"
+
+// report adds a problem at a node to a list.
+func (m *member) report(list *problem.List, n *pyast.Node, p problem.Problem) {
+	if len(*list) < maxFindings {
+		p.Path = m.path
+		p.Line, p.Column = m.file.Position(n.Pos)
+		*list = append(*list, p)
+	}
+}

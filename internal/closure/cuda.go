@@ -1,0 +1,139 @@
+package closure
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/cacheon-go/cacheon/internal/pytext"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// addCUDA checks the declared CUDA files, and returns the .cu file behind each native module.
+func (c *Closure) addCUDA(t *manifest.Tree, rows []manifest.Row) map[string]string {
+	declared, native := map[string]bool{}, map[string]string{}
+	for _, row := range rows {
+		for i, name := range row.CUDASources {
+			declared[name] = true
+			if pytext.Suffix(name) != ".cu" {
+				continue
+			}
+			stem := strings.TrimSuffix(path.Base(name), ".cu")
+			if other, ok := native[stem]; ok && other != name {
+				c.Other = append(c.Other, problem.Errorf(Code, "%s and %s would both build the module %s", other, name, stem).
+					At("manifest.toml", row.Line("cuda_sources", strconv.Itoa(i))).WithFix("rename one of them"))
+			}
+			native[stem] = name
+		}
+	}
+	c.CUDA = slices.Sorted(maps.Keys(declared))
+	for _, name := range c.CUDA {
+		c.Other = append(c.Other, checkIncludes(t, name, declared)...)
+	}
+	return native
+}
+
+// checkIncludes goes by lines, as the validator does, so an include inside a
+// comment counts.
+func checkIncludes(t *manifest.Tree, file string, declared map[string]bool) problem.List {
+	var list problem.List
+	data, _ := t.File(file)
+	for number := 1; data != "" && len(list) < maxFindings; {
+		line, count, rest := logicalLine(data)
+		if message, fix := includeFault(t, file, line, declared); message != "" {
+			list = append(list, problem.Errorf(Code, "%s", message).At(file, number).WithFix("%s", fix))
+		}
+		number, data = number+count, rest
+	}
+	return list
+}
+
+// logicalLine returns the first line joined to its continuations, and how many lines that took.
+func logicalLine(data string) (line string, count int, rest string) {
+	var joined strings.Builder
+	for rest = data; ; {
+		var ended bool
+		line, rest, ended = strings.Cut(rest, "\n")
+		count++
+		head, continued := strings.CutSuffix(strings.TrimSuffix(line, "\r"), `\`)
+		if continued && ended {
+			joined.WriteString(head)
+		} else if count == 1 {
+			return line, count, rest
+		} else {
+			return joined.String() + line, count, rest
+		}
+	}
+}
+
+func includeFault(t *manifest.Tree, file, line string, declared map[string]bool) (message, fix string) {
+	const blanks, spaces = " \t", " \t\r\v\f"
+	const form = `write #include <name> or #include "name", followed at most by a comment; lines inside comments count too`
+	line, digraph := strings.CutPrefix(strings.TrimLeft(line, blanks), "%:")
+	if !digraph {
+		var directive bool
+		if line, directive = strings.CutPrefix(line, "#"); !directive {
+			return "", ""
+		}
+	}
+	line = strings.TrimLeft(line, blanks)
+	operand := strings.TrimLeftFunc(line, func(r rune) bool {
+		return r == '_' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
+	})
+	switch word := line[:len(line)-len(operand)]; {
+	case word != "include" && word != "include_next":
+		return "", ""
+	case digraph || word == "include_next":
+		return "the validator refuses #include_next and %:include", form
+	}
+
+	operand, system := strings.CutPrefix(strings.Trim(operand, spaces), "<")
+	closer, quoted := ">", false
+	if !system {
+		operand, quoted = strings.CutPrefix(operand, `"`)
+		closer = `"`
+	}
+	name, tail, closed := strings.Cut(operand, closer)
+	tail = strings.Trim(tail, spaces)
+	comment := tail == "" || strings.HasPrefix(tail, "//") || strings.HasPrefix(tail, "/*") && strings.HasSuffix(tail, "*/")
+	switch {
+	case !system && !quoted || !closed || !comment:
+		return "the validator cannot tell which file this line includes", form
+	case name == "" || path.IsAbs(name) || strings.ContainsAny(name, "\\\x00") || !utf8.ValidString(name):
+		return "an included name must be a relative UTF-8 path with forward slashes", "give it from this file's folder, or from an include directory of the toolkit"
+	case quoted:
+		if message, fix, local := localIncludeFault(t, path.Join(path.Dir(file), name), declared); local {
+			return message, fix
+		}
+	}
+	if path.Clean(name) != name || name == "." || strings.HasPrefix(name+"/", "../") {
+		return strconv.Quote(name) + ` is not in the bundle, and the name of an outside header may not have an empty, "." or ".." component`,
+			"add and declare the header, or give its plain name"
+	}
+	return "", ""
+}
+
+// localIncludeFault judges a quoted include by the path that it has in the
+// bundle. It reports false if the header is to be taken as an outside one.
+func localIncludeFault(t *manifest.Tree, target string, declared map[string]bool) (message, fix string, local bool) {
+	const declare = "name the header *.cuh, keep it in the bundle, and list it in cuda_sources"
+	padded, suffix := "/"+target+"/", pytext.Suffix(target)
+	_, exists := t.Lookup(target)
+	switch {
+	case strings.HasPrefix(padded, "/../"):
+		return "the included file lies outside the bundle", declare, true
+	case strings.Contains(padded, "/.git/") || strings.Contains(padded, "/__pycache__/") || suffix == ".pyc" || suffix == ".pyo" || strings.HasPrefix(path.Base(target), "._"):
+		return "the included file " + target + " has a name that packages leave out", declare, true
+	case !exists:
+		return "", "", false
+	case suffix == ".cu":
+		return "the included file " + target + " is compiled by itself, and may not be included", "move the shared code into a .cuh file, and list that in cuda_sources", true
+	case !declared[target]:
+		return "the included file " + target + " is not declared", declare, true
+	}
+	return "", "", true
+}

@@ -1,0 +1,93 @@
+package resolve
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// A Resolution is an accepted claim to a target.
+type Resolution struct {
+	Target string       `json:"target"`
+	Mode   catalog.Mode `json:"mode"`
+	// Members are the target's slots, in catalog order.
+	Members []string `json:"members"`
+	// Features are those observed, sorted.
+	Features []catalog.Feature `json:"features"`
+	// Inferred says that the target follows from the slots, none being named.
+	Inferred bool `json:"inferred"`
+	// PayloadDigest identifies what the validator takes from the bundle. Unlike
+	// the content hash it ignores bundle_id, the manifest's layout and unused
+	// files. DeltaDigest binds it to the target. A [Claim] has neither.
+	PayloadDigest string `json:"payload_digest,omitempty"`
+	DeltaDigest   string `json:"delta_digest,omitempty"`
+	// PythonFiles is the source closure: the rows' sources and all that they
+	// import from the bundle, sorted.
+	PythonFiles []string `json:"python_files,omitempty"`
+	// Problems are warnings.
+	Problems problem.List `json:"problems"`
+}
+
+// Options adjusts resolution. The zero value uses the default catalog.
+type Options struct {
+	Catalog *catalog.Catalog
+	// Parity answers exactly as the validator's intake does: an ordinary file
+	// that it refuses is an error, not a warning.
+	Parity bool
+	// Strict makes every warning an error.
+	Strict bool
+}
+
+// Bundle finds the target that a bundle claims. If the bundle is refused, the
+// error is a [problem.List] of all errors and warnings.
+func Bundle(b *manifest.Bundle, opts Options) (*Resolution, error) {
+	if b == nil || b.Tree == nil {
+		return nil, errors.New("resolve: no bundle")
+	}
+	cat, rows := orDefault(opts.Catalog), b.Rows()
+	seen := observe(b, rows)
+	r, faults := seen.claim.check(cat, seen.place)
+	list := b.Problems()
+	if list.Errors().Has("rebuild_invalid") {
+		// The step that seems to be missing may be the one that could not be read.
+		faults = slices.DeleteFunc(faults, func(p problem.Problem) bool { return p.Code == "feature_incomplete" })
+	}
+	slots := map[string]*catalog.Slot{}
+	for _, id := range seen.claim.Slots {
+		if slot, ok := cat.Slot(id); ok {
+			slots[id] = &slot
+		}
+	}
+	sources := closure.Of(b)
+	list = slices.Concat(list, faults, checkUnits(b, rows), checkDomains(rows), findSlips(slots, rows),
+		sources.Dynamic, sources.Unreadable, sources.Other, sources.Slips, checkFunctions(slots, b, rows))
+	for _, p := range checkBuild(b, rows) {
+		p.ValidatorRefuses = !opts.Parity // intake accepts these; only the build refuses them
+		list = append(list, p)
+	}
+	if opts.Parity {
+		list = list.ForValidator()
+	}
+	if opts.Strict {
+		list = list.Strict()
+	}
+	if list = list.Sorted(); list.Err() != nil {
+		return nil, list
+	}
+	target, _ := cat.Target(r.Target)
+	r.PayloadDigest = payloadDigest(slots, b, rows, sources)
+	r.DeltaDigest = deltaDigest(r.PayloadDigest, target.ID, target.SpecDigest)
+	r.PythonFiles, r.Problems = slices.Clone(sources.Python), list
+	return r, nil
+}
+
+func orDefault(cat *catalog.Catalog) *catalog.Catalog {
+	if cat == nil {
+		return catalog.Default()
+	}
+	return cat
+}

@@ -1,0 +1,23 @@
+package resolve
+
+import "github.com/cacheon-go/cacheon/manifest"
+
+// Route returns the one row of a slot whose domain holds the call, as a pointer
+// into rows. If none does, or several do, it returns nil: the stock kernel runs.
+// The call may use any spelling; the error is that of [manifest.Call.Normal].
+func Route(rows []manifest.Row, slot string, call manifest.Call) (*manifest.Row, error) {
+	call, err := call.Normal()
+	if err != nil {
+		return nil, err
+	}
+	var chosen *manifest.Row
+	for i := range rows {
+		if row := &rows[i]; row.Slot == slot && row.Domain.Contains(call) {
+			if chosen != nil {
+				return nil, nil
+			}
+			chosen = row
+		}
+	}
+	return chosen, nil
+}
