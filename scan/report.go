@@ -1,0 +1,115 @@
+package scan
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// A Verdict sums up findings. A violation outranks a broken kernel, and warnings do not count.
+type Verdict string
+
+// The verdicts.
+const (
+	Clean    Verdict = "clean"
+	Violated Verdict = "violation"
+	Broken   Verdict = "broken_kernel"
+)
+
+// A Kind is a class of finding.
+type Kind string
+
+// The kinds of finding.
+const (
+	// Violation is something that a bundle may not hold.
+	Violation Kind = "violation"
+	// BrokenKernel is a Triton kernel that fails in the arena when it is first launched.
+	BrokenKernel Kind = "broken_kernel"
+	// Warning leaves the verdict as it is.
+	Warning Kind = "warning"
+)
+
+// A Finding is one defect. Its severity is a warning for the kind [Warning], and otherwise an error.
+type Finding struct {
+	problem.Problem
+	Kind Kind `json:"kind"`
+	// Reachable says, for a broken kernel, whether the bundle may launch it.
+	// When the source leaves that open, it is true.
+	Reachable bool `json:"reachable"`
+	// Extra marks a finding that would not make the validator refuse or fail the bundle.
+	Extra bool `json:"extra,omitempty"`
+}
+
+// MarshalJSON writes "reachable" only for a broken kernel.
+func (f Finding) MarshalJSON() ([]byte, error) {
+	type fields Finding
+	out := struct {
+		fields
+		Reachable *bool `json:"reachable,omitempty"`
+	}{fields: fields(f)}
+	if f.Kind == BrokenKernel {
+		out.Reachable = &f.Reachable
+	}
+	return json.Marshal(out)
+}
+
+// A Report is the result of a scan.
+type Report struct {
+	Verdict Verdict `json:"verdict"`
+	// Findings are sorted by path, line and column.
+	Findings []Finding `json:"findings"`
+}
+
+// Problems returns the findings as a gate should take them: a broken kernel
+// that nothing can launch is only a warning.
+func (r *Report) Problems() problem.List {
+	list := make(problem.List, len(r.Findings))
+	for i, f := range r.Findings {
+		if list[i] = f.Problem; f.Kind == BrokenKernel && !f.Reachable {
+			list[i].Severity = problem.Warning
+		}
+	}
+	return list
+}
+
+// Refusal returns the report for a bundle that could not be opened, given the
+// list that package manifest refused it with.
+func Refusal(list problem.List) *Report {
+	var findings []Finding
+	for _, p := range list.ForValidator() {
+		if p.Severity == problem.Error {
+			findings = append(findings, violation(p))
+		} else {
+			findings = append(findings, warning(p))
+		}
+	}
+	return newReport(findings)
+}
+
+func violation(p problem.Problem) Finding {
+	p.Severity = problem.Error
+	return Finding{Problem: p, Kind: Violation}
+}
+
+func warning(p problem.Problem) Finding {
+	p.Severity = problem.Warning
+	return Finding{Problem: p, Kind: Warning, Extra: !p.ValidatorRefuses}
+}
+
+func newReport(findings []Finding) *Report {
+	slices.SortStableFunc(findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column),
+			cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message))
+	})
+	r := &Report{Verdict: Clean, Findings: append([]Finding{}, slices.Compact(findings)...)}
+	for _, f := range r.Findings {
+		if f.Kind == Violation {
+			r.Verdict = Violated
+		} else if f.Kind == BrokenKernel && r.Verdict == Clean {
+			r.Verdict = Broken
+		}
+	}
+	return r
+}

@@ -1,0 +1,74 @@
+package scan
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/internal/parallel"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// Options adjusts a scan. The zero value reports everything.
+type Options struct {
+	// Catalog is the one that the bundle is resolved in; nil means [catalog.Default].
+	Catalog *catalog.Catalog
+	// Parity answers as the validator does: [Finding.Extra] findings are left
+	// out, and a warning of something that intake refuses is a violation.
+	Parity bool
+	// Strict makes every warning a violation.
+	Strict bool
+	// SourcesOnly leaves out what package resolve finds in the manifest and
+	// metadata, for a caller that resolves the bundle itself.
+	SourcesOnly bool
+}
+
+// Bundle scans a bundle. Its defects are in the report; an error means that
+// there is no bundle, or that ctx ended.
+func Bundle(ctx context.Context, b *manifest.Bundle, opts Options) (*Report, error) {
+	if b == nil || b.Tree == nil {
+		return nil, errors.New("scan: no bundle")
+	}
+	paths, findings := checkTree(b)
+	p := newProgram(b, paths)
+	err := parallel.For(ctx, len(p.modules), 1, func(i, _ int) { p.read(p.modules[i]) })
+	if err != nil {
+		return nil, err
+	}
+	members := closure.Of(b)
+	for _, file := range members.Python {
+		if m := p.byPath[file]; m != nil {
+			m.imported = true
+		}
+	}
+	for _, m := range p.modules {
+		m.checkImportable()
+		findings = append(findings, m.findings...)
+	}
+	findings = append(findings, closureFindings(members, findings)...)
+	kernels, byDef := p.findKernels()
+	findings = slices.Concat(findings, p.checkKernels(kernels, byDef), p.graphHazards(byDef))
+	if !opts.SourcesOnly {
+		findings = append(findings, resolveFindings(b, opts.Catalog, findings)...)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return newReport(opts.apply(findings)), nil
+}
+
+func (o Options) apply(findings []Finding) []Finding {
+	if o.Parity {
+		findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Extra })
+	}
+	for i, f := range findings {
+		// Intake accepts, and charges for, what only the build refuses.
+		if f.Kind == Warning && (o.Strict || o.Parity && f.Code != "build_refused") {
+			findings[i].Kind, findings[i].Severity = Violation, problem.Error
+		}
+	}
+	return findings
+}

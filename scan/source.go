@@ -1,0 +1,87 @@
+package scan
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// read parses one file and applies the source policy. It changes only m.
+func (p *program) read(m *module) {
+	if data, _ := p.bundle.File(m.path); strings.HasPrefix(data, "\ufeff") {
+		m.findings = append(m.findings, violation(
+			problem.Errorf("syntax", "the file starts with a byte order mark, which the validator refuses").At(m.path, 1).
+				WithFix("save it as UTF-8 without a byte order mark")))
+	}
+	file, err := closure.Parse(p.bundle.Tree, m.path)
+	if e, ok := err.(*pyast.Error); ok {
+		found := m.syntax(e)
+		if e.Encoding {
+			found = problem.Errorf("encoding", "%s (line %d)", e.Message, e.Line).At(m.path, 0).WithFix("save it as UTF-8")
+		}
+		m.findings = append(m.findings, violation(found))
+		return
+	}
+	m.file, m.names, m.compileError = file, file.Names(), file.CompileError()
+	p.checkPolicy(m)
+}
+
+func (m *module) syntax(e *pyast.Error) problem.Problem {
+	p := problem.Errorf("syntax", "%s", e.Message).At(m.path, e.Line)
+	p.Column = e.Column
+	return p
+}
+
+// checkImportable reports what stops a file that parses from being imported in the arena.
+func (m *module) checkImportable() {
+	if m.file == nil {
+		return
+	}
+	if e := m.file.TypeCommentError; e != nil && m.imported {
+		m.findings = append(m.findings, violation(m.syntax(e).
+			WithFix("reword the comment so that it does not start with \"type:\"; intake parses type comments")))
+	}
+	if e := m.compileError; e != nil {
+		f := violation(m.syntax(e))
+		if f.Extra = !m.imported; e.Encoding {
+			f.Code, f.Column, f.Fix = "encoding", 0, "remove the coding line; Python reads source as UTF-8"
+		}
+		m.findings = append(m.findings, f)
+	}
+	if m.imported {
+		if n := tooDeep(m.file.Root, intakeFrames); n != nil {
+			found := problem.Warnf("too-deep", "this code nests too deeply for the validator's copy detection, which fails at about 320 chained operations or 490 elif branches").
+				WithFix("split it into several statements")
+			found.ValidatorRefuses = true
+			m.findings = append(m.findings, warning(m.at(n, found)))
+		}
+	}
+	for _, e := range m.file.Beyond312[:min(len(m.file.Beyond312), maxPerFile)] {
+		found := m.syntax(e).WithFix("write it as Python 3.12 would have it")
+		found.Code, found.ValidatorRefuses = "python-version", true
+		found.Message = fmt.Sprintf("%s needs Python 3.13; the validator runs 3.12 and will refuse the file", e.Message)
+		m.findings = append(m.findings, warning(found))
+	}
+}
+
+// intakeFrames is what is left of Python's recursion limit when intake walks a tree to fingerprint it.
+const intakeFrames = 960
+
+// tooDeep returns a node at which that walk would run out of frames, or nil.
+func tooDeep(n *pyast.Node, frames int) *pyast.Node {
+	if frames -= 3; n.Kind == pyast.If && n.Field == pyast.OrElse {
+		frames++ // an elif costs less
+	}
+	if frames < 0 {
+		return n
+	}
+	for c := n.First; c != nil; c = c.Next {
+		if deep := tooDeep(c, frames); deep != nil {
+			return deep
+		}
+	}
+	return nil
+}
