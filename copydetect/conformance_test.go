@@ -1,0 +1,68 @@
+package copydetect
+
+import (
+	"io/fs"
+	"testing"
+
+	"github.com/cacheon-go/cacheon/internal/casefile"
+	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/google/go-cmp/cmp"
+)
+
+func take(t testing.TB, c casefile.Case) *Fingerprint {
+	t.Helper()
+	p, err := Take(c.Bundle(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func loadCode(t testing.TB, fsys fs.FS) []*Code {
+	t.Helper()
+	code, err := LoadCode(fsys)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return []*Code{code}
+}
+
+func TestConformance(t *testing.T) {
+	for _, c := range casefile.Glob(t, "testdata/copies/*.txtar") {
+		t.Run(c.Name, func(t *testing.T) {
+			var opts Options
+			if base := c.Sub("base").FS(); len(base) > 0 {
+				opts.Public = loadCode(t, base)
+			}
+			a, b := Entry{ID: "a", Fingerprint: take(t, c.Sub("a"))}, Entry{ID: "b", Fingerprint: take(t, c.Sub("b"))}
+			r := Compare(a, b, opts)
+			t.Log(r.Verdict, r.Share, r.Matches)
+			if (r.Verdict == Copy) != (c.Header["truth"] == "copy") {
+				t.Errorf("verdict %s, but the truth is %s", r.Verdict, c.Header["truth"])
+			}
+			if string(r.ParityVerdict) != c.Header["peer"] || r.ParityRule != c.Header["peer-reason"] {
+				t.Errorf("parity is %s %s, want %s %s", r.ParityVerdict, r.ParityRule, c.Header["peer"], c.Header["peer-reason"])
+			}
+			if r.Verdict != Copy {
+				return
+			}
+			ix := NewIndex(opts)
+			if err := ix.Add(a); err != nil {
+				t.Fatal(err)
+			}
+			if diff := cmp.Diff(r, ix.Check(b)); diff != "" {
+				t.Errorf("an index differs from Compare:\n%s", diff)
+			}
+		})
+	}
+}
+
+// A fault in a textbook file would silently leave its routines unknown.
+func TestTextbookParses(t *testing.T) {
+	f, err := pyast.Parse(textbookPython)
+	for _, s := range []source{readPython("python", f, err), readNative("cuda", textbookCUDA, cudaSource)} {
+		if len(s.faults) > 0 || len(s.defs) == 0 {
+			t.Errorf("%d routines: %v", len(s.defs), s.faults)
+		}
+	}
+}

@@ -1,0 +1,154 @@
+package copydetect
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
+	"github.com/cacheon-go/cacheon/internal/pyast"
+)
+
+// A sample is a file of a public kernel library.
+type sample struct {
+	path, project, text string
+	cuda                bool
+	print               *Fingerprint
+}
+
+// corpus reads the folder that CACHEON_CORPUS names, which holds one folder for
+// each project. It takes every file with a Triton or CUDA kernel in it.
+func corpus(t testing.TB) (samples []sample) {
+	dir := os.Getenv("CACHEON_CORPUS")
+	if dir == "" {
+		t.Skip("CACHEON_CORPUS is not set")
+	}
+	fsys := os.DirFS(dir)
+	err := fs.WalkDir(fsys, ".", func(name string, d fs.DirEntry, err error) error {
+		ext := path.Ext(name)
+		if err != nil || d.IsDir() || ext != ".py" && ext != ".cu" && ext != ".cuh" {
+			return err
+		}
+		data, err := fs.ReadFile(fsys, name)
+		s := sample{path: name, text: string(data), cuda: ext != ".py"}
+		s.project, _, _ = strings.Cut(name, "/")
+		if s.cuda && strings.Contains(s.text, "__global__") || strings.Contains(s.text, "@triton.jit") && strings.Contains(s.text, "tl.store(") {
+			s.print = printOf(t, s.cuda, s.text, "")
+			samples = append(samples, s)
+		}
+		return err
+	})
+	if err != nil || len(samples) == 0 {
+		t.Fatal("no kernel files: ", err)
+	}
+	return samples
+}
+
+// caught reports the verdict of an index, which is the harder test: it must find its candidate first.
+func caught(t testing.TB, earlier, later *Fingerprint) Report {
+	ix := NewIndex(Options{})
+	if err := ix.Add(Entry{ID: "earlier", Fingerprint: earlier}); err != nil {
+		t.Fatal(err)
+	}
+	return ix.Check(Entry{Fingerprint: later})
+}
+
+// TestCorpusDisguises holds files of 3,000 bytes or more to the target. Many
+// smaller ones, such as a kernel that fills a tensor with zeros, are too short to own.
+func TestCorpusDisguises(t *testing.T) {
+	type count struct{ files, ours, reversed, validator int }
+	counts := map[string]*count{}
+	for i, s := range corpus(t) {
+		for _, d := range disguises(s.cuda) {
+			main, part := d.Apply(s.text, rand.New(rand.NewPCG(uint64(i), 2)))
+			later, name := printOf(t, s.cuda, main, part), map[bool]string{true: "cuda ", false: "python "}[s.cuda]+d.Name
+			if len(s.text) < 3000 {
+				name = "short " + name
+			}
+			c := cmp.Or(counts[name], &count{})
+			counts[name] = c
+			r := caught(t, s.print, later)
+			if c.files++; r.Verdict == Copy {
+				c.ours++
+			} else if name == "cuda combined" || name == "python combined" {
+				t.Logf("escapes: %s, %s %v", s.path, r.Verdict, r.Matches)
+			}
+			if r.ParityVerdict == Copy {
+				c.validator++
+			}
+			if caught(t, later, s.print).Verdict == Copy {
+				c.reversed++
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		c := counts[name]
+		t.Logf("%-34s %d of %d caught; %d with the disguise first; %d by the validator's rule", name, c.ours, c.files, c.reversed, c.validator)
+		if 100*c.ours < 98*c.files && !strings.HasPrefix(name, "short") {
+			t.Errorf("%s: under 98%% caught", name)
+		}
+	}
+}
+
+// TestCorpusOneKernel takes the largest kernel out of each Python file that has several.
+func TestCorpusOneKernel(t *testing.T) {
+	files, found := 0, 0
+	for i, s := range corpus(t) {
+		kernels := slices.DeleteFunc(slices.Clone(s.print.defs), func(d definition) bool { return d.Role != flow.Kernel })
+		if s.cuda || len(kernels) < 2 {
+			continue
+		}
+		k := slices.MaxFunc(kernels, func(a, b definition) int { return len(a.Steps) - len(b.Steps) })
+		text := "import triton\nimport triton.language as tl\n" + strings.Join(strings.Split(s.text, "\n")[k.First-1:k.Last], "\n")
+		if _, err := pyast.Parse([]byte(text)); err != nil {
+			continue // a nested kernel
+		}
+		all := disguises(false)
+		main, part := all[len(all)-1].Apply(text, rand.New(rand.NewPCG(uint64(i), 3)))
+		if files++; caught(t, s.print, printOf(t, false, main, part)).Verdict == Copy {
+			found++
+		}
+	}
+	t.Logf("%d of %d caught", found, files)
+}
+
+// TestCorpusPairs compares every file with every other, both ways round.
+// With CACHEON_LONG set, it also lists the copies within each project.
+func TestCorpusPairs(t *testing.T) {
+	samples := corpus(t)
+	counts := map[string]int{}
+	public, heaviest := newFinder(), 0
+	for _, later := range samples {
+		s := newSuspect(later.print, public)
+		for _, earlier := range samples {
+			if earlier.path == later.path {
+				continue
+			}
+			clear(s.claims)
+			f, kind := s.judge(&Entry{Fingerprint: earlier.print}, false), "within "+later.project
+			if earlier.project != later.project {
+				kind = "between projects"
+				for _, m := range f.matches {
+					heaviest = max(heaviest, m.Shared-(m.Steps-m.Shared))
+				}
+				if f.verdict == Copy {
+					t.Errorf("copy: %s in %s: %v", earlier.path, later.path, f.matches)
+				}
+			} else if f.verdict == Copy && os.Getenv("CACHEON_LONG") != "" {
+				t.Logf("siblings: %s in %s: %v", earlier.path, later.path, f.matches)
+			}
+			counts[fmt.Sprintf("%s: %s", kind, f.verdict)]++
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(counts)) {
+		t.Log(key, counts[key])
+	}
+	t.Log("the heaviest match between projects weighs", heaviest)
+}

@@ -1,0 +1,159 @@
+package copydetect
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
+)
+
+// formatVersion changes with the encoding, and with anything that moves a hash.
+const (
+	formatVersion = 1
+	printMagic    = "cfp"
+	unusedFlag    = 0x40 // beside a definition's role
+	indexFormat   = "cacheon-copy-index"
+)
+
+// ErrVersion is wrapped by the error for a fingerprint or index in another
+// version of the format. Its hashes cannot be compared: take it again from the bundle.
+var ErrVersion = errors.New("copydetect: unknown format version")
+
+var errDamaged = errors.New("copydetect: not a fingerprint, or a damaged one")
+
+// MarshalBinary returns the fingerprint with its format version and a checksum.
+func (p *Fingerprint) MarshalBinary() ([]byte, error) {
+	b := append([]byte(printMagic), formatVersion)
+	number := func(n int) { b = binary.AppendUvarint(b, uint64(n)) }
+	text := func(s string) { number(len(s)); b = append(b, s...) }
+	number(len(p.parity.Slots))
+	for _, slot := range p.parity.Slots {
+		text(slot)
+	}
+	for _, hashes := range [][]uint64{{p.parity.Exact, p.parity.Normalized}, p.parity.Fragments, p.parity.Skeletons} {
+		number(len(hashes))
+		for _, h := range hashes {
+			b = binary.LittleEndian.AppendUint64(b, h)
+		}
+	}
+	number(len(p.defs))
+	for i, d := range p.defs {
+		if i > 0 && d.path == p.defs[i-1].path {
+			d.path = ""
+		}
+		text(d.path)
+		text(d.Name)
+		flags := int(d.Role)
+		if d.unused {
+			flags |= unusedFlag
+		}
+		for _, n := range []int{d.First, d.Last, flags, len(d.Steps)} {
+			number(n)
+		}
+		for _, s := range d.Steps {
+			b = binary.LittleEndian.AppendUint32(b, s)
+		}
+	}
+	return binary.LittleEndian.AppendUint32(b, crc32.ChecksumIEEE(b)), nil
+}
+
+// UnmarshalBinary reads what MarshalBinary wrote. On an error p is unchanged.
+func (p *Fingerprint) UnmarshalBinary(data []byte) error {
+	const header, trailer = len(printMagic) + 1, 4
+	if len(data) < header+trailer || !bytes.HasPrefix(data, []byte(printMagic)) {
+		return errDamaged
+	}
+	if version := data[header-1]; version != formatVersion {
+		return fmt.Errorf("%w %d", ErrVersion, version)
+	}
+	end := len(data) - trailer
+	if crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+		return errDamaged
+	}
+	r := reader{data: data[header:end]}
+	var q Fingerprint
+	for range r.count(1) {
+		q.parity.Slots = append(q.parity.Slots, r.text())
+	}
+	whole := r.hashes()
+	q.parity.Fragments, q.parity.Skeletons = r.hashes(), r.hashes()
+	path := ""
+	for n := r.count(6); n > 0 && !r.bad; n-- {
+		if next := r.text(); next != "" {
+			path = next
+		}
+		d := flow.Definition{Name: r.text(), First: r.number(), Last: r.number()}
+		flags := r.number()
+		d.Role, d.Steps = flow.Role(flags&^unusedFlag), make([]uint32, r.count(4))
+		for i := range d.Steps {
+			d.Steps[i] = binary.LittleEndian.Uint32(r.take(4))
+		}
+		r.bad = r.bad || !slices.IsSorted(d.Steps)
+		q.defs = append(q.defs, newDefinition(path, d))
+		q.defs[len(q.defs)-1].unused = flags&unusedFlag != 0
+	}
+	if r.bad || len(r.data) > 0 || len(whole) != 2 || !slices.IsSorted(q.parity.Fragments) || !slices.IsSorted(q.parity.Skeletons) {
+		return errDamaged
+	}
+	q.parity.Exact, q.parity.Normalized = whole[0], whole[1]
+	*p = q
+	return nil
+}
+
+// MarshalText returns the binary form in base64, which is also how JSON holds a fingerprint.
+func (p *Fingerprint) MarshalText() ([]byte, error) {
+	data, err := p.MarshalBinary()
+	return base64.StdEncoding.AppendEncode(nil, data), err
+}
+
+// UnmarshalText reads what MarshalText wrote.
+func (p *Fingerprint) UnmarshalText(text []byte) error {
+	data, err := base64.StdEncoding.AppendDecode(nil, text)
+	if err != nil {
+		return errDamaged
+	}
+	return p.UnmarshalBinary(data)
+}
+
+// A reader yields zeros once its data has proved bad.
+type reader struct {
+	data []byte
+	bad  bool
+}
+
+func (r *reader) number() int {
+	n, size := binary.Uvarint(r.data)
+	if r.bad = r.bad || size <= 0 || n >= 1<<31; r.bad {
+		return 0
+	}
+	r.data = r.data[size:]
+	return int(n)
+}
+
+// count reads a number of items, which must fit in what is left at size bytes each.
+func (r *reader) count(size int) int {
+	n := r.number()
+	if r.bad = r.bad || n > len(r.data)/size; r.bad {
+		return 0
+	}
+	return n
+}
+
+func (r *reader) take(n int) (b []byte) {
+	b, r.data = r.data[:n], r.data[n:]
+	return b
+}
+
+func (r *reader) text() string { return string(r.take(r.count(1))) }
+
+func (r *reader) hashes() (hashes []uint64) {
+	for range r.count(8) {
+		hashes = append(hashes, binary.LittleEndian.Uint64(r.take(8)))
+	}
+	return hashes
+}

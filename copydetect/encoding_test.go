@@ -1,0 +1,119 @@
+package copydetect
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/cacheon-go/cacheon/internal/casefile"
+	"github.com/google/go-cmp/cmp"
+)
+
+// TestVersion1 fails if the encoding or any hash moves: stored fingerprints would
+// then match nothing, so such a change needs a new format version.
+func TestVersion1(t *testing.T) {
+	var earlier, later []Entry
+	for _, name := range []string{"rms-combined", "moe-combined", "cuda-rms-combined"} {
+		c := casefile.Read(t, "testdata/copies/"+name+".txtar")
+		earlier, later = append(earlier, Entry{ID: name, Author: "alice", Fingerprint: take(t, c.Sub("a"))}), append(later, Entry{Fingerprint: take(t, c.Sub("b"))})
+	}
+	ix := indexOf(t, Options{}, earlier...)
+	var saved bytes.Buffer
+	if err := ix.Save(&saved); err != nil {
+		t.Fatal(err)
+	}
+	stored, err := os.ReadFile("testdata/index-v1.jsonl")
+	if err != nil || !bytes.Equal(stored, saved.Bytes()) {
+		t.Fatalf("the index differs from version 1 (%v):\n%s", err, &saved)
+	}
+	loaded, err := LoadIndex(bytes.NewReader(stored), Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, e := range later {
+		if diff := cmp.Diff(ix.Check(e), loaded.Check(e)); diff != "" {
+			t.Error(diff)
+		}
+	}
+
+	lines := bytes.SplitAfter(stored, []byte("\n"))
+	for name, data := range map[string][]byte{"empty": nil, "cut short": slices.Concat(lines[:3]...), "headless": slices.Concat(lines[1:]...), "too long": slices.Concat(stored, lines[1])} {
+		if _, err := LoadIndex(bytes.NewReader(data), Options{}); err == nil {
+			t.Errorf("loaded an index that is %s", name)
+		}
+	}
+	if _, err := LoadIndex(bytes.NewReader(bytes.Replace(stored, []byte(`"version":1`), []byte(`"version":2`), 1)), Options{}); !errors.Is(err, ErrVersion) {
+		t.Errorf("version 2: %v", err)
+	}
+}
+
+func TestDamagedFingerprint(t *testing.T) {
+	data, _ := kernels(t, "A").MarshalBinary()
+	for i := range data {
+		flipped := slices.Clone(data)
+		flipped[i] ^= 2
+		var p Fingerprint
+		if err := p.UnmarshalBinary(flipped); err == nil || errors.Is(err, ErrVersion) != (i == len(printMagic)) || p.UnmarshalBinary(data[:i]) == nil {
+			t.Fatalf("damage at byte %d: %v", i, err)
+		}
+	}
+}
+
+func FuzzUnmarshal(f *testing.F) {
+	good := kernels(f, "AB")
+	data, _ := good.MarshalBinary()
+	f.Add(data[:len(data)-4])
+	f.Fuzz(func(t *testing.T, body []byte) {
+		var p, q Fingerprint
+		if p.UnmarshalBinary(binary.LittleEndian.AppendUint32(slices.Clone(body), crc32.ChecksumIEEE(body))) != nil {
+			return
+		}
+		again, _ := p.MarshalBinary()
+		if err := q.UnmarshalBinary(again); err != nil {
+			t.Fatal(err)
+		}
+		Compare(Entry{Fingerprint: &p}, Entry{Fingerprint: good}, Options{})
+		Compare(Entry{Fingerprint: good}, Entry{Fingerprint: &p}, Options{})
+	})
+}
+
+func FuzzLoadIndex(f *testing.F) {
+	stored, err := os.ReadFile("testdata/index-v1.jsonl")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(stored)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		ix, err := LoadIndex(bytes.NewReader(data), Options{})
+		if err != nil {
+			return
+		}
+		var saved bytes.Buffer
+		if err := ix.Save(&saved); err != nil {
+			t.Fatal(err)
+		}
+		if again, err := LoadIndex(&saved, Options{}); err != nil || again.Len() != ix.Len() {
+			t.Errorf("an index of %d entries does not load again: %v", ix.Len(), err)
+		}
+	})
+}
+
+// FuzzTake reaches the data flow and the validator's rule for Python.
+func FuzzTake(f *testing.F) {
+	f.Add(tritonImports + kernel(1, 2))
+	f.Add("class A(B):\n  async def f(s, *a, k=1, **w):\n    match a:\n      case [x, *_] if x: del s.y[1:]\n    with g() as (p, q): return [lambda: f'{i!r:{k}}' for i in p]\n    try: yield (z := -k ** 2)\n    except* E as e: raise\n")
+	f.Fuzz(func(t *testing.T, source string) {
+		p, err := Take(bundleOf(t, false, source, ""))
+		if err != nil {
+			return
+		}
+		data, _ := p.MarshalBinary()
+		if err := new(Fingerprint).UnmarshalBinary(data); err != nil {
+			t.Error(err)
+		}
+	})
+}

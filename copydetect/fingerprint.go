@@ -1,0 +1,123 @@
+package copydetect
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
+	"github.com/cacheon-go/cacheon/copydetect/internal/parity"
+	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/internal/parallel"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/zeebo/xxh3"
+)
+
+// A Fingerprint is what copy detection keeps of a bundle: hashes, and the names
+// and lines of its functions, but no source. It is the same on every platform,
+// and safe for concurrent use.
+type Fingerprint struct {
+	defs   []definition
+	parity parity.Print
+}
+
+// A definition is one function, or the rest of a file.
+type definition struct {
+	flow.Definition
+	path string
+	hash uint64 // of Steps
+	// unused marks a function that nothing in its bundle names. It can be copied, but does not dilute a share.
+	unused bool
+}
+
+// idle reports whether d is a helper that nothing calls, like most of a shared
+// header. A method may be called without being named.
+func (d *definition) idle() bool {
+	return d.unused && d.Role == flow.Helper && !strings.Contains(d.Name, ".")
+}
+
+func newDefinition(path string, d flow.Definition) definition {
+	data := make([]byte, 0, 4*len(d.Steps))
+	for _, s := range d.Steps {
+		data = binary.LittleEndian.AppendUint32(data, s)
+	}
+	return definition{Definition: d, path: path, hash: xxh3.Hash(data)}
+}
+
+// Take fingerprints the Python that a bundle's rows import, its CUDA sources and
+// its patches. If any does not parse, the error is a [problem.List] with the places.
+func Take(b *manifest.Bundle) (*Fingerprint, error) {
+	if b == nil || b.Tree == nil {
+		return nil, errors.New("copydetect: no bundle")
+	}
+	rows := b.Rows()
+	imports := newImportGraph(b.Tree)
+	languages := map[string]language{}
+	var entries []string
+	for _, row := range rows {
+		entries = append(entries, row.Source)
+		for _, path := range row.CUDASources {
+			languages[path] = cudaSource
+		}
+	}
+	for _, path := range imports.reach(entries, true) {
+		languages[path] = pythonSource
+	}
+	for _, p := range b.Patches() {
+		languages[p.Path] = patchSource
+	}
+
+	paths := slices.Sorted(maps.Keys(languages))
+	files := make([]source, len(paths))
+	parallel.For(context.Background(), len(paths), 1, func(i, _ int) {
+		if languages[paths[i]] == pythonSource {
+			f, err := closure.Parse(b.Tree, paths[i])
+			files[i] = readPython(paths[i], f, err)
+		} else {
+			text, _ := b.File(paths[i])
+			files[i] = readNative(paths[i], []byte(text), languages[paths[i]])
+		}
+	})
+
+	p := &Fingerprint{}
+	byPath := make(map[string]*source, len(files))
+	var faults problem.List
+	for i := range files {
+		byPath[paths[i]] = &files[i]
+		p.defs = append(p.defs, files[i].defs...)
+		faults = append(faults, files[i].faults...)
+	}
+	if len(faults) > 0 {
+		return nil, faults
+	}
+	p.markUnused(rows, files)
+	p.parity = validatorPrint(b, rows, imports, byPath)
+	p.parity.Exact = exactDigest(b, rows, paths)
+	return p, nil
+}
+
+func (p *Fingerprint) markUnused(rows []manifest.Row, files []source) {
+	unused := make(map[string]bool, len(p.defs))
+	bare := func(d *definition) string { return d.Name[strings.LastIndexByte(d.Name, '.')+1:] }
+	for i := range p.defs {
+		unused[bare(&p.defs[i])] = true
+	}
+	delete(unused, flow.RestOfFile)
+	for _, row := range rows {
+		for _, name := range []string{row.Entry, row.Prepare, row.Setup} {
+			delete(unused, name)
+		}
+	}
+	for _, f := range files {
+		for _, name := range f.mentions {
+			delete(unused, name)
+		}
+	}
+	for i := range p.defs {
+		p.defs[i].unused = unused[bare(&p.defs[i])]
+	}
+}

@@ -1,0 +1,89 @@
+package copydetect
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/manifest"
+)
+
+// An importGraph knows which of a bundle's files each Python file imports.
+//
+// The validator's copy check follows fewer imports than Python runs, and other
+// ones than its build does, so the closure used for resolving will not serve.
+type importGraph struct {
+	tree  *manifest.Tree
+	edges map[string]imports
+}
+
+type imports struct {
+	named []string // as the validator's copy check finds them
+	also  []string // parent packages, and neighbours imported by their bare names
+}
+
+func newImportGraph(t *manifest.Tree) *importGraph { return &importGraph{t, map[string]imports{}} }
+
+// reach returns the sorted files reached from the entries; if wide, by every kind of import.
+func (g *importGraph) reach(entries []string, wide bool) []string {
+	var files []string
+	seen := map[string]bool{}
+	for work := slices.Clone(entries); len(work) > 0; {
+		file := work[len(work)-1]
+		if work = work[:len(work)-1]; seen[file] {
+			continue
+		}
+		seen[file], files = true, append(files, file)
+		e := g.of(file)
+		if work = append(work, e.named...); wide {
+			work = append(work, e.also...)
+		}
+	}
+	slices.Sort(files)
+	return files
+}
+
+func (g *importGraph) of(file string) imports {
+	e, ok := g.edges[file]
+	if ok {
+		return e
+	}
+	for dir := path.Dir(file); dir != "."; dir = path.Dir(dir) {
+		e.also = g.appendIfFile(e.also, dir+"/__init__.py")
+	}
+	if f, _ := closure.Parse(g.tree, file); f != nil {
+		for _, n := range f.Imports {
+			from := "."
+			if n.Level() > 0 {
+				from = file
+				for range n.Level() {
+					from = path.Dir(from)
+				}
+			}
+			modules := []string{n.Module()}
+			for a := n.First; a != nil; a = a.Next {
+				modules = append(modules, n.Module()+"."+a.Text)
+			}
+			for _, m := range modules {
+				if e.named = g.appendModule(e.named, from, m); n.Level() == 0 && m != "" {
+					e.also = g.appendModule(e.also, path.Dir(file), m)
+				}
+			}
+		}
+	}
+	g.edges[file] = e
+	return e
+}
+
+func (g *importGraph) appendModule(files []string, dir, module string) []string {
+	stem := path.Join(dir, strings.ReplaceAll(module, ".", "/"))
+	return g.appendIfFile(g.appendIfFile(files, stem+".py"), stem+"/__init__.py")
+}
+
+func (g *importGraph) appendIfFile(files []string, name string) []string {
+	if _, ok := g.tree.File(name); ok {
+		return append(files, name)
+	}
+	return files
+}

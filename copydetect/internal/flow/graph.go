@@ -1,0 +1,446 @@
+// Package flow reduces Python, CUDA and patches to what they compute.
+//
+// Each function becomes a graph of values. A variable is only a label on a
+// value, so names, temporaries and the order of independent statements leave no
+// trace, and all constants are alike. A step is an operation that contributes
+// to an effect, hashed with the operations that feed it to a fixed depth.
+//
+// Steps are stored. Any change to them needs a new fingerprint format version.
+package flow
+
+import (
+	"slices"
+
+	"github.com/zeebo/xxh3"
+)
+
+// A Role says what a definition is for.
+type Role uint8
+
+// The roles.
+const (
+	Helper Role = iota // any other function
+	Kernel             // runs on a grid of threads or programs
+	Glue               // launches a kernel, or is the top level of a file
+)
+
+// A Definition is one function, or the rest of a file.
+type Definition struct {
+	Name        string
+	First, Last int // lines
+	Role        Role
+	// Steps is sorted and has no repeats.
+	Steps []uint32
+}
+
+// A File is what one source file defines, and the names that it uses from outside its functions.
+type File struct {
+	Definitions []Definition
+	Mentions    []string
+}
+
+// Shallow is set in a step that has fewer levels of operations behind it than
+// are hashed. Such steps are common to much code, and sort last.
+const Shallow = 1 << 31
+
+// depth is how many levels of operations a step's hash covers.
+const depth = 3
+
+// A value indexes graph.nodes. The zero value is no value.
+type value int32
+
+type node struct {
+	hash     [depth + 1]uint64 // hash[d] sees d levels of operands
+	from, to int32             // operands, in graph.operands
+	feeds    int32             // head of a list in graph.carried
+	height   uint8
+	class    class
+	live     bool
+}
+
+type class uint8
+
+const (
+	light class = iota // an input, or a view of a value: no work
+	step
+	constant
+	zero // the literals that make an operation do nothing
+	one
+)
+
+// A carry records that a loop hands a value to its next turn.
+type carry struct {
+	to   value
+	next int32
+}
+
+// A write is one change of a variable, kept so that a branch can be undone.
+type write struct {
+	slot int
+	old  value
+}
+
+// A graph builds one definition at a time.
+type graph struct {
+	words    vocabulary
+	nodes    []node
+	operands []value
+	roots    []value
+	carried  []carry
+	vars     []value
+	writes   []write
+	role     Role
+	nested   int // branches and loops
+}
+
+func label(name string) uint64 { return xxh3.HashString(name) }
+
+func mix(a, b uint64) uint64 {
+	x := (a ^ b>>29 ^ b<<35) * 0x9e3779b97f4a7c15
+	x = (x ^ x>>32 + b) * 0xbf58476d1ce4e5b9
+	return x ^ x>>29
+}
+
+func (g *graph) leaf(name string, c class) value {
+	n, h := node{class: c}, label(name)
+	for d := range n.hash {
+		n.hash[d] = h
+	}
+	return g.add(n)
+}
+
+func (g *graph) add(n node) value {
+	if len(g.nodes) == 0 {
+		g.nodes, g.carried = append(slices.Grow(g.nodes, 128), node{class: constant}), append(g.carried, carry{})
+		g.operands = slices.Grow(g.operands, 256)
+	}
+	g.nodes = append(g.nodes, n)
+	return value(len(g.nodes) - 1)
+}
+
+func (g *graph) input() value    { return g.leaf("input", light) }
+func (g *graph) constant() value { return g.leaf("constant", constant) }
+
+func (g *graph) number(text string) value {
+	switch text {
+	case "0":
+		return g.leaf("constant", zero)
+	case "1":
+		return g.leaf("constant", one)
+	}
+	return g.constant()
+}
+
+func (g *graph) isConstant(v value) bool { return v == 0 || g.nodes[v].class >= constant }
+
+// op returns a new step. The first ordered operands keep their places, and the
+// rest may come in any order.
+func (g *graph) op(name string, ordered int, operands ...value) value {
+	n, h := node{class: step, from: int32(len(g.operands))}, label(name)
+	var rest [depth]uint64
+	for d := range n.hash {
+		n.hash[d] = h
+	}
+	for i, v := range operands {
+		if v == 0 {
+			continue
+		}
+		o := &g.nodes[v]
+		n.height = max(n.height, o.height)
+		for d := range depth {
+			if i < ordered {
+				n.hash[d+1] = mix(n.hash[d+1], o.hash[d])
+			} else {
+				rest[d] += mix(1, o.hash[d])
+			}
+		}
+		g.operands = append(g.operands, v)
+	}
+	for d := range depth {
+		n.hash[d+1] = mix(n.hash[d+1], rest[d])
+	}
+	n.to, n.height = int32(len(g.operands)), min(n.height+1, depth)
+	return g.add(n)
+}
+
+// view returns a part or property of v. It keeps the values in needs alive.
+func (g *graph) view(name string, v value, needs ...value) value {
+	if g.isConstant(v) {
+		return g.constant()
+	}
+	n, h := node{hash: g.nodes[v].hash, height: g.nodes[v].height, from: int32(len(g.operands))}, label(name)
+	for d := range n.hash {
+		n.hash[d] = mix(h, n.hash[d])
+	}
+	g.operands = append(append(g.operands, v), needs...)
+	n.to = int32(len(g.operands))
+	return g.add(n)
+}
+
+// member returns a field of v.
+func (g *graph) member(v value, name string) value {
+	if g.words[name] != property {
+		name = "."
+	}
+	return g.view(name, v)
+}
+
+// group returns a tuple of values, which is no work of its own.
+func (g *graph) group(name string, items ...value) value {
+	if !slices.ContainsFunc(items, func(v value) bool { return !g.isConstant(v) }) {
+		return g.constant()
+	}
+	v := g.op(name, len(items), items...)
+	g.nodes[v].class = light
+	return v
+}
+
+func (g *graph) unary(op string, v value) value {
+	switch {
+	case g.isConstant(v):
+		return g.constant()
+	case op == "+" || op == "!": // a negated test with its branches swapped is the same code
+		return v
+	}
+	return g.op("unary"+op, 1, v)
+}
+
+func (g *graph) binary(op string, a, b value) value {
+	if g.isConstant(a) && g.isConstant(b) {
+		return g.constant()
+	}
+	left, right := g.nodes[a].class, g.nodes[b].class
+	switch {
+	case right == zero && (op == "+" || op == "-" || op == "|" || op == "^"), right == one && (op == "*" || op == "/" || op == "//"), left == zero && op == "*":
+		return a
+	case left == zero && op == "+", left == one && op == "*", right == zero && op == "*":
+		return b
+	}
+	switch op {
+	case "+", "*", "&", "|", "^", "&&", "||", "==":
+		return g.op(op, 0, a, b)
+	case "!=":
+		return g.op("==", 0, a, b)
+	case ">", "<=": // a <= b is the negation of b < a
+		return g.op("<", 1, b, a)
+	case ">=":
+		return g.op("<", 1, a, b)
+	}
+	return g.op(op, 1, a, b) // as a call has them, so that a @ b is matmul(a, b)
+}
+
+func (g *graph) index(base, at value) value {
+	if g.isConstant(at) {
+		return g.view("[]", base)
+	}
+	return g.op("[]", 2, base, at)
+}
+
+// call returns the result of a call. Only a name from the vocabulary counts,
+// since any other may be the author's to change. Constant arguments are tuning.
+func (g *graph) call(name string, args []value) value {
+	word := g.words[name]
+	switch {
+	case word == check:
+		return g.constant()
+	case word == conversion && len(args) > 0:
+		return args[0]
+	case word == property && len(args) > 0:
+		return g.view(name, args[0])
+	case word == position:
+		g.role = Kernel
+	}
+	ordered := 1
+	if word == unknown {
+		name, ordered = "call", 0
+	} else if name == "range" || name == "arange" { // the start may be left out
+		ordered = 0
+	}
+	kept := args[:0]
+	for i, a := range args {
+		if i < ordered || !g.isConstant(a) {
+			kept = append(kept, a)
+		}
+	}
+	v := g.op(name, ordered, kept...)
+	if word == unknown || word == effect {
+		g.keep(v)
+	}
+	return v
+}
+
+// launch records a kernel launch.
+func (g *graph) launch(args []value) value {
+	if g.role != Kernel {
+		g.role = Glue
+	}
+	return g.call("", args)
+}
+
+// keep marks v as having an effect.
+func (g *graph) keep(v value) { g.roots = append(g.roots, v) }
+
+func (g *graph) get(slot int) value {
+	if slot < len(g.vars) {
+		return g.vars[slot]
+	}
+	return 0
+}
+
+func (g *graph) set(slot int, v value) {
+	for slot >= len(g.vars) {
+		g.vars = append(g.vars, 0)
+	}
+	if v != 0 && g.nodes[v].class > constant {
+		v = g.constant() // a sum that starts at 0 is not 0 on its loop's next turn
+	}
+	g.writes = append(g.writes, write{slot, g.vars[slot]})
+	g.vars[slot] = v
+}
+
+// try runs body, undoes its writes, and returns the variables as it left them.
+func (g *graph) try(body func()) map[int]value {
+	mark := len(g.writes)
+	body()
+	if mark == len(g.writes) {
+		return nil
+	}
+	final := make(map[int]value)
+	for _, w := range slices.Backward(g.writes[mark:]) {
+		if _, seen := final[w.slot]; !seen {
+			final[w.slot] = g.vars[w.slot]
+		}
+		g.vars[w.slot] = w.old
+	}
+	g.writes = g.writes[:mark]
+	return final
+}
+
+func (g *graph) choose(test, a, b value) value {
+	switch {
+	case a == 0 || b == 0 || a == b:
+		return max(a, b)
+	case g.isConstant(test) && g.isConstant(a) && g.isConstant(b):
+		return g.constant()
+	}
+	return g.op("choose", 1, test, a, b)
+}
+
+// maxJoined is how many branches and loops deep their effects are joined. Deeper
+// ones read as straight code, or the cost would be depth times variables.
+const maxJoined = 12
+
+// nest is try for a branch or loop. Past maxJoined it leaves the writes in place.
+func (g *graph) nest(body func()) map[int]value {
+	if g.nested == maxJoined {
+		body()
+		return nil
+	}
+	g.nested++
+	defer func() { g.nested-- }()
+	return g.try(body)
+}
+
+// branch runs both arms and joins what they assign.
+func (g *graph) branch(test value, then, otherwise func()) {
+	roots := len(g.roots)
+	a, b := g.nest(then), g.nest(otherwise)
+	if len(g.roots) > roots {
+		g.keep(test)
+	}
+	for slot, v := range a {
+		other, both := b[slot]
+		if !both {
+			other = g.get(slot)
+		}
+		g.set(slot, g.choose(test, v, other))
+	}
+	for slot, v := range b {
+		if _, both := a[slot]; !both {
+			g.set(slot, g.choose(test, v, g.get(slot)))
+		}
+	}
+}
+
+// loop runs body once. What it assigns is live if the loop reads it on its next turn.
+func (g *graph) loop(control value, body func()) {
+	roots := len(g.roots)
+	for slot, v := range g.nest(body) {
+		if before := g.get(slot); before != 0 && before != v {
+			g.carried = append(g.carried, carry{v, g.nodes[before].feeds})
+			g.nodes[before].feeds = int32(len(g.carried) - 1)
+			v = g.view("loop", v, control)
+		}
+		g.set(slot, v)
+	}
+	if len(g.roots) > roots {
+		g.keep(control)
+	}
+}
+
+// finish returns the live steps and empties g for the next definition.
+func (g *graph) finish() (steps []uint32, role Role) {
+	for work := g.roots; len(work) > 0; {
+		v := work[len(work)-1]
+		work = work[:len(work)-1]
+		if v == 0 || g.nodes[v].live {
+			continue
+		}
+		n := &g.nodes[v]
+		n.live = true
+		work = append(work, g.operands[n.from:n.to]...)
+		for c := n.feeds; c != 0; c = g.carried[c].next {
+			work = append(work, g.carried[c].to)
+		}
+		if n.class == step {
+			s := uint32(n.hash[depth] >> 33)
+			if n.height < depth {
+				s |= Shallow
+			}
+			steps = append(steps, s)
+		}
+	}
+	for _, w := range g.writes {
+		g.vars[w.slot] = 0
+	}
+	role = g.role
+	*g = graph{words: g.words, nodes: g.nodes[:0], operands: g.operands[:0], roots: g.roots[:0], carried: g.carried[:0], vars: g.vars, writes: g.writes[:0]}
+	slices.Sort(steps)
+	return slices.Compact(steps), role
+}
+
+// RestOfFile names the definition that holds a file's top level and its smallest functions.
+const RestOfFile = "(rest of file)"
+
+// minSteps is the size below which a function is pooled with the rest of its file.
+const minSteps = 4
+
+// A file builds a File.
+type file struct {
+	graph
+	File
+	rest []uint32
+}
+
+func (f *file) mention(name string) { f.Mentions = append(f.Mentions, name) }
+
+// define ends the definition that the graph holds.
+func (f *file) define(name string, first, last int) {
+	steps, role := f.finish()
+	if len(steps) < minSteps {
+		f.rest = append(f.rest, steps...)
+		return
+	}
+	f.Definitions = append(f.Definitions, Definition{name, first, last, role, steps})
+}
+
+// close ends the file. What the graph still holds is its top level.
+func (f *file) close(lines int) File {
+	steps, _ := f.finish()
+	steps = append(steps, f.rest...)
+	slices.Sort(steps)
+	if steps = slices.Compact(steps); len(steps) >= minSteps {
+		f.Definitions = append(f.Definitions, Definition{RestOfFile, 1, max(lines, 1), Glue, steps})
+	}
+	return f.File
+}

@@ -1,0 +1,395 @@
+package flow
+
+import (
+	"strings"
+
+	"github.com/cacheon-go/cacheon/internal/pyast"
+)
+
+// Python returns the definitions of a file: each function at any depth, the
+// CUDA in its strings, and the rest.
+func Python(src *pyast.File) File {
+	p := python{src: src, names: src.Names(), fields: map[field]bool{}, objects: map[value]bool{}}
+	p.words = pythonWords()
+	// The top level goes first, and its steps wait in p.rest.
+	p.block(src.Root, pyast.Body)
+	p.rest, _ = p.finish()
+	for i := 0; i < len(p.pending); i++ {
+		p.function(p.pending[i])
+	}
+	for _, n := range src.Imports {
+		for a := n.First; a != nil; a = a.Next {
+			p.mention(a.Text)
+		}
+	}
+	return p.close(src.Line(int32(max(len(src.Source)-1, 0))))
+}
+
+type python struct {
+	file
+	src     *pyast.File
+	names   *pyast.Names
+	class   *pyast.Node // whose body is being read
+	pending []function
+	current function
+	fields  map[field]bool // those that hold data
+	objects map[value]bool // instances of the file's classes, in the current function
+}
+
+type function struct{ node, class *pyast.Node }
+
+type field struct {
+	class *pyast.Node
+	name  string
+}
+
+// findFields notes the fields that a class's methods compute from their variables.
+// Those are data, where any other field is a constant moved into the class.
+func (p *python) findFields(class *pyast.Node) {
+	pyast.Walk(class, func(n *pyast.Node) bool {
+		if (n.Is(pyast.Assign) || n.Is(pyast.AnnAssign)) && n.First.Is(pyast.Attribute) && p.readsLocal(n.Child(pyast.Value)) {
+			p.fields[field{class, n.First.Text}] = true
+		}
+		return n == class || !n.Is(pyast.ClassDef)
+	})
+}
+
+func (p *python) readsLocal(expr *pyast.Node) (found bool) {
+	pyast.Walk(expr, func(n *pyast.Node) bool {
+		b := p.names.Binding(n)
+		found = found || b != nil && b.Scope.Node.IsFunction()
+		return !found
+	})
+	return found
+}
+
+func (p *python) function(f function) {
+	name, first, bound := f.node.Text, f.node.Pos, f.class != nil
+	if bound {
+		name = f.class.Text + "." + name
+	}
+	for d := range f.node.Children(pyast.Decorators) {
+		first = min(first, d.Pos)
+		bound = bound && !d.IsName("staticmethod")
+	}
+	p.current = f
+	clear(p.objects)
+	p.parameters(f.node, bound && p.takesSelf(f.node))
+	p.block(f.node, pyast.Body)
+	p.define(name, p.src.Line(first), p.src.Line(f.node.End))
+}
+
+// takesSelf reports whether a function in a class uses its first parameter as an
+// object, whatever it is called, and not as data.
+func (p *python) takesSelf(f *pyast.Node) bool {
+	first := f.Child(pyast.Params).First
+	if first == nil || first.Text == "self" || first.Text == "cls" {
+		return true
+	}
+	b, members := p.names.Binding(first), 0
+	pyast.Walk(f, func(n *pyast.Node) bool {
+		if n.Is(pyast.Attribute) && p.names.Binding(n.First) == b && p.words[n.Text] == unknown {
+			members++
+		}
+		return true
+	})
+	return b != nil && members > 0 && 2*members >= b.Reads
+}
+
+// parameters binds a function's inputs. A method's self is only a namespace,
+// like the module that the function would otherwise live in.
+func (p *python) parameters(f *pyast.Node, skipSelf bool) {
+	for a := f.Child(pyast.Params).First; a != nil; a = a.Next {
+		if !skipSelf {
+			p.bind(a, p.input())
+		}
+		skipSelf = false
+	}
+}
+
+func (p *python) bind(name *pyast.Node, v value) {
+	if b := p.names.Binding(name); b != nil {
+		p.set(b.ID, v)
+	}
+}
+
+func (p *python) block(n *pyast.Node, field pyast.Field) {
+	for c := n.First; c != nil; c = c.Next {
+		if c.Field == field {
+			p.statement(c)
+		}
+	}
+}
+
+func (p *python) statement(n *pyast.Node) {
+	body := func() { p.block(n, pyast.Body) }
+	orElse := func() { p.block(n, pyast.OrElse) }
+	switch n.Kind {
+	case pyast.FunctionDef, pyast.AsyncFunctionDef:
+		p.pending = append(p.pending, function{n, p.class})
+	case pyast.ClassDef:
+		outer := p.class
+		p.class = n
+		p.findFields(n)
+		body()
+		p.class = outer
+	case pyast.Assign, pyast.AnnAssign:
+		if source := n.Child(pyast.Value); source != nil {
+			p.assignAll(n, source)
+		}
+	case pyast.AugAssign:
+		target := n.Child(pyast.Target)
+		p.assign(target, p.binary(pythonOperators[n.Op], p.expr(target), p.expr(n.Child(pyast.Value))))
+	case pyast.Return, pyast.Break, pyast.Continue:
+		p.keep(p.expr(n.First))
+	case pyast.Expr:
+		if n.First.IsStr() {
+			break // documentation, even if it quotes CUDA
+		}
+		if v := p.expr(n.First); n.First.Is(pyast.Call) && !p.isConstant(v) {
+			p.keep(v)
+		}
+	case pyast.If:
+		switch test := n.Child(pyast.Test); p.truth(test) {
+		case varies:
+			p.branch(p.expr(test), body, orElse)
+		case never:
+			orElse()
+		default:
+			body()
+		}
+	case pyast.For, pyast.AsyncFor:
+		if p.truth(n.Child(pyast.Iter)) != never {
+			p.loop(p.iterate(n), body)
+		}
+		orElse()
+	case pyast.While:
+		if test := n.Child(pyast.Test); p.truth(test) != never {
+			p.loop(p.expr(test), body)
+		}
+		orElse()
+	case pyast.With, pyast.AsyncWith:
+		for item := range n.Children(pyast.Items) {
+			p.assign(item.Child(pyast.Target), p.expr(item.Child(pyast.Value)))
+		}
+		body()
+	case pyast.Try, pyast.TryStar:
+		body()
+		orElse()
+		for h := range n.Children(pyast.Handlers) {
+			p.try(func() { p.block(h, pyast.Body) })
+		}
+		p.block(n, pyast.FinalBody)
+	case pyast.Match:
+		subject := p.expr(n.Child(pyast.Value))
+		for c := range n.Children(pyast.Items) {
+			p.branch(subject, func() { p.block(c, pyast.Body) }, func() {})
+		}
+	}
+}
+
+// iterate binds the target of a for statement or clause.
+func (p *python) iterate(n *pyast.Node) value {
+	v := p.expr(n.Child(pyast.Iter))
+	if p.isConstant(v) {
+		v = p.op("range", 1, v)
+	}
+	p.assign(n.Child(pyast.Target), v)
+	return v
+}
+
+// assignAll treats "a, b = x, y" as the two assignments that it stands for.
+func (p *python) assignAll(n, source *pyast.Node) {
+	if t := n.First; t.Is(pyast.Tuple) && source.Is(pyast.Tuple) && t.Next == source && t.Count(pyast.Elts) == source.Count(pyast.Elts) {
+		t = t.First
+		for _, v := range p.operandsOf(source) {
+			p.assign(t, v)
+			t = t.Next
+		}
+		return
+	}
+	v := p.expr(source)
+	for t := n.First; t.Field == pyast.Target; t = t.Next {
+		p.assign(t, v)
+	}
+}
+
+func (p *python) assign(target *pyast.Node, v value) {
+	switch {
+	case target == nil:
+	case target.Kind == pyast.Name:
+		p.bind(target, v)
+	case target.Kind == pyast.Attribute:
+		p.keep(v)
+	case target.Kind == pyast.Subscript:
+		p.keep(p.op("=", 2, p.expr(target), v))
+	default:
+		for c := target.First; c != nil; c = c.Next {
+			p.assign(c, p.view("[]", v))
+		}
+	}
+}
+
+func (p *python) operandsOf(n *pyast.Node) []value {
+	var values []value
+	for c := n.First; c != nil; c = c.Next {
+		values = append(values, p.expr(c))
+	}
+	return values
+}
+
+func (p *python) expr(n *pyast.Node) value {
+	if n == nil {
+		return 0
+	}
+	switch n.Kind {
+	case pyast.Name:
+		if b := p.names.Binding(n); b != nil && p.get(b.ID) != 0 {
+			return p.get(b.ID)
+		}
+		p.mention(n.Text)
+		return p.constant()
+	case pyast.Constant:
+		if n.Op == pyast.Int || n.Op == pyast.Float {
+			return p.number(n.Text)
+		}
+		p.embedded(n)
+		return p.constant()
+	case pyast.JoinedStr:
+		for c := n.First; c != nil; c = c.Next {
+			p.embedded(c)
+		}
+		return p.constant()
+	case pyast.Attribute:
+		if p.mention(n.Text); p.fields[field{p.current.class, n.Text}] && p.isOwn(n.First) {
+			return p.input()
+		}
+		return p.member(p.expr(n.First), n.Text)
+	case pyast.Subscript:
+		return p.index(p.expr(n.First), p.expr(n.First.Next))
+	case pyast.BinOp, pyast.BoolOp:
+		v := p.expr(n.First)
+		for c := n.First.Next; c != nil; c = c.Next {
+			v = p.binary(pythonOperators[n.Op], v, p.expr(c))
+		}
+		return v
+	case pyast.Compare:
+		v := p.expr(n.First)
+		for c := n.First.Next; c != nil; c = c.Next.Next {
+			v = p.binary(pythonOperators[c.Op], v, p.expr(c.Next))
+		}
+		return v
+	case pyast.UnaryOp:
+		return p.unary(pythonOperators[n.Op], p.expr(n.First))
+	case pyast.IfExp:
+		switch p.truth(n.Child(pyast.Test)) {
+		case never:
+			return p.expr(n.Child(pyast.OrElse))
+		case always:
+			return p.expr(n.First)
+		}
+		return p.choose(p.expr(n.Child(pyast.Test)), p.expr(n.Child(pyast.Body)), p.expr(n.Child(pyast.OrElse)))
+	case pyast.Call:
+		return p.callExpr(n)
+	case pyast.NamedExpr:
+		v := p.expr(n.Child(pyast.Value))
+		p.assign(n.First, v)
+		return v
+	case pyast.Lambda:
+		p.parameters(n, false)
+		return p.expr(n.Child(pyast.Body))
+	case pyast.ListComp, pyast.SetComp, pyast.DictComp, pyast.GeneratorExp:
+		var parts []value
+		for clause := range n.Children(pyast.Generators) {
+			parts = append(parts, p.iterate(clause))
+			for test := range clause.Children(pyast.Test) {
+				parts = append(parts, p.expr(test))
+			}
+		}
+		return p.op("each", 0, append(parts, p.expr(n.Child(pyast.Key)), p.expr(n.Child(pyast.Value)))...)
+	case pyast.Yield, pyast.YieldFrom:
+		p.keep(p.expr(n.First))
+		return p.input()
+	case pyast.Starred, pyast.Await, pyast.Keyword:
+		return p.expr(n.First)
+	case pyast.Slice:
+		return p.group(":", p.expr(n.Child(pyast.Lower)), p.expr(n.Child(pyast.Upper)), p.expr(n.Child(pyast.Step)))
+	}
+	return p.group(",", p.operandsOf(n)...)
+}
+
+// callExpr reads x.f(y) as f(x, y), so that a method and its function agree.
+func (p *python) callExpr(n *pyast.Node) value {
+	callee, name := n.First, ""
+	args := make([]value, 0, 8)
+	p.mention(callee.Text)
+	switch callee.Kind {
+	case pyast.Attribute:
+		receiver := p.expr(callee.First)
+		if !p.isOwn(callee.First) && !p.objects[receiver] {
+			name = callee.Text
+		}
+		if !p.isConstant(receiver) {
+			args = append(args, receiver)
+		}
+	case pyast.Name:
+		name = p.outsideName(callee)
+	case pyast.Subscript:
+		p.mention(callee.First.Text)
+		args = append(args, p.expr(callee.First.Next))
+	default:
+		args = append(args, p.expr(callee))
+	}
+	for c := callee.Next; c != nil; c = c.Next {
+		args = append(args, p.expr(c))
+	}
+	if callee.Kind == pyast.Subscript {
+		return p.launch(args)
+	}
+	v := p.call(name, args)
+	if p.isOwn(callee) && p.names.Binding(callee).Defs[0].Node.Is(pyast.ClassDef) {
+		p.objects[v] = true
+	}
+	return v
+}
+
+// isOwn reports whether n names a class of this file or a method's self.
+func (p *python) isOwn(n *pyast.Node) bool {
+	b := p.names.Binding(n)
+	return b != nil && len(b.Defs) > 0 && p.get(b.ID) == 0 && (b.Defs[0].Node.Is(pyast.ClassDef) || b.Defs[0].Node.Is(pyast.Arg))
+}
+
+// outsideName returns what a builtin or imported function is called at its
+// source, and "" for a function of the bundle.
+func (p *python) outsideName(n *pyast.Node) string {
+	if b := p.names.Binding(n); b == nil || len(b.Defs) == 0 {
+		return n.Text
+	}
+	name := p.names.Qualified(n)
+	if strings.HasPrefix(name, ".") {
+		return ""
+	}
+	return name[strings.LastIndexByte(name, '.')+1:]
+}
+
+// embedded reads CUDA that a string holds for compilation at run time.
+func (p *python) embedded(n *pyast.Node) {
+	if !n.IsStr() || !strings.Contains(n.Text, "__global__") && !strings.Contains(n.Text, "__device__") {
+		return
+	}
+	first, last := p.src.Line(n.Pos), p.src.Line(n.End)
+	code := fragment([]byte(n.Text))
+	for _, d := range code.Definitions {
+		d.First, d.Last = min(first+d.First-1, last), min(first+d.Last-1, last)
+		p.Definitions = append(p.Definitions, d)
+		p.mention(d.Name)
+	}
+}
+
+var pythonOperators = [...]string{
+	pyast.And: "&&", pyast.Or: "||", pyast.Add: "+", pyast.Sub: "-", pyast.Mult: "*", pyast.MatMult: "matmul",
+	pyast.Div: "/", pyast.Mod: "%", pyast.Pow: "pow", pyast.LShift: "<<", pyast.RShift: ">>", pyast.BitOr: "|",
+	pyast.BitXor: "^", pyast.BitAnd: "&", pyast.FloorDiv: "//", pyast.Invert: "~", pyast.Not: "!", pyast.UAdd: "+",
+	pyast.USub: "-", pyast.Eq: "==", pyast.NotEq: "!=", pyast.Lt: "<", pyast.LtE: "<=", pyast.Gt: ">", pyast.GtE: ">=",
+	pyast.Is: "==", pyast.IsNot: "!=", pyast.In: "in", pyast.NotIn: "in",
+}

@@ -1,0 +1,124 @@
+package copydetect
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
+	"github.com/cacheon-go/cacheon/internal/ordered"
+	"github.com/zeebo/xxh3"
+)
+
+// Each definition is posted under its hash and a few of its steps, and a search
+// looks up every step. So a definition is found however much was added to it:
+// if four fifths of it survive, fewer than two of eight samples do so about once
+// in 12,000 times.
+const (
+	samples = 8
+	minHits = 2
+	// Only the earliest holders of a key can own it, so boilerplate that everyone
+	// holds costs no more than this.
+	holdersPerKey = 8
+	maxCandidates = 128
+	// The validator's rule knows no ownership, so more holders may matter to it.
+	holdersPerFragment = 32
+)
+
+// Keys returns the keys under which a database should post this fingerprint, so
+// that [Fingerprint.Candidates] can find it. An ordinary bundle has about 60.
+func (p *Fingerprint) Keys() []int64 { return ordered.Set(append(p.workKeys(), p.validatorKeys()...)) }
+
+// Candidates searches a database for the earlier entries that p could copy, under
+// either rule. Put them in an [Index], with [Entry.Copy] set, and check p there.
+//
+// The function earliest returns the first rows posted under a key, at most limit
+// of them, among those that arrived before p. Rows are numbered in order of
+// arrival. It must not leave any out for its author or its fate. It is called
+// about once for each step of p, whatever the size of the database.
+func (p *Fingerprint) Candidates(earliest func(key int64, limit int) ([]int64, error)) ([]int64, error) {
+	var err error
+	lookup := func(key int64, limit int) (rows []int64) {
+		if err == nil {
+			rows, err = earliest(key, limit)
+		}
+		return rows
+	}
+	hits := countHits(p.defs, func(key int64) []int64 { return lookup(key, holdersPerKey) })
+	rows := leaders(hits, cmp.Compare[int64])
+	for _, key := range p.validatorKeys() {
+		rows = append(rows, lookup(key, holdersPerFragment)...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ordered.Set(rows), nil
+}
+
+func (p *Fingerprint) workKeys() []int64 {
+	var keys []int64
+	for i := range p.defs {
+		d := &p.defs[i]
+		keys = append(keys, int64(d.hash))
+		deep := d.deepSteps()
+		for _, s := range deep[:min(len(deep), samples)] {
+			keys = append(keys, int64(s))
+		}
+	}
+	return ordered.Set(keys)
+}
+
+// deepSteps returns the steps that are particular enough to search by.
+func (d *definition) deepSteps() []uint32 {
+	n, _ := slices.BinarySearch(d.Steps, flow.Shallow)
+	return d.Steps[:n]
+}
+
+// validatorKeys returns, for each slot, the keys of the whole bundle, its skeletons and its fragments.
+func (p *Fingerprint) validatorKeys() []int64 {
+	var keys []int64
+	for _, slot := range p.parity.Slots {
+		keys = append(keys, slotKeys(slot, p.parity.Normalized)...)
+		keys = append(keys, slotKeys(slot, p.parity.Skeletons...)...)
+		keys = append(keys, slotKeys(slot, p.parity.Fragments...)...)
+	}
+	return keys
+}
+
+func slotKeys(slot string, hashes ...uint64) []int64 {
+	keys, salt := make([]int64, len(hashes)), xxh3.HashString(slot)
+	for i, h := range hashes {
+		keys[i] = int64(h ^ salt)
+	}
+	return keys
+}
+
+// countHits looks up each key of defs once, and scores the rows that could be matches.
+func countHits[R comparable](defs []definition, holders func(key int64) []R) map[R]int {
+	weights := map[int64]int{}
+	for i := range defs {
+		weights[int64(defs[i].hash)] = minHits
+		for _, s := range defs[i].deepSteps() {
+			weights[int64(s)] = 1
+		}
+	}
+	hits := map[R]int{}
+	for key, weight := range weights {
+		for _, row := range holders(key) {
+			hits[row] += weight
+		}
+	}
+	maps.DeleteFunc(hits, func(_ R, n int) bool { return n < minHits })
+	return hits
+}
+
+// leaders returns the rows with most hits, in order of arrival.
+func leaders[R comparable](hits map[R]int, arrival func(a, b R) int) []R {
+	rows := slices.Collect(maps.Keys(hits))
+	if len(rows) > maxCandidates {
+		slices.SortFunc(rows, func(a, b R) int { return cmp.Or(cmp.Compare(hits[b], hits[a]), arrival(a, b)) })
+		rows = rows[:maxCandidates]
+	}
+	slices.SortFunc(rows, arrival)
+	return rows
+}

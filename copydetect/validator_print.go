@@ -1,0 +1,92 @@
+package copydetect
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/copydetect/internal/parity"
+	"github.com/cacheon-go/cacheon/internal/ordered"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/zeebo/xxh3"
+)
+
+// validatorPrint gathers what the validator compares, but for the exact digest.
+func validatorPrint(b *manifest.Bundle, rows []manifest.Row, imports *importGraph, files map[string]*source) parity.Print {
+	type forms struct{ normal, skeleton string }
+	closures := map[string]forms{}
+	counted := map[string]bool{}
+	var p parity.Print
+	count := func(path string) {
+		if !counted[path] {
+			counted[path], p.Fragments = true, append(p.Fragments, files[path].Fragments...)
+		}
+	}
+	var normal []uint64
+	skeletons := map[string][]uint64{}
+	for _, row := range rows {
+		c, ok := closures[row.Source]
+		if !ok {
+			var n, s []byte
+			for _, path := range imports.reach([]string{row.Source}, false) {
+				n, s = fmt.Appendf(n, "%q%x", path, files[path].Normal), fmt.Appendf(s, "%q%x", path, files[path].Skeleton)
+				count(path)
+			}
+			c = forms{string(n), string(s)}
+			closures[row.Source] = c
+		}
+		for _, path := range row.CUDASources {
+			count(path)
+		}
+		normal = append(normal, digest(callIdentity(row), c.normal))
+		skeletons[row.Slot] = append(skeletons[row.Slot], xxh3.HashString(c.skeleton))
+	}
+	for _, patch := range b.Patches() {
+		count(patch.Path)
+	}
+	for slot, hashes := range skeletons {
+		slices.Sort(hashes)
+		p.Slots, p.Skeletons = append(p.Slots, slot), append(p.Skeletons, digest(slot, hashes))
+	}
+	slices.Sort(normal)
+	slices.Sort(p.Slots)
+	slices.Sort(p.Skeletons)
+	p.Normalized, p.Fragments = digest(normal), ordered.Set(p.Fragments)
+	return p
+}
+
+// callIdentity is what the validator takes a row to call. Prebuilt device code never runs its entry.
+func callIdentity(row manifest.Row) []any {
+	if len(row.AOTExports) > 0 {
+		row.Entry = ""
+	}
+	return []any{row.Slot, row.Entry, row.Prepare, row.Setup, row.BaseKernel, row.OverridePoint, row.AOTExports, row.ArtifactResources}
+}
+
+// exactDigest covers everything that the validator would build from the bundle.
+func exactDigest(b *manifest.Bundle, rows []manifest.Row, paths []string) uint64 {
+	var parts []uint64
+	for _, path := range paths {
+		text, _ := b.File(path)
+		parts = append(parts, digest(path, xxh3.HashString(text)))
+	}
+	for _, row := range rows {
+		parts = append(parts, digest(callIdentity(row), row.Variant, row.Source, row.MetadataPath, row.Metadata,
+			ordered.Set(row.DTypes), ordered.Set(row.Architectures), ordered.Set(row.CUDASources)))
+	}
+	for _, patch := range b.Patches() {
+		parts = append(parts, digest(patch.Target, patch.Path))
+	}
+	for _, step := range b.RebuildSteps() {
+		parts = append(parts, digest(step.Path))
+	}
+	return digest(b.Manifest().ABIVersion, ordered.Set(parts))
+}
+
+func digest(values ...any) uint64 {
+	data, err := json.Marshal(values)
+	if err != nil { // a launch plan that holds NaN
+		data = fmt.Append(nil, values...)
+	}
+	return xxh3.Hash(data)
+}
