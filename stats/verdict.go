@@ -1,0 +1,171 @@
+package stats
+
+import (
+	"encoding/json"
+	"math"
+)
+
+// A Decision is the outcome of a comparison.
+type Decision string
+
+// The decisions.
+const (
+	Pass       Decision = "PASS"
+	Fail       Decision = "FAIL"
+	NoDecision Decision = "NO_DECISION"
+)
+
+// A Reason is the validator's code for a decision other than [Pass].
+type Reason string
+
+// The reasons.
+const (
+	CandidateSlower Reason = "candidate_slower"
+	ThresholdNotMet Reason = "speed_threshold_not_met"
+	SpeedNoise      Reason = "speed_noise"
+	// SpeedRegression is the older code for both kinds of [Fail]. Published
+	// verdicts have it; this package never gives it.
+	SpeedRegression Reason = "speed_regression"
+)
+
+// Decision returns the decision that goes with the reason: [Pass] for none,
+// and "" for a code that is not about speed.
+func (r Reason) Decision() Decision {
+	switch r {
+	case "":
+		return Pass
+	case CandidateSlower, ThresholdNotMet, SpeedRegression:
+		return Fail
+	case SpeedNoise:
+		return NoDecision
+	}
+	return ""
+}
+
+// A Verdict is a decision with its figures.
+type Verdict struct {
+	Schedule Schedule `json:"schedule"`
+	// Speedup is the candidate's rate over the baseline's.
+	Speedup float64 `json:"speedup"`
+	// Noise is the reads' relative spread; +Inf, or "Inf" in JSON, if one
+	// baseline leaves it unmeasured. Under our schedules it is the fit's.
+	Noise float64 `json:"noise"`
+	// Required is the bar for the speedup.
+	Required      float64 `json:"required"`
+	BaselinesUsed int     `json:"baselines_used"`
+	// Decision and Reason are empty if ReadAgain is set: V7 needs B′, or
+	// Sequential has not stopped.
+	Decision  Decision `json:"decision"`
+	Reason    Reason   `json:"reason"`
+	ReadAgain bool     `json:"read_again"`
+	// Explanation gives the cause of the decision in a sentence.
+	Explanation string    `json:"explanation"`
+	Warnings    []Warning `json:"warnings"`
+	// Points are the reads in measuring order.
+	Points []Point `json:"reads"`
+	// Estimate is set by our schedules. The validator's have one too if their
+	// reads happen to be interleaved, but it plays no part in their decision.
+	Estimate *Estimate `json:"estimate,omitempty"`
+}
+
+// A Warning is a reason to doubt a verdict. It never changes the decision.
+type Warning struct {
+	// Code is stable; the message is not.
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// verdictJSON is a Verdict whose noise can be infinite.
+type verdictJSON struct {
+	plainVerdict
+	Noise json.RawMessage `json:"noise"`
+}
+
+type plainVerdict Verdict
+
+const infinityJSON = `"Inf"`
+
+// MarshalJSON writes an infinite noise as "Inf", and no warnings as [].
+func (v Verdict) MarshalJSON() (text []byte, err error) {
+	if v.Warnings == nil {
+		v.Warnings = []Warning{}
+	}
+	noise := []byte(infinityJSON)
+	if !math.IsInf(v.Noise, 1) {
+		if noise, err = json.Marshal(v.Noise); err != nil {
+			return nil, err
+		}
+	}
+	return json.Marshal(verdictJSON{plainVerdict(v), noise})
+}
+
+// UnmarshalJSON reads what MarshalJSON writes.
+func (v *Verdict) UnmarshalJSON(text []byte) error {
+	var wire verdictJSON
+	if err := json.Unmarshal(text, &wire); err != nil {
+		return err
+	}
+	*v = Verdict(wire.plainVerdict)
+	switch string(wire.Noise) {
+	case "":
+	case infinityJSON:
+		v.Noise = math.Inf(1)
+	default:
+		return json.Unmarshal(wire.Noise, &v.Noise)
+	}
+	return nil
+}
+
+// A Bracket holds each arm's rates in measuring order: B, then B′.
+type Bracket struct {
+	Baseline  []float64 `json:"baseline"`
+	Candidate []float64 `json:"candidate"`
+}
+
+// Reads returns the rates as reads, taken to alternate: B, C, B′, C′ and so on.
+func (b Bracket) Reads() []Read {
+	var reads []Read
+	for i := range max(len(b.Baseline), len(b.Candidate)) {
+		if i < len(b.Baseline) {
+			reads = append(reads, Read{Arm: Baseline, Rate: b.Baseline[i]})
+		}
+		if i < len(b.Candidate) {
+			reads = append(reads, Read{Arm: Candidate, Rate: b.Candidate[i]})
+		}
+	}
+	return reads
+}
+
+// Judge grades the rates under [Bracketed]. It gives no estimate, since it does
+// not know how the arms were interleaved.
+func (b Bracket) Judge(p Policy) (Verdict, error) {
+	v, err := Judge(Bracketed, b.Reads(), p)
+	v.Estimate = nil
+	return v, err
+}
+
+// Judge grades reads, given in measuring order. Any error is an [*Error].
+func Judge(s Schedule, reads []Read, p Policy) (Verdict, error) {
+	p, err := p.settle(s)
+	if err != nil {
+		return Verdict{}, err
+	}
+	minWindows := 1
+	if s.resident() {
+		minWindows = p.MinWindows
+	}
+	v := Verdict{Schedule: s}
+	if v.Points, err = points(reads, minWindows); err != nil {
+		return Verdict{}, err
+	}
+	if s.fitted() {
+		err = v.compare(p)
+	} else {
+		err = v.predict(reads, p)
+	}
+	if err != nil {
+		return Verdict{}, err
+	}
+	v.warnOfUnits()
+	return v, nil
+}
