@@ -1,0 +1,75 @@
+package worker
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"sync"
+)
+
+// maxReply bounds a frame from a child. Timing samples make the largest.
+const maxReply = 8 << 20
+
+var (
+	errProtocol   = errors.New("broke the worker protocol")
+	errUnsendable = errors.New("cannot encode a frame")
+)
+
+// A Conn carries frames over a Unix socket. Send is safe for concurrent use;
+// one goroutine receives. Close interrupts both.
+type Conn struct {
+	file *os.File
+	mu   sync.Mutex
+}
+
+// Send writes v as one frame, with copies of the files' descriptors.
+func (c *Conn) Send(v any, files ...*os.File) error {
+	body, err := json.Marshal(v)
+	if err != nil {
+		return fmt.Errorf("%w: %v", errUnsendable, err)
+	}
+	if int64(len(body)) > math.MaxUint32 {
+		return fmt.Errorf("%w of %d bytes", errUnsendable, len(body))
+	}
+	frame := append(binary.LittleEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(files) > 0 {
+		n, err := sendFiles(c.file, frame[:4], files)
+		if err != nil {
+			return err
+		}
+		frame = frame[n:]
+	}
+	_, err = c.file.Write(frame)
+	return err
+}
+
+// Receive decodes a child's next frame into v. Descriptors are discarded.
+func (c *Conn) Receive(v any) error { return readFrame(c.file, maxReply, v) }
+
+// Close closes the socket.
+func (c *Conn) Close() error { return c.file.Close() }
+
+func readFrame(r io.Reader, limit uint32, v any) error {
+	var head [4]byte
+	if _, err := io.ReadFull(r, head[:]); err != nil {
+		return err
+	}
+	size := binary.LittleEndian.Uint32(head[:])
+	if size > limit {
+		return fmt.Errorf("%w: a frame of %d bytes", errProtocol, size)
+	}
+	body := make([]byte, size)
+	if _, err := io.ReadFull(r, body); err != nil {
+		return err
+	}
+	if err := json.Unmarshal(body, v); err != nil {
+		return fmt.Errorf("%w: %v", errProtocol, err)
+	}
+	return nil
+}

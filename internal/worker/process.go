@@ -1,0 +1,218 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// KeepOutput is how many bytes of a child's output a fault shows.
+const KeepOutput = 2 << 10
+
+// A Command says how to start a child.
+type Command struct {
+	// Args is the program and its arguments.
+	Args []string
+	// Env holds NAME=value pairs that join the scrubbed environment.
+	Env []string
+	// Pass names further variables to take over from this process, if set.
+	Pass []string
+	// Launcher is put before Args, with {dir} replaced by the private folder.
+	// It must leave descriptor 3 open.
+	Launcher []string
+}
+
+// A Process is a running child. It ends, and its folder goes, on Close or when
+// this process dies.
+type Process struct {
+	Conn   *Conn
+	Output *Output
+
+	dir     string
+	group   *group
+	closing sync.Once
+}
+
+// Start starts a child in a new private folder, which is also its HOME and TMPDIR.
+func Start(c Command) (_ *Process, err error) {
+	if len(c.Args) == 0 {
+		return nil, errors.New("worker: no program")
+	}
+	conn, far, err := Socket()
+	if err != nil {
+		return nil, err
+	}
+	defer far.Close()
+	output, sink, err := NewOutput(KeepOutput)
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	defer sink.Close()
+	p := &Process{Conn: conn, Output: output}
+	defer func() {
+		if err != nil {
+			conn.Close()
+			output.Close()
+			removeAll(p.dir)
+		}
+	}()
+	temp, err := filepath.Abs(os.TempDir())
+	if err != nil {
+		return nil, err
+	}
+	if p.dir, err = os.MkdirTemp(temp, "cacheon-"); err != nil {
+		return nil, err
+	}
+	var args []string
+	for _, arg := range c.Launcher {
+		args = append(args, strings.ReplaceAll(arg, "{dir}", p.dir))
+	}
+	args = append(args, c.Args...)
+	cmd := exec.Command(args[0], args[1:]...)
+	if cmd.Err == nil {
+		if cmd.Path, err = filepath.Abs(cmd.Path); err != nil {
+			return nil, err
+		}
+	}
+	cmd.Dir, cmd.Env = p.dir, environment(c, p.dir)
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = sink, sink, []*os.File{far}
+	if p.group, err = startGroup(cmd, p.dir); err != nil {
+		return nil, fmt.Errorf("starting a worker: %w", err)
+	}
+	return p, nil
+}
+
+// environment holds what finds programs, libraries and GPUs, and nothing that could be a secret.
+func environment(c Command, dir string) []string {
+	env := []string{"HOME=" + dir, "TMPDIR=" + dir, "LANG=C.UTF-8", "TZ=UTC"}
+	needed := []string{"PATH", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_HOME", "CUDA_PATH"}
+	for _, name := range slices.Concat(needed, c.Pass) {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	return append(env, c.Env...)
+}
+
+// Exited is closed once the child has exited.
+func (p *Process) Exited() <-chan struct{} { return p.group.exited }
+
+// Status waits for the child to exit, and says how it did.
+func (p *Process) Status() string {
+	<-p.group.exited
+	return p.group.status
+}
+
+// Close kills the child's process group, waits for it, and removes its folder.
+func (p *Process) Close() {
+	p.closing.Do(func() {
+		p.Conn.Close()
+		p.group.kill()
+		// A sandbox may have left the group. Its end of the pipe closes when it has gone.
+		select {
+		case <-p.Output.done:
+		case <-time.After(2 * time.Second):
+		}
+		p.Output.Close()
+		removeAll(p.dir)
+		p.group.release()
+	})
+}
+
+// removeAll also removes folders whose permissions were taken away.
+func removeAll(dir string) {
+	if os.RemoveAll(dir) == nil {
+		return
+	}
+	filepath.WalkDir(dir, func(path string, d fs.DirEntry, _ error) error {
+		if d != nil && d.IsDir() {
+			os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	os.RemoveAll(dir)
+}
+
+// A group is a process group, with a janitor that ends it if this process dies.
+type group struct {
+	pid      int
+	exited   chan struct{}
+	status   string // set before exited is closed
+	err      error  // likewise
+	janitor  *exec.Cmd
+	lifeline *os.File
+}
+
+// janitorScript waits on a pipe that only this process can write. If the pipe
+// ends with no second line, this process was killed. SIGTERM comes first so
+// that a child can end the groups that it started.
+const janitorScript = `trap '' HUP INT TERM
+if read -r group; then
+	read -r released && exit
+	kill -s TERM -- "-$group"
+	for i in 1 2 3 4 5 6 7 8 9 10; do kill -s 0 -- "-$group" || break; sleep 0.1; done
+	kill -s KILL -- "-$group"
+fi
+[ -z "$1" ] || rm -rf -- "$1" || { chmod -R u+rwx "$1"; rm -rf -- "$1"; }`
+
+func startGroup(cmd *exec.Cmd, dir string) (*group, error) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	g := &group{exited: make(chan struct{}), lifeline: w, janitor: exec.Command("/bin/sh", "-c", janitorScript, "cacheon-janitor", dir)}
+	g.janitor.Stdin, g.janitor.Dir, g.janitor.Env = r, "/", []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH")}
+	g.janitor.SysProcAttr, cmd.SysProcAttr = ownGroup(), ownGroup()
+	if err := g.janitor.Start(); err != nil {
+		w.Close()
+		return nil, err
+	}
+	started := make(chan error)
+	go func() {
+		// A sandbox that dies with its parent watches the thread that started it.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		started <- err
+		if err != nil {
+			return
+		}
+		g.err = cmd.Wait()
+		killGroup(cmd.Process.Pid)
+		g.status = describeState(cmd.ProcessState)
+		close(g.exited)
+	}()
+	if err := <-started; err != nil {
+		w.Close()
+		g.janitor.Wait()
+		return nil, err
+	}
+	g.pid = cmd.Process.Pid
+	fmt.Fprintln(w, g.pid)
+	return g, nil
+}
+
+func (g *group) kill() {
+	select {
+	case <-g.exited:
+	default:
+		killGroup(g.pid)
+		<-g.exited
+	}
+}
+
+func (g *group) release() {
+	fmt.Fprintln(g.lifeline)
+	g.lifeline.Close()
+	g.janitor.Wait()
+}

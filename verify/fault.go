@@ -1,0 +1,143 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// A failure is the fault that best explains a request's end.
+type failure struct {
+	Fault
+	op Op
+	// ranks failed in this same way.
+	ranks []int
+}
+
+// request sends each rank its steps, under the time limit.
+func (j *judge) request(ctx context.Context, build func(rank int) []Step) (*failure, error) {
+	steps := make([][]Step, j.config.Ranks)
+	for rank := range steps {
+		steps[rank] = slices.Clone(build(rank))
+		for i := range steps[rank] {
+			if steps[rank][i].Timeout == 0 {
+				steps[rank][i].Timeout = j.timeout
+			}
+		}
+	}
+	replies, err := j.session.Do(ctx, steps)
+	if err != nil {
+		return nil, err
+	}
+	if len(replies) != len(steps) {
+		return nil, fmt.Errorf("the session answered for %d ranks of %d", len(replies), len(steps))
+	}
+	j.replies = replies
+	var first *failure
+	for rank, reply := range replies {
+		for _, p := range reply.Warnings {
+			if p.Severity = problem.Warning; !slices.Contains(j.row.Problems, p) && len(j.row.Problems) < 32 {
+				j.row.Problems = append(j.row.Problems, p)
+			}
+		}
+		f := reply.Fault
+		if f == nil {
+			continue
+		}
+		j.ended = j.ended || f.Fatal
+		if first == nil || precedence(f) > precedence(&first.Fault) {
+			first = &failure{Fault: *f}
+			if f.Step >= 0 && f.Step < len(steps[rank]) {
+				first.op = steps[rank][f.Step].Op
+			}
+		}
+		if f.Kind == first.Kind && f.Message == first.Message {
+			first.ranks = append(first.ranks, rank)
+		}
+	}
+	return first, nil
+}
+
+// precedence ranks a cause above its effects: when one rank dies or raises, the
+// others meet a closed connection, wait for ever, or are stopped.
+func precedence(f *Fault) int {
+	switch {
+	case f.Kind == FaultAborted:
+		return 0
+	case f.Kind == FaultTimeout:
+		return 1
+	case f.Kind == FaultDied:
+		return 3
+	}
+	return 2
+}
+
+// describe turns a failure into a problem, placed at the bundle's innermost frame.
+func (j *judge) describe(f *failure, stage string) problem.Problem {
+	what, fix := "kernel raised: ", ""
+	switch f.Kind {
+	case FaultLoad:
+		what = "the kernel failed to load: "
+	case FaultCompile:
+		what = "the kernel does not compile: "
+	case FaultRebound:
+		what, fix = "", "Write through the tensor that was passed, as with out.copy_(...). Do not resize it or point it elsewhere."
+		f.Message = fmt.Sprintf("'%s' no longer uses its validator-owned storage/tensor binding", f.Arg)
+	case FaultDevice:
+		what = "the device reported: "
+	case FaultTimeout:
+		what, fix = "the kernel hung: ", "If it is only slow, raise --timeout."
+	case FaultDied:
+		what = "the kernel's process died: "
+	case FaultMissing, FaultUnavailable, FaultAborted:
+		what = ""
+	}
+	if f.op == OpCapture && (f.Kind == FaultRaised || f.Kind == FaultDevice) {
+		fix = "Under capture a kernel may not wait for the device or read it from the host, as .item(), .cpu() and synchronize() do."
+	}
+	if f.op == OpWarm {
+		stage = "cuda graph warmup: "
+	}
+	text := stage + what + f.Message
+	if j.config.Ranks > 1 {
+		text = rankList(f.ranks) + ": " + text
+	}
+	p := problem.Errorf(string(f.Kind), "%s", text)
+	var lines []string
+	if f.Fix != "" {
+		fix = f.Fix
+	}
+	if fix != "" {
+		lines = append(lines, fix)
+	}
+	for i, frame := range f.Trace {
+		if i == 0 {
+			lines = append(lines, "In the bundle, innermost last:")
+		}
+		p.Path, p.Line = frame.Path, frame.Line
+		lines = append(lines, strings.TrimRight(fmt.Sprintf("  %s:%d in %s: %s", frame.Path, frame.Line, frame.Function, frame.Text), ": "))
+	}
+	if output := strings.Split(strings.TrimSpace(f.Output), "\n"); output[0] != "" {
+		lines = append(lines, "Its last output:")
+		for _, line := range output[max(0, len(output)-8):] {
+			lines = append(lines, fmt.Sprintf("  %.200s", line))
+		}
+	}
+	p.Fix = strings.Join(lines, "\n")
+	return p
+}
+
+func rankList(ranks []int) string {
+	names := make([]string, len(ranks))
+	for i, r := range ranks {
+		names[i] = strconv.Itoa(r)
+	}
+	if len(ranks) == 1 {
+		return "rank " + names[0]
+	}
+	return "ranks " + strings.Join(names, ", ")
+}

@@ -1,0 +1,174 @@
+package native
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cacheon-go/cacheon/cuda"
+	"github.com/cacheon-go/cacheon/internal/worker"
+	"github.com/cacheon-go/cacheon/verify"
+)
+
+// Options say where a kernel runs. The zero value runs it on the first GPU, in a
+// child that is this program.
+type Options struct {
+	// InProcess runs the kernel with no child, which is for kernels that you
+	// trust. After a fault this process cannot use CUDA again, and after a
+	// time-out the kernel keeps running.
+	InProcess bool
+	// Binary is the child, if not this program. It must call [ServeIfChild].
+	Binary string
+	// Launcher is a command put before the child's, such as a sandbox. In it
+	// {dir} stands for the child's private folder. It must keep descriptor 3 open.
+	Launcher []string
+	// GPU is the device's ordinal.
+	GPU int
+	// Driver and NVRTC say where those libraries are, if not in the usual places;
+	// see [cuda.Load] and [github.com/cacheon-go/cacheon/cuda/nvrtc.Load].
+	Driver, NVRTC string
+}
+
+// childFlag marks the child. A program that lacks the call reports this as an
+// unknown flag, which names the cure.
+const childFlag = "--main-must-call-native.ServeIfChild"
+
+// New returns the kernel that host launches from image. It serves any slot that
+// runs on one rank.
+func New(image Image, host Host, opts Options) verify.Kernel {
+	return &kernel{job: job{Host: host.Name, Image: image}, host: host, opts: opts}
+}
+
+type kernel struct {
+	job  job
+	host Host
+	opts Options
+}
+
+// A job is all that a child needs to know.
+type job struct {
+	GPU    int    `json:"gpu"`
+	Driver string `json:"driver,omitempty"`
+	NVRTC  string `json:"nvrtc,omitempty"`
+	Host   string `json:"host,omitempty"`
+	Image  Image  `json:"image,omitzero"`
+	Plans  *plans `json:"plans,omitempty"` // in place of Host and Image
+}
+
+func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session, error) {
+	switch {
+	case setup.Device == verify.CPU:
+		return nil, errors.New("a native kernel runs on a GPU, not on the CPU")
+	case setup.Ranks != 1 || setup.Group:
+		return nil, fmt.Errorf("a native kernel runs on one rank, and %s needs a group", setup.Slot)
+	case isChild():
+		return nil, errors.New("main must begin with native.ServeIfChild")
+	}
+	j := k.job
+	j.GPU = k.opts.GPU
+	j.Driver = absolute(cmp.Or(k.opts.Driver, os.Getenv("CACHEON_LIBCUDA")))
+	j.NVRTC = absolute(cmp.Or(k.opts.NVRTC, os.Getenv("CACHEON_NVRTC")))
+	if k.opts.InProcess {
+		return startInProcess(ctx, func() (*runner, error) { return j.open(k.host) }), nil
+	}
+	binary := absolute(k.opts.Binary)
+	if binary == "" {
+		var err error
+		if binary, err = os.Executable(); err != nil {
+			return nil, err
+		}
+	}
+	child := worker.Command{Args: []string{binary, childFlag}, Pass: []string{"CONDA_PREFIX"}, Launcher: k.opts.Launcher}
+	return worker.Launch(ctx, child, setup, j)
+}
+
+// absolute keeps a path valid in the child's folder. A bare name that is no file
+// here is left to the system's search.
+func absolute(path string) string {
+	if _, err := os.Stat(path); err != nil && !strings.ContainsRune(path, filepath.Separator) {
+		return path
+	}
+	abs, _ := filepath.Abs(path)
+	return cmp.Or(abs, path)
+}
+
+func isChild() bool { return len(os.Args) == 2 && os.Args[1] == childFlag }
+
+// ServeIfChild must be the first call in main, and in TestMain, of a program that
+// runs native kernels in a child. It returns at once in the program itself. In
+// the child it serves the parent and then exits. It takes every [Host] that the
+// program will pass to [New].
+func ServeIfChild(hosts ...Host) {
+	if !isChild() {
+		return
+	}
+	err := worker.Serve(func(_ verify.Setup, payload json.RawMessage) (worker.Runner, error) {
+		var j job
+		if err := json.Unmarshal(payload, &j); err != nil {
+			return nil, err
+		}
+		host, err := j.findHost(hosts)
+		if err != nil {
+			return nil, err
+		}
+		return j.open(host)
+	})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func (j *job) findHost(hosts []Host) (Host, error) {
+	named := slices.DeleteFunc(slices.Clone(hosts), func(h Host) bool { return h.Name != j.Host })
+	if j.Plans != nil {
+		return Host{}, nil
+	}
+	if len(named) != 1 {
+		return Host{}, fmt.Errorf("native.ServeIfChild must be given one host named %q, and was given %d", j.Host, len(named))
+	}
+	return named[0], nil
+}
+
+// open starts the driver, and any compilation beside it.
+func (j *job) open(host Host) (*runner, error) {
+	driver := sync.OnceValues(func() (*cuda.Driver, error) { return cuda.Load(j.Driver) })
+	start := func(im Image) *build {
+		return startBuild(im, j.NVRTC, func() (cuda.Device, error) {
+			d, err := driver()
+			if err != nil {
+				return cuda.Device{}, err
+			}
+			return d.Device(j.GPU)
+		})
+	}
+	p, err := j.program(host, start)
+	if err != nil {
+		return nil, err
+	}
+	d, err := driver()
+	if err != nil {
+		return nil, fmt.Errorf("a native kernel needs a GPU: %w", err)
+	}
+	return newRunner(d, j.GPU, p)
+}
+
+func (j *job) program(host Host, start func(Image) *build) (program, error) {
+	switch a := host.Alignment; {
+	case j.Plans != nil:
+		return j.Plans.program(start)
+	case host.Entry == nil:
+		return nil, errors.New("the host has no Entry")
+	case a < 0 || a > 256 || a&(a-1) != 0:
+		return nil, fmt.Errorf("the host's Alignment is %d, not a power of two up to 256", a)
+	}
+	return &hosted{host: host, name: cmp.Or(j.Image.Name, "the image"), build: start(j.Image)}, nil
+}

@@ -1,0 +1,115 @@
+package verify
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/verify/reference"
+)
+
+const maxRanks = 64
+
+// Options says how to verify. The zero value runs the validator's cases and all
+// small probes in bfloat16, with seed 0, on CUDA if there is a GPU.
+type Options struct {
+	Device Device
+	// DType is bfloat16, float16 or float32.
+	DType catalog.DType
+	// Seed fixes the shapes' jitter and every input, on any machine.
+	Seed int64
+	// WorldSize is the number of a collective's ranks, 2 if zero. A single rank
+	// is allowed on CUDA alone. For other slots it is only a field of the call
+	// descriptor, as TPSize is; a collective's TPSize must equal it.
+	WorldSize, TPSize int
+	// Model is the key of a model profile, in place of the one that a row's metadata names.
+	Model string
+	// Timeout limits each import, prepare and call. Zero means two minutes, or
+	// ten under a model profile.
+	Timeout time.Duration
+
+	// Parity gives the validator's answer alone: no probes, guards or bounds.
+	Parity bool
+	// Strict makes every warning a failure, and implies Large.
+	Strict bool
+	// Large adds, on CUDA and where memory allows, the probes of more than 2^31 elements.
+	Large bool
+	// RequireGraphs demands graph proof of every row, as the validator does in
+	// production. Otherwise only op slots and graph_safe rows need it.
+	RequireGraphs bool
+
+	// Case runs only the case or probe of that name.
+	Case string
+	// SaveDir, if set, gets a safetensors file with the inputs, outputs and
+	// expected outputs of each row's first failing call.
+	SaveDir string
+	// Progress is told what is about to run. Calls do not overlap.
+	Progress func(string)
+
+	// Catalog and Arena replace the defaults for [Bundle] and [PredictGraphs].
+	Catalog *catalog.Catalog
+	Arena   *catalog.Arena
+	// Definitions supply the references of slots of your own, or replace built-in ones.
+	Definitions []*reference.Definition
+	// Row gives [Run] and [OpenHarness] the kernel's variant, domain and metadata.
+	// Without it the kernel must serve every call, and is taken to be graph safe
+	// only under RequireGraphs.
+	Row *manifest.Row
+}
+
+// Validate reports an option that is wrong whatever the slot.
+func (o Options) Validate() error {
+	_, err := o.complete()
+	return err
+}
+
+// complete checks o and fills in its defaults.
+func (o Options) complete() (Options, error) {
+	var err error
+	if o.DType, err = catalog.ParseDType(string(cmp.Or(o.DType, catalog.BFloat16))); err != nil {
+		return o, err
+	}
+	if o.Model != "" {
+		if _, err := catalog.ProfileOf(o.Model); err != nil {
+			return o, err
+		}
+	}
+	if o.Catalog == nil {
+		o.Catalog = catalog.Default()
+	}
+	if o.Arena == nil {
+		o.Arena = catalog.DefaultArena()
+	}
+	if o.Progress == nil {
+		o.Progress = func(string) {}
+	}
+	switch {
+	case o.Device != "" && o.Device != CPU && o.Device != CUDA:
+		return o, fmt.Errorf("device %q is not cpu or cuda", o.Device)
+	case o.WorldSize < 0 || o.TPSize < 0:
+		return o, errors.New("the world size and the tp size cannot be negative")
+	case o.Timeout < 0:
+		return o, errors.New("the time limit cannot be negative")
+	}
+	return o, nil
+}
+
+// ranks returns the number of ranks that a slot runs on.
+func (o Options) ranks(slot catalog.Slot) (int, error) {
+	if slot.Kind != catalog.Collective {
+		return 1, nil
+	}
+	w := cmp.Or(o.WorldSize, 2)
+	switch {
+	case w == 1 && (o.Parity || o.Device != CUDA):
+		return 0, fmt.Errorf("%s needs a world size of at least 2; a single rank only serves to try NCCL and graphs on one GPU", slot.ID)
+	case w > maxRanks:
+		return 0, fmt.Errorf("a world size of %d is past the limit of %d", w, maxRanks)
+	case o.TPSize != 0 && o.TPSize != w:
+		return 0, fmt.Errorf("%s needs the tp size (%d) to equal the world size (%d)", slot.ID, o.TPSize, w)
+	}
+	return w, nil
+}

@@ -1,0 +1,78 @@
+"""Shared buffers, their device copies, and the tensors that view them."""
+
+import ctypes
+import functools
+import mmap
+import os
+
+import torch
+
+from .wire import Json
+
+# Pinning costs more than it saves on a buffer smaller than this.
+PIN_FROM = 1 << 20
+
+
+@functools.cache
+def driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+class Buffer:
+    """The host's memory, and what the kernel works on: the same, or a device copy."""
+
+    def __init__(self, mapping: mmap.mmap, device: torch.device) -> None:
+        self.host = torch.frombuffer(mapping, dtype=torch.uint8)
+        self.device = device
+        self.pinned = False
+
+    @functools.cached_property
+    def working(self) -> torch.Tensor:
+        if self.device.type == "cpu":
+            return self.host
+        size = self.host.numel()
+        if size >= PIN_FROM:
+            # Through the driver, a refusal leaves no error for Torch to trip over, and copies still work.
+            address = ctypes.c_void_p(self.host.data_ptr())
+            self.pinned = driver().cuMemHostRegister_v2(address, ctypes.c_size_t(size), 0) == 0
+        return torch.empty(size, dtype=torch.uint8, device=self.device)
+
+    def close(self) -> None:
+        if self.pinned:
+            driver().cuMemHostUnregister(ctypes.c_void_p(self.host.data_ptr()))
+
+
+class Memory:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.buffers: dict[str, Buffer] = {}
+
+    def map(self, name: str, size: int, descriptor: int) -> None:
+        self.buffers[name] = Buffer(mmap.mmap(descriptor, size), self.device)
+        os.close(descriptor)
+
+    def unmap(self, name: str) -> None:
+        self.buffers.pop(name).close()
+
+    def copy(self, regions: list[Json], *, to_device: bool) -> None:
+        if self.device.type == "cpu":
+            return
+        for region in regions:
+            buffer = self.buffers[region["buffer"]]
+            host, working = buffer.host[: region["size"]], buffer.working[: region["size"]]
+            target, source = (working, host) if to_device else (host, working)
+            target.copy_(source, non_blocking=buffer.pinned)
+        torch.cuda.synchronize(self.device)
+
+    def tensor(self, view: Json) -> torch.Tensor:
+        """Return a new tensor whose storage runs from its first element to the buffer's end."""
+        storage = self.buffers[view["buffer"]].working.untyped_storage()[view["offset"] :]
+        blank = torch.empty(0, dtype=getattr(torch, view["dtype"]), device=self.device)
+        return blank.set_(storage, 0, view["shape"] or (), view["strides"] or ())
+
+
+def binding(tensor: torch.Tensor) -> tuple[object, ...]:
+    """Return what a kernel must leave as it found it."""
+    storage = tensor.untyped_storage()
+    place = (storage._cdata, tensor.data_ptr(), tensor.storage_offset())
+    return (*place, tensor.shape, tensor.stride(), tensor.dtype, tensor.device)

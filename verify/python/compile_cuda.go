@@ -1,0 +1,107 @@
+package python
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/cuda/nvrtc"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
+)
+
+// CompileCUDA compiles a file of stand-alone CUDA C, and the files of fsys that it
+// includes, through NVRTC. It needs neither a GPU nor Python.
+func CompileCUDA(ctx context.Context, fsys fs.FS, name string, opts CompileOptions) (*CompileReport, error) {
+	if fsys == nil {
+		return nil, errors.New("python: no file system")
+	}
+	opts, err := opts.complete()
+	if err != nil {
+		return nil, err
+	}
+	source, err := fs.ReadFile(fsys, name)
+	if err != nil {
+		return nil, err
+	}
+	read := func(name string) (string, bool) {
+		data, err := fs.ReadFile(fsys, name)
+		return string(data), err == nil
+	}
+	r := &CompileReport{Architecture: opts.Architecture, Compiled: []string{}}
+	if err := r.compileFile(ctx, manifest.File{Path: name, Data: string(source)}, read, opts); err != nil {
+		return nil, err
+	}
+	return r.finish(opts), nil
+}
+
+func (r *CompileReport) compileFile(ctx context.Context, file manifest.File, read func(path string) (string, bool), opts CompileOptions) error {
+	const mark = "\ufeff"
+	file.Data = strings.TrimPrefix(file.Data, mark)
+	program := nvrtc.Program{
+		Name: file.Path, Source: file.Data, Headers: map[string]string{},
+		Arch: opts.Architecture, Options: []string{"--use_fast_math", "--std=c++17"},
+	}
+	if slices.Contains([]string{"sm90", "sm100", "sm101", "sm103", "sm120", "sm121"}, opts.Architecture) {
+		program.Arch += "a" // as the validator builds
+	}
+	// NVRTC knows a header by the name that includes it, and reports it under that name.
+	paths := map[string]string{file.Path: file.Path}
+	include := regexp.MustCompile(`(?m)^\s*#\s*include\s*"([^"]+)"`)
+	hostCode := regexp.MustCompile(`(?m)^\s*#\s*include\s*[<"](torch/|ATen/|c10/|pybind11/|Python\.h)|^\s*PYBIND11_MODULE|<<<[^;]*>>>\s*\(`)
+	for queue := []manifest.File{file}; len(queue) > 0; queue = queue[1:] {
+		if hostCode.MatchString(queue[0].Data) {
+			r.incomplete(file.Path, 0, "it has host code, which NVRTC cannot compile; `cacheon verify` builds it with nvcc on a GPU")
+			return nil
+		}
+		for _, match := range include.FindAllStringSubmatch(queue[0].Data, -1) {
+			name, target := match[1], path.Join(path.Dir(queue[0].Path), match[1])
+			if text, ok := read(target); ok && paths[name] == "" {
+				text = strings.TrimPrefix(text, mark)
+				paths[name], program.Headers[name], queue = target, text, append(queue, manifest.File{Path: target, Data: text})
+			}
+		}
+	}
+	opts.Progress("compiling " + file.Path)
+	limited, cancel := context.WithTimeout(ctx, opts.Timeout)
+	defer cancel()
+	_, err := nvrtc.Compile(limited, program)
+	refusal, refused := errors.AsType[*nvrtc.CompileError](err)
+	switch {
+	case err == nil:
+		r.Compiled = append(r.Compiled, file.Path)
+	case errors.Is(err, nvrtc.ErrUnavailable):
+		r.incomplete(file.Path, 0, "%v", err)
+	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
+		r.incomplete(file.Path, 0, "NVRTC did not finish within %v", opts.Timeout)
+	case refused:
+		r.addDiagnostics(refusal, file.Path, paths)
+	default:
+		return err
+	}
+	return nil
+}
+
+func (r *CompileReport) addDiagnostics(refusal *nvrtc.CompileError, file string, paths map[string]string) {
+	const most = 20
+	errs := slices.DeleteFunc(slices.Clone(refusal.Diagnostics), func(d nvrtc.Diagnostic) bool { return d.Severity != "error" })
+	if len(errs) == 0 {
+		errs = []nvrtc.Diagnostic{{Message: strings.TrimSpace(refusal.Log)}}
+	}
+	for _, d := range errs[:min(len(errs), most)] {
+		p := problem.Errorf(string(verify.FaultCompile), "NVRTC: %s", d.Message).At(file, 0)
+		if paths[d.File] != "" {
+			p = p.At(paths[d.File], d.Line)
+		}
+		// The validator's nvcc has the C++ library and CUTLASS, and takes host functions.
+		if strings.Contains(d.Message, "open source file") || strings.Contains(d.Message, "host function") && strings.Contains(d.Message, "JIT mode") {
+			p.Severity, p.Code = problem.Warning, codeIncomplete
+		}
+		r.Problems = append(r.Problems, p)
+	}
+}

@@ -1,0 +1,249 @@
+package python
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/reference"
+	"github.com/cacheon-go/cacheon/verify/tensor"
+)
+
+// codeCompiled marks the warnings in which a worker names the kernels that it compiled.
+const codeCompiled = "compiled"
+
+// traceRow calls a row's entry on each of its cases, on a GPU that only compiles.
+func (p *Pool) traceRow(ctx context.Context, b *manifest.Bundle, row manifest.Row, opts CompileOptions, r *CompileReport) error {
+	slot, _ := opts.Catalog.Slot(row.Slot)
+	cases, err := casesToTrace(slot, row.Domain, opts)
+	if err != nil && !errors.Is(err, reference.ErrNoDefinition) {
+		return err
+	}
+	if len(cases) == 0 {
+		r.incomplete("manifest.toml", row.Line(), "no known shape of %s lies in its domain, so it was not traced", rowName(row))
+		return nil
+	}
+	setup := verify.Setup{Slot: slot.ID, Device: verify.CPU, Ranks: cases[0].Config.Ranks, Group: slot.Kind == catalog.Collective}
+	s, err := (&kernel{pool: p, bundle: b, row: row, offline: opts.Architecture}).Start(ctx, setup)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+
+	var compiled []string
+	stopped := false
+	for i, c := range cases {
+		opts.Progress(fmt.Sprintf("compiling %s on %v", rowName(row), c.Shape))
+		replies, err := traceCase(ctx, s, c, i, opts)
+		if err != nil {
+			return err
+		}
+		var fault *verify.Fault
+		for _, reply := range replies {
+			for _, w := range reply.Warnings {
+				if w.Code == codeCompiled {
+					compiled = append(compiled, w.Message)
+				}
+			}
+			if fault == nil || fault.Kind == verify.FaultAborted && reply.Fault != nil {
+				fault = reply.Fault
+			}
+		}
+		if fault == nil {
+			continue
+		}
+		found := traceProblem(fault, row, c)
+		// One fault shows on many shapes.
+		if !slices.ContainsFunc(r.Problems, func(p problem.Problem) bool {
+			return p.Code == found.Code && p.Path == found.Path && p.Line == found.Line
+		}) {
+			r.Problems = append(r.Problems, found)
+		}
+		if stopped = true; fault.Fatal || i == 0 && fault.Step == 0 {
+			break
+		}
+	}
+	if r.Problems.Err() == nil { // a kernel that compiles for one shape may be the one that fails for another
+		r.Compiled = append(r.Compiled, compiled...)
+	}
+	if len(compiled) == 0 && !stopped {
+		r.Problems = append(r.Problems, problem.Warnf("compile_no_launch", "%s launched no Triton kernel on its slot's shapes", rowName(row)).At(row.Source, 0))
+	}
+	return nil
+}
+
+func traceProblem(f *verify.Fault, row manifest.Row, c *reference.Case) problem.Problem {
+	var p problem.Problem
+	// Any other exception at import may come from a gap in the pretended GPU.
+	exception, _, _ := strings.Cut(f.Message, ":")
+	certain := slices.Contains([]string{"SyntaxError", "IndentationError", "ImportError", "ModuleNotFoundError", "NameError"}, exception)
+	switch {
+	case f.Kind == verify.FaultCompile:
+		p = problem.Errorf(string(f.Kind), "%s (for %s, %s, on %v)", f.Message, c.Config.Architecture, c.Config.DType, c.Shape)
+	case f.Kind == verify.FaultLoad && certain, f.Kind == verify.FaultMissing:
+		p = problem.Errorf(string(f.Kind), "%s", f.Message)
+	default: // it may only have missed the results of a kernel that was not run
+		p = problem.Warnf(codeIncomplete, "tracing stopped on %v: %s", c.Shape, f.Message)
+	}
+	p.Path, p.Fix = row.Source, f.Fix
+	if len(f.Trace) > 0 {
+		p = p.At(f.Trace[len(f.Trace)-1].Path, f.Trace[len(f.Trace)-1].Line)
+	}
+	return p
+}
+
+// casesToTrace returns the cases of the first setting in which the domain has
+// any, starting from the arena's own.
+func casesToTrace(slot catalog.Slot, domain manifest.Domain, opts CompileOptions) ([]*reference.Case, error) {
+	definitions, err := definitionsToTrace(slot, opts)
+	if err != nil {
+		return nil, err
+	}
+	for _, def := range definitions {
+		for _, dtype := range []catalog.DType{opts.Arena.DType, catalog.BFloat16, catalog.Float16, catalog.Float32} {
+			for _, graphs := range []bool{true, false} {
+				world := max(opts.Arena.WorldSize, 2)
+				cfg := reference.Config{DType: dtype, Ranks: world, Architecture: opts.Architecture, Graphs: graphs, TPSize: world, WorldSize: world}
+				if cases, err := casesInDomain(def, cfg, domain, opts.Seed); err != nil || len(cases) > 0 {
+					return cases, err
+				}
+			}
+		}
+	}
+	return nil, nil
+}
+
+// definitionsToTrace returns the caller's definition of a slot, or else the
+// built-in ones: under the arena's model, and plain.
+func definitionsToTrace(slot catalog.Slot, opts CompileOptions) ([]*reference.Definition, error) {
+	for _, own := range opts.Definitions {
+		if own != nil && own.Slot.ID == slot.ID {
+			return []*reference.Definition{own}, nil
+		}
+	}
+	plain, err := reference.For(slot, "")
+	if err != nil {
+		return nil, err
+	}
+	if profiled, err := reference.For(slot, opts.Arena.Model); err == nil { // another arena's model may have no profile
+		return []*reference.Definition{profiled, plain}, nil
+	}
+	return []*reference.Definition{plain}, nil
+}
+
+// casesInDomain returns the validator's cases or, if none applies, the probes that do.
+func casesInDomain(def *reference.Definition, cfg reference.Config, domain manifest.Domain, seed int64) (cases []*reference.Case, err error) {
+	add := func(shapes ...reference.Shape) {
+		for _, shape := range shapes {
+			c, caseErr := def.Case(cfg, shape)
+			if err = errors.Join(err, caseErr); caseErr == nil && domain.Contains(c.Call) {
+				cases = append(cases, c)
+				return
+			}
+		}
+	}
+	extra, _ := def.ForDomain(cfg, domain)
+	shapes := slices.Concat(def.Shapes, extra)
+	for i, jittered := range reference.Jitter(shapes, seed) {
+		add(jittered, shapes[i])
+	}
+	if len(cases) == 0 {
+		for _, probe := range def.Probes(cfg, domain) {
+			if !probe.Open && !probe.Large {
+				add(probe.Shape)
+			}
+		}
+	}
+	return cases, err
+}
+
+// traceCase makes one call. The first also loads the kernel.
+func traceCase(ctx context.Context, s verify.Session, c *reference.Case, index int, opts CompileOptions) ([]verify.Reply, error) {
+	steps := make([][]verify.Step, c.Config.Ranks)
+	for rank := range steps {
+		views := map[string]*verify.View{}
+		place := func(name string, l tensor.Layout) (*tensor.Tensor, error) {
+			v := &verify.View{Buffer: fmt.Sprintf("%d.%d.%s", index, rank, name), DType: l.DType, Shape: l.Shape}
+			for axis := range l.Shape {
+				v.Strides = append(v.Strides, l.Stride(axis))
+			}
+			data, err := s.Alloc(v.Buffer, l.Bytes())
+			if err != nil {
+				return nil, err
+			}
+			views[name] = v
+			return tensor.Over(data, l)
+		}
+		defer func() {
+			for _, v := range views {
+				s.Free(v.Buffer)
+			}
+		}()
+		for _, in := range c.Inputs {
+			t, err := place(in.Name, in.Layout)
+			if err != nil {
+				return nil, err
+			}
+			if !in.Prepared || in.Bytes() < 1<<20 { // gigabytes of weights steer no host code
+				in.Draw(t, opts.Seed, rank)
+			}
+		}
+		for _, out := range c.Outputs {
+			if _, err := place(out.Name, out.Layout); err != nil {
+				return nil, err
+			}
+		}
+		if index == 0 {
+			steps[rank] = append(steps[rank], verify.Step{Op: verify.OpLoad, Timeout: opts.Timeout})
+		}
+		if len(c.Prepare) > 0 {
+			steps[rank] = append(steps[rank], verify.Step{Op: verify.OpPrepare, Args: fieldArgs(c.Prepare, views), Timeout: opts.Timeout})
+		}
+		steps[rank] = append(steps[rank], verify.Step{Op: verify.OpCall, Args: entryArgs(c, views), Timeout: opts.Timeout})
+	}
+	return s.Do(ctx, steps)
+}
+
+func entryArgs(c *reference.Case, views map[string]*verify.View) (args []verify.Arg) {
+	for _, a := range c.Slot.Args {
+		switch a.Kind {
+		case catalog.Prepared:
+			args = append(args, verify.Arg{Name: a.Name, Kind: verify.ArgPrepared})
+		case catalog.Group:
+			args = append(args, verify.Arg{Name: a.Name, Kind: verify.ArgGroup})
+		case catalog.Scalar:
+			args = append(args, fieldArgs([]reference.Field{{Name: a.Name, Value: c.Scalars[a.Name]}}, views)...)
+		default:
+			args = append(args, verify.Arg{Name: a.Name, Kind: verify.ArgTensor, View: views[a.Name]})
+		}
+	}
+	return args
+}
+
+func fieldArgs(fields []reference.Field, views map[string]*verify.View) (args []verify.Arg) {
+	for _, f := range fields {
+		a := verify.Arg{Name: f.Name}
+		switch v := f.Value.(type) {
+		case reference.Ref:
+			a.Kind, a.View = verify.ArgTensor, views[string(v)]
+		case float64:
+			a.Kind, a.Float = verify.ArgFloat, v
+		case int:
+			a.Kind, a.Int = verify.ArgInt, int64(v)
+		case bool:
+			a.Kind, a.Bool = verify.ArgBool, v
+		case string:
+			a.Kind, a.Text = verify.ArgString, v
+		case []reference.Field:
+			a.Kind, a.Fields = verify.ArgObject, fieldArgs(v, views)
+		}
+		args = append(args, a)
+	}
+	return args
+}

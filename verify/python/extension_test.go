@@ -1,0 +1,89 @@
+//go:build linux
+
+package python_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/verify"
+)
+
+// standInNVCC logs its arguments, and builds the source as plain C.
+const standInNVCC = `#!/bin/sh
+[ "$1" = --version ] && exit
+echo "$@" >> "$0.log"
+for arg; do
+	shift
+	case $arg in --*|-arch*|-Xcompiler*|-l*) ;; *) set -- "$@" "$arg" ;; esac
+done
+exec cc -fPIC -x c "$@"
+`
+
+const plainModule = `#include <Python.h>
+#include %q
+#define INIT_(name) PyInit_##name
+#define INIT(name) INIT_(name)
+static PyModuleDef def = {PyModuleDef_HEAD_INIT, "fast"};
+PyObject* INIT(TORCH_EXTENSION_NAME)(void) {
+  PyObject* m = PyModule_Create(&def);
+  PyModule_AddIntConstant(m, "gain", GAIN);
+  return m;
+}
+`
+
+// TestExtensionBuild drives the worker's builder from a bundle, since a session builds only on a GPU.
+func TestExtensionBuild(t *testing.T) {
+	pool, bin, cache := torchtest.Pool(t), t.TempDir(), t.TempDir()
+	if _, err := exec.LookPath("cc"); err != nil {
+		t.Skip(err)
+	}
+	for _, tool := range []string{"nvcc", "ptxas"} {
+		if err := os.WriteFile(filepath.Join(bin, tool), []byte(standInNVCC), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	build := func(path, include, header string) (*rig, *verify.Fault) {
+		r := start(t, pool, onCPU, files{
+			"kernels/fast.cu": fmt.Sprintf(plainModule, include), "kernels/gain.cuh": header, "kernels/undeclared.cuh": header,
+			"kernels/k.py": fmt.Sprintf(`import os, pathlib
+from cacheon_worker import extension
+os.environ.update(PATH=%q, CUDA_HOME="/absent")
+extension.load_all(pathlib.Path(__file__).parents[1], ["kernels/fast.cu", "kernels/gain.cuh"], "sm90", %q)
+import fast
+def run(x, out):
+    out.fill_(fast.gain)
+`, path, cache)})
+		return r, r.do(load, call)[0].Fault
+	}
+	path := bin + ":" + os.Getenv("PATH")
+	for _, gain := range []float32{7, 7, 8} {
+		r, f := build(path, "gain.cuh", fmt.Sprint("#define GAIN ", gain))
+		if f != nil && strings.Contains(f.Message, "Python.h is not") {
+			t.Skip(f)
+		} else if f != nil {
+			t.Fatalf("%#v", f)
+		}
+		r.want(gain)
+	}
+	if log, _ := os.ReadFile(filepath.Join(bin, "nvcc.log")); strings.Count(string(log), "-O3 --use_fast_math --std=c++17 -Xcompiler=-fPIC -shared -arch=sm_90a ") != 2 {
+		t.Errorf("want a build for each of two contents, got:\n%s", log)
+	}
+	if _, f := build(path, "gain.cuh", "\n#error no gain"); f == nil || f.Kind != verify.FaultCompile || f.Trace[0].Path != "kernels/gain.cuh" || f.Trace[0].Line != 2 {
+		t.Errorf("a compiler error: %#v", f)
+	}
+	if _, f := build(path, "undeclared.cuh", "#define GAIN 1"); f == nil || f.Kind != verify.FaultCompile || !strings.Contains(f.Message, "undeclared.cuh") {
+		t.Errorf("an undeclared header: %#v", f)
+	}
+	if _, f := build(bin, "gain.cuh", "#define GAIN 9"); f == nil || f.Blame != verify.BlameInfrastructure || !strings.Contains(f.Message, "cannot build") {
+		t.Errorf("no host compiler: %#v", f)
+	}
+	if _, f := build("/absent", "gain.cuh", "#define GAIN 7"); f == nil || f.Blame != verify.BlameInfrastructure || !strings.Contains(f.Message, "nvcc is missing") {
+		t.Errorf("no toolchain: %#v", f)
+	}
+}

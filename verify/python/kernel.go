@@ -1,0 +1,147 @@
+package python
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/worker"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
+)
+
+const (
+	maxRanks = 64
+	// buildLimit is the validator's time for one CUDA source.
+	buildLimit = 20 * time.Minute
+)
+
+// Kernel returns a row of a bundle as a kernel. Each of its sessions forks
+// fresh workers. The caller resolves and scans the bundle first.
+func (p *Pool) Kernel(b *manifest.Bundle, row manifest.Row) verify.Kernel {
+	return &kernel{pool: p, bundle: b, row: row}
+}
+
+type kernel struct {
+	pool   *Pool
+	bundle *manifest.Bundle
+	row    manifest.Row
+	// offline, if set, is the architecture for which launches are compiled and not run.
+	offline string
+}
+
+// A payload tells a worker what to load, and where to run it.
+type payload struct {
+	Machine     verify.Machine    `json:"machine"`
+	Files       map[string][]byte `json:"files"`
+	Source      string            `json:"source"`
+	Entry       string            `json:"entry"`
+	Prepare     string            `json:"prepare"`
+	Override    bool              `json:"override"`
+	CUDASources []string          `json:"cuda_sources"`
+	Cache       string            `json:"cache"`
+	Offline     string            `json:"offline"`
+}
+
+func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session, error) {
+	if k.bundle == nil || k.bundle.Tree == nil {
+		return nil, errors.New("python: no bundle")
+	}
+	if setup.Ranks < 1 || setup.Ranks > maxRanks {
+		return nil, fmt.Errorf("a session has 1 to %d ranks, not %d", maxRanks, setup.Ranks)
+	}
+	if setup.Device != "" && setup.Device != verify.CPU && setup.Device != verify.CUDA {
+		return nil, fmt.Errorf("unknown device %q", setup.Device)
+	}
+	server, err := k.pool.running()
+	if err != nil {
+		return nil, err
+	}
+	machine := func(ctx context.Context) (verify.Machine, error) { return k.pool.machine(ctx, setup) }
+	spawn := func(ctx context.Context) ([]*worker.Child, any, error) {
+		m, err := machine(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		load := payload{
+			Machine: m, Files: map[string][]byte{}, Source: k.row.Source, Entry: k.row.Entry, Prepare: k.row.Prepare,
+			Override: k.row.OverridePoint != "", CUDASources: k.cudaSources(m.Architecture), Cache: k.pool.opts.CacheDir, Offline: k.offline,
+		}
+		for _, f := range k.bundle.Files() {
+			load.Files[f.Path] = []byte(f.Data)
+		}
+		ranks, err := server.spawn(ctx, setup.Ranks, (m.Device == verify.CUDA || k.offline != "") && UsesTriton(k.bundle), k.bundle.Tree)
+		return ranks, load, err
+	}
+	return &session{worker.NewSession(ctx, worker.Config{Setup: setup, Spawn: spawn, Machine: machine}), k, server}, nil
+}
+
+// cudaSources returns what the validator builds for an architecture, or for any if it is empty.
+func (k *kernel) cudaSources(architecture string) []string {
+	if !slices.ContainsFunc(k.bundle.RebuildSteps(), func(s manifest.RebuildStep) bool { return s.Feature == catalog.FeatureBuildCUDAExt }) {
+		return nil
+	}
+	var sources []string
+	for _, row := range k.bundle.Rows() {
+		if architecture == "" || row.Domain.Set("architecture").Contains(architecture) {
+			sources = append(sources, row.CUDASources...)
+		}
+	}
+	slices.Sort(sources)
+	return slices.Compact(sources)
+}
+
+// unexercised names the parts of the bundle that only the validator's engine runs.
+func (k *kernel) unexercised() problem.List {
+	const code = "not_exercised"
+	var list problem.List
+	for _, patch := range k.bundle.Patches() {
+		list = append(list, problem.Warnf(code, "the patch to %s was not applied: only the validator's engine builds and runs it", patch.Target).At(patch.Path, 0))
+	}
+	if k.row.OverridePoint != "" {
+		list = append(list, problem.Warnf(code, "only %s_ref was run: like the validator, verify never calls an override's %[1]s", k.row.Entry).At(k.row.Source, 0))
+	}
+	if k.row.Setup != "" {
+		list = append(list, problem.Warnf(code, "the setup function %s was not called: only the validator's engine calls it", k.row.Setup).At(k.row.Source, 0))
+	}
+	return list
+}
+
+// A session adds what the host knows of the bundle to the steps and their replies.
+type session struct {
+	verify.Session
+	kernel *kernel
+	server *server
+}
+
+func (s *session) Do(ctx context.Context, steps [][]verify.Step) ([]verify.Reply, error) {
+	steps = slices.Clone(steps)
+	loads := false
+	for r := range steps {
+		if i := slices.IndexFunc(steps[r], func(step verify.Step) bool { return step.Op == verify.OpLoad }); i >= 0 {
+			loads, steps[r] = true, slices.Clone(steps[r])
+			if load := &steps[r][i]; load.Timeout > 0 && len(s.kernel.cudaSources("")) > 0 {
+				load.Timeout += buildLimit
+			}
+		}
+	}
+	replies, err := s.Session.Do(ctx, steps)
+	if err == nil && !slices.ContainsFunc(replies, func(r verify.Reply) bool { return r.Fault != nil }) {
+		if loads {
+			replies[0].Warnings = append(replies[0].Warnings, s.kernel.unexercised()...)
+		}
+		return replies, nil
+	}
+	// Workers die with their pool, through no fault of their own.
+	if cause := context.Cause(s.kernel.pool.ctx); cause != nil {
+		return nil, cause
+	}
+	if failure := s.server.failure(); failure != nil && ctx.Err() == nil {
+		return nil, failure
+	}
+	return replies, err
+}

@@ -1,0 +1,143 @@
+package python
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cacheon-go/cacheon/internal/worker"
+)
+
+var errClosed = errors.New("the Python pool is closed")
+
+// Options adjusts a [Pool]. The zero value works.
+type Options struct {
+	// Launcher is a command that wraps the interpreter, such as a sandbox:
+	//
+	//	bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-all --die-with-parent
+	//
+	// It must pass descriptor 3 on, and leave {dir} or /dev/shm writable. In its
+	// arguments {dir} stands for the private folder. It wraps the whole pool, so
+	// use a pool for each bundle to shield bundles from one another.
+	Launcher []string
+	// CacheDir keeps compiled Triton kernels and CUDA extensions between runs.
+	// Empty means the default of [FindOptions.CacheDir] or, with a Launcher, none.
+	CacheDir string
+}
+
+// A Pool keeps one Python process that has imported Torch, and forks workers
+// from it. That process never sees a bundle, so nothing in memory carries over
+// from one session to the next. A Pool is safe for concurrent use.
+type Pool struct {
+	interpreter Interpreter
+	opts        Options
+	ctx         context.Context // ends with Close
+	cancel      context.CancelCauseFunc
+
+	mu     sync.Mutex
+	server *server
+	survey *survey
+}
+
+// NewPool starts to import Torch and returns at once, so call it early. Any
+// error is reported by the sessions. The caller must call Close.
+func NewPool(interpreter *Interpreter, opts Options) *Pool {
+	opts.Launcher = slices.Clone(opts.Launcher)
+	if opts.CacheDir != "" || len(opts.Launcher) == 0 {
+		opts.CacheDir, _ = cacheDir(opts.CacheDir) // with no home, nothing is cached
+	}
+	p := &Pool{opts: opts}
+	p.ctx, p.cancel = context.WithCancelCause(context.Background())
+	if interpreter == nil {
+		p.cancel(ErrNoTorch)
+		return p
+	}
+	p.interpreter = *interpreter
+	p.running()
+	return p
+}
+
+// Close ends the pool's sessions and processes, and removes their folders.
+// The sessions must still be closed, to release their buffers.
+func (p *Pool) Close() error {
+	p.cancel(errClosed)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.server != nil {
+		p.server.close()
+	}
+	if p.survey != nil {
+		<-p.survey.ended
+	}
+	return nil
+}
+
+// running returns the server, and replaces it if it has died.
+func (p *Pool) running() (*server, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return nil, context.Cause(p.ctx)
+	}
+	if p.server != nil && p.server.failure() != nil {
+		p.server.close()
+		p.server = nil
+	}
+	if p.server == nil {
+		process, err := p.start("server")
+		if err != nil {
+			return nil, err
+		}
+		p.server = newServer(process, p.interpreter.Path)
+	}
+	return p.server, nil
+}
+
+// start runs the main function of one of the worker's modules in a new interpreter.
+func (p *Pool) start(module string) (*worker.Process, error) {
+	sources := workerSources()
+	process, err := worker.Start(worker.Command{
+		Args:     []string{p.interpreter.Path, "-u", "-c", bootScript},
+		Launcher: p.opts.Launcher,
+		Env:      p.environment(),
+		Pass: []string{
+			"PYTHONPYCACHEPREFIX", "PYTHONNOUSERSITE", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "CC", "CPATH", "LIBRARY_PATH",
+			"TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_LIBCUDA_PATH",
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The frame may outgrow the socket's buffer. If it is lost, the process's end says why.
+	go process.Conn.Send(map[string]any{
+		"sources": sources, "main": workerPackage + "." + module, "settings": map[string]string{"cache": p.opts.CacheDir},
+	})
+	return process, nil
+}
+
+func (p *Pool) environment() []string {
+	const separator = string(os.PathListSeparator)
+	env := []string{
+		// A conda environment keeps ptxas and its compilers beside the interpreter.
+		"PATH=" + filepath.Dir(p.interpreter.Path) + separator + os.Getenv("PATH"),
+		// Idle OpenMP threads would spin on the cores that the judge needs.
+		"KMP_BLOCKTIME=1", "GOMP_SPINCOUNT=10000",
+		// Most of a simple CPU kernel's time goes to faulting in its temporaries.
+		"THP_MEM_ALLOC_ENABLE=1",
+		"PYTHONUTF8=1",
+	}
+	if p.interpreter.userBase != "" {
+		env = append(env, "PYTHONUSERBASE="+p.interpreter.userBase)
+	}
+	if folders := filepath.SplitList(os.Getenv("PYTHONPATH")); len(folders) > 0 {
+		for i, folder := range folders {
+			folders[i], _ = filepath.Abs(folder)
+		}
+		env = append(env, "PYTHONPATH="+strings.Join(folders, separator))
+	}
+	return env
+}

@@ -1,0 +1,104 @@
+package reference
+
+import (
+	"context"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/vec"
+	"github.com/cacheon-go/cacheon/verify/tensor"
+)
+
+func allReduce() *Definition {
+	return &Definition{
+		Shapes: shapes("num_tokens hidden", []int{1, 4096}, []int{8, 4096}, []int{128, 7168}),
+		Build:  buildAllReduce,
+		Extra:  allReduceProbes,
+		Axes:   collectiveAxes(),
+	}
+}
+
+func collectiveAxes() []Axis {
+	return []Axis{{Field: "num_tokens", Key: "num_tokens"}, {Field: "hidden_dim", Key: "hidden"}, {Field: "last_dim", Key: "hidden"}}
+}
+
+// describeRows starts the case of a collective over rows, and returns their sizes.
+func (c *Case) describeRows() (tokens, hidden int, err error) {
+	n, err := c.Shape.sizes("num_tokens", "hidden")
+	if err != nil {
+		return 0, 0, err
+	}
+	c.describe("num_tokens", n[0], "hidden_dim", n[1], "last_dim", n[1], "layout", "row_major", "quant", "dense")
+	c.describeEngine()
+	return n[0], n[1], nil
+}
+
+func buildAllReduce(c *Case) error {
+	tokens, hidden, err := c.describeRows()
+	if err != nil {
+		return err
+	}
+	c.Inputs = []Input{{Name: "x", Layout: c.strided(c.dense(tokens, hidden)), PerRank: true, Fill: c.activations(0.1)}}
+	c.Outputs = []Output{{"out", c.dense(tokens, hidden)}}
+	c.computes(computeAllReduce)
+	return nil
+}
+
+// A rowSum adds up rows, and the mean squares of the terms.
+type rowSum struct {
+	sum, term []float32
+	squares   float32
+}
+
+// newRowSum starts a sum in scratch space of twice a row's width.
+func newRowSum(scratch []float32) rowSum {
+	clear(scratch[:len(scratch)/2])
+	return rowSum{sum: scratch[:len(scratch)/2], term: scratch[len(scratch)/2:]}
+}
+
+func (s *rowSum) add(t *tensor.Tensor, row int, weight float32) {
+	t.Read(s.term, row*len(s.term))
+	vec.Add(s.sum, s.term, weight)
+	s.squares += weight * weight * meanSquare(s.term)
+}
+
+// sumBound allows for a sum that is rounded to the run's dtype after every term.
+func (c *Case) sumBound() Bound { return c.bound(18, 6, 2) }
+
+func computeAllReduce(ctx context.Context, c *Case, ranks []Values) ([]Expected, error) {
+	out := c.Outputs[0]
+	want := c.result(0, catalog.Float32, c.sumBound())
+	return []Expected{want.Expected}, eachRow(ctx, out.Rows(), 2*out.Width(), func(row int, buf []float32) {
+		s := newRowSum(buf)
+		for _, in := range ranks {
+			s.add(in["x"], row, 1)
+		}
+		want.setRow(row, s.sum, sqrt(s.squares))
+	})
+}
+
+func allReduceProbes(cfg Config) []Probe {
+	s := Shape{{"num_tokens", 5}, {"hidden", 256}, {"std", 1.0}}
+	return append(collectiveProbes(cfg, s),
+		s.probe("small-values", "results far below the absolute tolerance", "std", 1e-3),
+		s.probe("large-values", "values in the thousands", "std", 1000.0),
+		s.probe("offset", "values whose mean is far from zero", "mean", 3.0),
+		s.probe("large-message", "more than 8 MiB from each rank", "num_tokens", 1027, "hidden", 4096),
+	)
+}
+
+// collectiveProbes returns the probes of a slot that sums rows over ranks.
+func collectiveProbes(cfg Config, s Shape) []Probe {
+	return slices.Concat([]Probe{
+		s.probe("plain", "results near 1, in rows that differ in size", "spread", 3),
+		s.probe("one-token", "fewer tokens than ranks", "num_tokens", 1, "hidden", 1024),
+		s.probe("tiny", "fewer elements than a vector, which no group size divides", "num_tokens", 1, "hidden", 7),
+		s.probe("odd-width", "an odd number of elements", "num_tokens", 17, "hidden", 129, "spread", 3),
+		s.probe("even-width", "an even width that is no multiple of 4", "num_tokens", 3, "hidden", 258),
+		s.probe("whole-tiles", "rows and columns that fill their tiles", "num_tokens", 64, "hidden", 512, "spread", 4),
+		s.probe("many-tokens", "more than 2048 tokens", "num_tokens", 2051, "hidden", 64, "spread", 4),
+		s.probe("wide", "rows longer than 8192", "num_tokens", 3, "hidden", 8200),
+		s.probe("zeros", "rows that are all zero, as in a padded batch", "std", 0.0),
+		s.probe("strided", "an input that is a slice of a wider tensor", "padding", 24).open(),
+	}, s.beyondFloat16(cfg, "std"), s.batches("num_tokens", 2, 4, 8, 16, 32, 128, 256))
+}

@@ -1,0 +1,117 @@
+package reference
+
+import (
+	"math"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/internal/vec"
+	"github.com/cacheon-go/cacheon/verify/tensor"
+)
+
+// keyTile is how many keys are widened at a time, so that they stay in cache.
+const keyTile = 64
+
+// An attender scores and mixes rows of a cache. It is one goroutine's scratch space.
+type attender struct{ queries, tile, logits, mixed []float32 }
+
+// matrix returns a matrix in *buf, whose content is unspecified.
+func matrix(buf *[]float32, rows, cols int) vec.Matrix {
+	*buf = slices.Grow((*buf)[:0], rows*cols)
+	return vec.Dense(*buf, rows, cols)
+}
+
+// gather widens the listed rows of t into *buf.
+func gather(buf *[]float32, t *tensor.Tensor, rows []int) vec.Matrix {
+	m := matrix(buf, len(rows), t.Width())
+	for i, row := range rows {
+		t.Read(m.Row(i), row*m.Cols)
+	}
+	return m
+}
+
+// eachTile passes the listed rows of t to fn a tile at a time, and returns their root mean square.
+func (a *attender) eachTile(t *tensor.Tensor, rows []int, fn func(first int, tile vec.Matrix)) float32 {
+	var squares float32
+	for first := 0; first < len(rows); first += keyTile {
+		tile := gather(&a.tile, t, rows[first:min(first+keyTile, len(rows))])
+		squares += vec.Dot(tile.Data, tile.Data)
+		fn(first, tile)
+	}
+	return sqrt(squares / float32(max(len(rows)*t.Width(), 1)))
+}
+
+// score returns the product of each query with each listed row of k, and the keys' root mean square.
+func (a *attender) score(q vec.Matrix, k *tensor.Tensor, keys []int) (vec.Matrix, float32) {
+	z := matrix(&a.logits, q.Rows, len(keys))
+	return z, a.eachTile(k, keys, func(first int, tile vec.Matrix) { vec.MulTransposed(z.Columns(first, tile.Rows), q, tile) })
+}
+
+// attend sets the listed rows of want to the attention of those rows of q over the
+// listed rows of k and v. Query i sees the first visible(i) of them, at least one.
+func (a *attender) attend(want result, q, k, v *tensor.Tensor, queries, keys []int, scale float32, visible func(i int) int) {
+	rows := gather(&a.queries, q, queries)
+	z, keySize := a.score(rows, k, keys)
+	terms := make([]float32, len(queries))
+	for i := range queries {
+		p := z.Row(i)[:visible(i)]
+		clear(z.Row(i)[len(p):])
+		vec.Scale(p, scale)
+		top := vec.Max(p)
+		sum := vec.Exp(p, top)
+		vec.Scale(p, 1/sum)
+		// A logit held in the run's dtype errs in proportion to its size, and the
+		// softmax turns that into a relative error of each weight. It matters only as
+		// far as the other keys, so magnified, can compete with the best.
+		logit := max(top, -top, sqrt(vec.Dot(rows.Row(i), rows.Row(i)))*keySize*max(scale, -scale))
+		norm, others := sqrt(vec.Dot(p, p)), float64(max(sum-1, 1e-7)/sum)
+		contest := min(float64(norm), 2*others*math.Exp(want.Bound.Rel*float64(logit)))
+		terms[i] = max(norm, float32(contest)*logit/3)
+	}
+	out := matrix(&a.mixed, len(queries), v.Width())
+	clear(out.Data)
+	valueSize := a.eachTile(v, keys, func(first int, tile vec.Matrix) { vec.MulAdd(out, z.Columns(first, tile.Rows), tile) })
+	for i, row := range queries {
+		want.setRow(row, out.Row(i), terms[i]*valueSize)
+	}
+}
+
+func (c *Case) attentionBound() Bound { return c.bound(24, 7, 2) }
+
+// attentionInputs returns the fillers of q, k and v. The key "opposed" shifts q
+// and k apart, which lowers every logit by opposed²·D·scale.
+func (c *Case) attentionInputs() (q, k, v filler) {
+	s := c.Shape
+	shift, std := s.Float("opposed", 0), s.Float("std", 1)
+	return shifted(shift, std), shifted(-shift, std), shifted(s.Float("v_mean", 0), s.Float("v_std", 1))
+}
+
+// attentionProbes returns the probes that the slots with a softmax share.
+func attentionProbes(cfg Config, s Shape) []Probe {
+	return append([]Probe{
+		s.probe("one-head", "a single head", "num_q_heads", 1, "num_kv_heads", 1),
+		s.probe("no-grouping", "as many kv heads as query heads", "num_q_heads", 4, "num_kv_heads", 4, "head_dim", 32),
+		s.probe("groups-of-three", "three query heads to a kv head", "num_q_heads", 6),
+		s.probe("many-heads", "64 query heads on 2 kv heads", "num_q_heads", 64, "head_dim", 16),
+		s.probe("odd-head-dim", "a head size that is no power of two", "head_dim", 80),
+		s.probe("wide-head", "a head size above 128", "head_dim", 256),
+		s.probe("scale-larger", "sm_scale above 1/sqrt(D)", "sm_scale", 0.4),
+		s.probe("scale-smaller", "sm_scale below 1/sqrt(D)", "sm_scale", 0.02, "std", 2.0),
+		s.probe("moderate-logits", "logits that reach 50, past common caps", "std", 4.0),
+		s.probe("large-logits", "logits above 89, where exp overflows", "std", 7.0),
+		s.probe("negative-logits", "logits all below -104, where exp is zero", "opposed", 4.5),
+		s.probe("large-products", "products of q and k that overflow float16 until they are scaled", "std", 100.0, "sm_scale", 2e-5),
+		s.probe("small-values", "results far below the absolute tolerance", "v_std", 0.004),
+		s.probe("large-values", "values far from 1", "v_std", 500.0),
+		s.probe("strided", "inputs that are slices of wider tensors", "padding", 64).open(),
+		s.probe("transposed", "inputs stored head by head", "transposed", true).open(),
+	}, s.beyondFloat16(cfg, "v_std")...)
+}
+
+// span returns first, first+step, … for n values.
+func span(first, n, step int) []int {
+	values := make([]int, n)
+	for i := range values {
+		values[i] = first + i*step
+	}
+	return values
+}

@@ -1,0 +1,74 @@
+package reference
+
+import (
+	"context"
+	"math"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/parallel"
+	"github.com/cacheon-go/cacheon/internal/vec"
+	"github.com/cacheon-go/cacheon/verify/tensor"
+)
+
+// bound returns a Bound whose limits are counted in fifths of the contract's
+// relative tolerance. In bfloat16 that unit is the most that one rounding costs.
+// Rel is the tolerance itself.
+func (c *Case) bound(worst, typical, gain float64) Bound {
+	tolerance, _ := c.Slot.Contract.Tolerance(c.Config.DType)
+	u := max(tolerance.Rtol.Float()/5, roundoff(c.Config.DType))
+	return Bound{Rel: 5 * u, Worst: worst * u, Typical: typical * u, Gain: gain * u}
+}
+
+// roundoff is the least unit of a Bound, whatever the contract says.
+func roundoff(d catalog.DType) float64 {
+	switch d {
+	case catalog.BFloat16:
+		return 0x1p-8
+	case catalog.Float16:
+		return 0x1p-11
+	}
+	return 0x1p-19 // long sums, and a GPU's approximate exp and rsqrt
+}
+
+// A result is an Expected under construction. Goroutines may set different rows.
+type result struct {
+	Expected
+	least float32 // the scale below which the output's dtype loses precision
+}
+
+// result returns zeros for an output, stored as dtype.
+func (c *Case) result(output int, dtype catalog.DType, b Bound) result {
+	out := c.Outputs[output]
+	b.Scale = make([]float32, out.Rows())
+	r := result{Expected{Value: tensor.New(dtype, out.Shape...), Bound: &b}, 1e-18}
+	if out.DType == catalog.Float16 {
+		r.least = 0x1p-14
+	}
+	return r
+}
+
+// setRow stores a row. Its scale is its root mean square or, if that is more, the
+// size of the terms behind it, whose rounding errors do not cancel when they do.
+func (r result) setRow(row int, values []float32, terms float32) {
+	r.Value.Write(values, row*len(values))
+	r.Bound.Scale[row] = max(rms(values), terms, r.least)
+}
+
+func meanSquare(values []float32) float32 { return vec.Dot(values, values) / float32(len(values)) }
+
+func rms(values []float32) float32 { return sqrt(meanSquare(values)) }
+
+func sqrt(v float32) float32 { return float32(math.Sqrt(float64(v))) }
+
+// eachRow calls fn for each of n rows on every core, with scratch space of the
+// given size, which also stands for the cost of a row.
+func eachRow(ctx context.Context, n, scratch int, fn func(row int, scratch []float32)) error {
+	return parallel.With(ctx, n, 1<<16/max(scratch, 1), func() func(lo, hi int) {
+		buf := make([]float32, scratch)
+		return func(lo, hi int) {
+			for row := lo; row < hi; row++ {
+				fn(row, buf)
+			}
+		}
+	})
+}

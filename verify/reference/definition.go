@@ -1,0 +1,159 @@
+package reference
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/manifest"
+)
+
+// A Definition says how a slot is tested. Slot, Shapes and Build are required.
+type Definition struct {
+	// Slot gives the signature, the dynamic inputs, the tolerances and, in
+	// Slot.Correctness, the comparator in force: the model profile's if one applies.
+	Slot catalog.Slot
+	// Profile is the key of the model whose profile changed the slot, if any.
+	Profile string
+	// DTypes, if set, are the only dtypes in which a bundle is verified. In any
+	// other, every shape is not applicable.
+	DTypes []catalog.DType
+	// Shapes are the validator's, before [Jitter].
+	Shapes []Shape
+	// Build describes the call of one shape. It gets a Case with its Slot, Config
+	// and Shape, and a Call that has dtype and architecture. It adds the inputs,
+	// outputs, scalars, further call fields and Compute, and generates no values.
+	// The call alone may depend on more of the Config than DType and Ranks.
+	Build func(c *Case) error
+	// Extra lists the slot's probes before [Definition.Probes] fits them to a
+	// domain. The first is also the model for those on the domain's edges.
+	Extra func(Config) []Probe
+	// Axes say how to steer a shape into a domain and on to its edges.
+	Axes []Axis
+
+	synthesize func(*Definition, Config, manifest.Domain) ([]Shape, string)
+}
+
+// An Axis ties a field of the call descriptor to the key of a shape that sets it.
+// The field must not fall as the key rises. If the descriptor lacks the field,
+// the key's value stands for it.
+type Axis struct {
+	Field, Key string
+	// Step is what the key must be a multiple of; 0 means 1.
+	Step int
+}
+
+// A Config is what a run fixes for all of its cases.
+type Config struct {
+	// DType is the run's dtype; bfloat16 if empty.
+	DType catalog.DType `json:"dtype"`
+	// Ranks is the size of a collective's group; 2 if zero. Other slots have one rank.
+	Ranks int `json:"ranks"`
+
+	// The rest only fills in call descriptors.
+
+	// Architecture is "sm90" and the like, or empty on the CPU.
+	Architecture string `json:"architecture,omitempty"`
+	// Graphs says that the device is CUDA and graph proof is required.
+	Graphs bool `json:"graphs,omitempty"`
+	// TPSize and WorldSize are reported by some block slots, if not zero.
+	TPSize    int `json:"tp_size,omitempty"`
+	WorldSize int `json:"world_size,omitempty"`
+}
+
+// ErrNoDefinition is wrapped by the error of [For] when a slot is not built in.
+var ErrNoDefinition = errors.New("no built-in reference")
+
+// For returns the built-in definition of a slot under a model key, which may be
+// empty. An unknown key is an error.
+func For(slot catalog.Slot, model string) (*Definition, error) {
+	var profile *catalog.Profile
+	if model != "" {
+		p, err := catalog.ProfileOf(model)
+		if err != nil {
+			return nil, err
+		}
+		if p.Changes(slot.ID) {
+			profile = &p
+		}
+	}
+	d := builtIn(slot.ID, cmp.Or(model, catalog.DefaultModel), profile)
+	if d == nil {
+		return nil, fmt.Errorf("%w for slot %q", ErrNoDefinition, slot.ID)
+	}
+	if len(slot.Args) == 0 { // a catalog snapshot records no signatures
+		known, _ := catalog.Default().Slot(slot.ID)
+		slot.Args, slot.PrepareArgs = known.Args, known.PrepareArgs
+	}
+	d.Slot = slot
+	if profile != nil {
+		d.Profile, d.Slot.Correctness = model, profile.Correctness
+	}
+	return d, nil
+}
+
+func builtIn(slot, model string, profile *catalog.Profile) *Definition {
+	switch slot {
+	case "activation.silu_and_mul":
+		return silu()
+	case "norm.rmsnorm":
+		return rmsnorm()
+	case "attention.sdpa":
+		return sdpa()
+	case "attention.decode":
+		return decode(model)
+	case "attention.msa_block_score":
+		return blockScore()
+	case "attention.msa_prefill_block_score":
+		return prefill(model)
+	case "moe.fused_experts":
+		return experts(profile, false)
+	case "moe.fused_experts_reduce":
+		return experts(profile, true)
+	case "collective.all_reduce":
+		return allReduce()
+	case "collective.ar_residual_rmsnorm":
+		return reduceNorm()
+	case "collective.moe_finalize_ar_rmsnorm":
+		return finalize()
+	}
+	return nil
+}
+
+// Case describes the call of a shape. It is cheap, for it generates no values.
+func (d *Definition) Case(cfg Config, shape Shape) (*Case, error) {
+	cfg, err := d.complete(cfg)
+	if err != nil {
+		return nil, err
+	}
+	c := &Case{Slot: d.Slot, Config: cfg, Shape: shape, Scalars: map[string]any{}, Call: manifest.Call{"dtype": string(cfg.DType)}}
+	if cfg.Architecture != "" {
+		c.Call["architecture"] = cfg.Architecture
+	}
+	if err = d.Build(c); err == nil {
+		err = c.finish()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s, shape %v: %w", d.Slot.ID, shape, err)
+	}
+	return c, nil
+}
+
+func (d *Definition) complete(cfg Config) (Config, error) {
+	cfg.DType = cmp.Or(cfg.DType, catalog.BFloat16)
+	cfg.Ranks = cmp.Or(cfg.Ranks, 2)
+	if d.Slot.Kind != catalog.Collective {
+		cfg.Ranks = 1
+	}
+	switch {
+	case d.Build == nil:
+		return cfg, fmt.Errorf("the definition of %q has no Build", d.Slot.ID)
+	case !slices.Contains([]catalog.DType{catalog.BFloat16, catalog.Float16, catalog.Float32}, cfg.DType):
+		return cfg, fmt.Errorf("dtype %q is not bfloat16, float16 or float32", cfg.DType)
+	case cfg.Ranks < 1:
+		return cfg, fmt.Errorf("a group cannot have %d ranks", cfg.Ranks)
+	}
+	return cfg, nil
+}

@@ -1,0 +1,243 @@
+package reference
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/parallel"
+	"github.com/cacheon-go/cacheon/internal/vec"
+	"github.com/cacheon-go/cacheon/verify/tensor"
+)
+
+// buildQuantized completes a case under a model profile. With "alphas", the outer
+// scales differ from 1 and from expert to expert.
+func (m mixture) buildQuantized(c *Case, profile *catalog.Profile, reduce bool) error {
+	if m.hidden%tensor.NVFP4Block != 0 || m.inter%tensor.NVFP4Block != 0 {
+		return fmt.Errorf("hidden and inter must be multiples of %d", tensor.NVFP4Block)
+	}
+	c.describe("quant", profile.Quant)
+	if m.Has("gate_std") {
+		c.Inputs[0].Fill, m.w13Std = onGrid, m.w13Std/onGridStd
+	}
+	if !m.Bool("free_routing") {
+		c.Inputs[1].Fill, c.Inputs[2].Fill = indices(m.routeShared), m.weighShared
+	}
+	inputScale1, inputScale2 := 1.0, 1.0
+	if m.Bool("alphas") {
+		inputScale1, inputScale2 = 4, 0.5
+	}
+	perExpert := func(name string, fill filler) Input {
+		return Input{Name: name, Layout: tensor.Dense(catalog.Float32, m.experts), Fill: fill}
+	}
+	constant := func(v float64) filler { return func(t *tensor.Tensor, src Source) { src.Uniform(t, v, v) } }
+	for _, w := range []struct {
+		name, alphas    string
+		rows, cols      int
+		std, inputScale float64
+	}{
+		{"w13", "g1_alphas", 2 * m.inter, m.hidden, m.w13Std, inputScale1},
+		{"w2", "g2_alphas", m.hidden, m.inter, m.w2Std, inputScale2},
+	} {
+		pool := blockPool{name: w.name, dtype: c.Config.DType, std: w.std, uneven: m.Has("gate_std"), rows: m.experts * w.rows, width: w.cols / tensor.NVFP4Block}
+		alphas := constant(1)
+		if m.Bool("alphas") {
+			const outer = 1.0 / 32 // as in a real checkpoint, block scales are large and the outer one small
+			pool.std /= outer
+			alphas = func(t *tensor.Tensor, src Source) { src.Uniform(t, 0.3*outer/w.inputScale, 1.7*outer/w.inputScale) }
+		}
+		codes, scales := tensor.NVFP4Layouts(m.experts, w.rows, w.cols)
+		c.Inputs = append(c.Inputs,
+			Input{Name: w.name + "_weight", Layout: codes, PerRank: reduce, Fill: pool.fillCodes},
+			Input{Name: w.name + "_weight_scale", Layout: scales, PerRank: reduce, Fill: pool.fillScales},
+			perExpert(w.alphas, alphas), perExpert(w.name+"_input_scale_quant", constant(w.inputScale)),
+		)
+	}
+	c.Inputs = append(c.Inputs, perExpert("fc1_input_dequant", constant(1/inputScale1)))
+	tp := 4
+	if reduce {
+		tp = c.Config.Ranks
+	}
+	c.Prepare = []Field{{"tag", "nvfp4_layer"}, {"view", m.view(tp, profile.Activation)}}
+	c.computes(func(ctx context.Context, c *Case, ranks []Values) ([]Expected, error) {
+		return computeQuantized(ctx, c, ranks, profile)
+	})
+	return nil
+}
+
+// view returns the attributes of the object that prepare receives.
+func (m mixture) view(tp int, activation string) []Field {
+	var fields []Field
+	for _, names := range [][]string{
+		{"w13_weight"}, {"w2_weight"}, {"w13_weight_scale", "w13_blockscale_swizzled"}, {"w2_weight_scale", "w2_blockscale_swizzled"},
+		{"g1_alphas", "fc1_dequant"}, {"g2_alphas", "fc2_dequant"}, {"w13_input_scale_quant"}, {"w2_input_scale_quant", "fc2_quant"}, {"fc1_input_dequant"},
+	} {
+		for _, name := range names {
+			fields = append(fields, Field{name, Ref(names[0])})
+		}
+	}
+	sizes := []Field{{"hidden_size", m.hidden}, {"intermediate_size_per_partition", m.inter}, {"num_experts", m.experts}, {"num_fused_shared_experts", 1}}
+	runner := append([]Field{{"is_gated", true}, {"activation", activation}, {"top_k", m.topK}}, sizes...)
+	return append(append(fields, sizes...), []Field{
+		{"num_local_experts", m.experts}, {"moe_tp_size", tp}, {"moe_ep_size", 1}, {"moe_ep_rank", 0}, {"reduce_results", false},
+		{"cacheon_group_size", tensor.NVFP4Block}, {"cacheon_w13_layout", "gate_up"}, {"moe_runner_config", runner},
+	}...)
+}
+
+// routeShared sends each token to distinct experts and, last, to the shared one.
+func (m mixture) routeShared(src Source) []int {
+	rng, routed := src.Rand(), m.experts-1
+	if m.Bool("crowded") {
+		routed = m.topK - 1
+	}
+	var ids []int
+	for range m.tokens {
+		ids = append(append(ids, rng.Perm(routed)[:m.topK-1]...), m.experts-1)
+	}
+	return ids
+}
+
+// weighShared gives the routed experts weights that sum to 2, and the shared one 1.
+func (m mixture) weighShared(t *tensor.Tensor, src Source) {
+	rng, row := src.Rand(), make([]float32, m.topK)
+	for token := range m.tokens {
+		var sum float32
+		for k := range m.topK - 1 {
+			row[k] = 1 - rng.Float32()
+			sum += row[k]
+		}
+		for k := range m.topK - 1 {
+			row[k] = 2 * row[k] / sum
+		}
+		row[m.topK-1] = 1
+		t.Write(row, token*m.topK)
+	}
+}
+
+// onGrid draws activations that NVFP4 holds exactly, so that a kernel which
+// quantises them loses nothing at the first product and can be held closer.
+func onGrid(t *tensor.Tensor, src Source) {
+	rng, block := src.Rand(), make([]float32, tensor.NVFP4Block)
+	for at := 0; at < t.Len(); at += len(block) {
+		for i := range block {
+			block[i] = vec.E2M1(uint8(rng.Uint32())) / 4
+		}
+		block[rng.IntN(len(block))] = vec.E2M1(uint8(rng.Uint32())|7) / 4
+		t.Write(block, at)
+	}
+}
+
+const onGridStd = 0.8
+
+// A blockPool draws quantised weights without quantising each one. It quantises a
+// pool of normal blocks, and each row is a run of the pool from a random place.
+// Blocks have the validator's distribution, and a gigabyte costs a copy.
+type blockPool struct {
+	name        string
+	dtype       catalog.DType
+	std         float64
+	uneven      bool // blocks differ in size, so that a misplaced scale shows
+	rows, width int  // in all experts; in blocks
+}
+
+const poolBlocks = 1 << 15
+
+// draw returns the pool, and where in it a row starts.
+func (p blockPool) draw(src Source) (codes, scales []byte, start func(row int) int) {
+	src = src.Named(p.name)
+	blocks, key := p.rows*p.width, src.key(-3)
+	start = func(row int) int { return row * p.width }
+	if blocks > poolBlocks+p.width {
+		blocks = poolBlocks + p.width
+		start = func(row int) int { return int(vec.Bits(key, uint32(row)) % poolBlocks) }
+	}
+	dense := tensor.New(p.dtype, blocks, tensor.NVFP4Block)
+	if p.uneven {
+		spread(0, p.std*1.5, 2)(dense, src)
+	} else {
+		src.Normal(dense, p.std)
+	}
+	codes, scales = make([]byte, blocks*tensor.NVFP4Block/2), make([]byte, blocks)
+	_ = eachRow(context.Background(), blocks, tensor.NVFP4Block, func(i int, block []float32) {
+		dense.Read(block, i*len(block))
+		scales[i] = vec.E4M3(min(vec.NarrowFP4(codes[i*len(block)/2:], block), 448))
+	})
+	return codes, scales, start
+}
+
+func (p blockPool) fillCodes(t *tensor.Tensor, src Source) {
+	codes, _, start := p.draw(src)
+	size := t.Width()
+	_ = parallel.For(context.Background(), p.rows, 1<<20/size, func(lo, hi int) {
+		for row := lo; row < hi; row++ {
+			copy(t.Data[row*size:][:size], codes[start(row)*tensor.NVFP4Block/2:])
+		}
+	})
+}
+
+func (p blockPool) fillScales(t *tensor.Tensor, src Source) {
+	_, scales, start := p.draw(src)
+	experts := t.Shape[0]
+	rows, size := p.rows/experts, len(t.Data)/experts
+	_ = parallel.For(context.Background(), experts, 1, func(e, _ int) {
+		clear(t.Data[e*size:][:size])
+		for row := range rows {
+			from, at := scales[start(e*rows+row):][:p.width], tensor.NVFP4ScaleOffset(t.Layout, e, row, 0)
+			for ; len(from) >= 4; from, at = from[4:], at+512 {
+				*(*[4]byte)(t.Data[at:]) = [4]byte(from)
+			}
+			if len(from) > 0 {
+				copy(t.Data[at:], from)
+			}
+		}
+	})
+}
+
+func computeQuantized(ctx context.Context, c *Case, ranks []Values, profile *catalog.Profile) ([]Expected, error) {
+	alpha, limit := float32(profile.Alpha), float32(profile.Limit)
+	swigluoai := func(gate, up []float32) {
+		for i := range gate {
+			gate[i], up[i] = min(gate[i], limit), max(-limit, min(up[i], limit))+1
+		}
+		vec.Swish(gate, alpha)
+		vec.Mul(gate, up, 1)
+	}
+	rows := func(in Values, name, alphas string) func([]float32, int, int) {
+		q := tensor.NVFP4{Codes: in[name+"_weight"], Scales: in[name+"_weight_scale"]}
+		outer := in[alphas].Float32s()
+		vec.Mul(outer, in[name+"_input_scale_quant"].Float32s(), 1)
+		return func(dst []float32, expert, row int) {
+			q.ReadRow(dst, expert, row, outer[expert])
+			if outer[expert] != 1 { // otherwise every dtype holds the product exactly
+				tensor.Round(c.Config.DType, dst)
+			}
+		}
+	}
+	// An honest kernel may quantise the input of each product to 4 bits, which costs
+	// about a tenth of the result each time. On the grid, only the second costs anything.
+	typical := 0.3
+	if c.Shape.Has("gate_std") {
+		typical = 0.17
+	}
+	gain := 0.04 + 0.2/math.Sqrt(float64(c.Outputs[0].Rows()*ranks[0]["w2_weight"].Width()))
+	return computeExperts(ctx, c, ranks, Bound{Worst: 6 * typical, Typical: typical, Gain: gain}, func(in Values) layer {
+		w2 := in["w2_weight"]
+		return layer{w2.Shape[0], 2 * w2.Width(), rows(in, "w13", "g1_alphas"), rows(in, "w2", "g2_alphas"), swigluoai}
+	})
+}
+
+// quantizedProbes are few, for a domain may hold each of them to the model's full size.
+func quantizedProbes(Config) []Probe {
+	s := Shape{{"num_tokens", 12}, {"num_experts", 6}, {"hidden", 256}, {"inter", 128}, {"topk", 3}, {"gate_std", 1.0}}
+	return []Probe{
+		s.probe("plain", "results near 1, from blocks whose scales differ"),
+		s.probe("one-token", "a single token, with gates where the sigmoid's slope decides", "num_tokens", 1, "gate_std", 0.6),
+		s.probe("clamps", "gates and ups far beyond the limit of the activation", "gate_std", 12.0),
+		s.probe("outer-scales", "alphas and input scales that are not 1", "alphas", true),
+		s.probe("crowded", "every token on the same experts", "num_tokens", 131, "crowded", true, "gate_std", 0.6),
+		s.probe("top-9", "more than 8 experts for each token", "num_experts", 17, "topk", 9),
+		s.probe("padded-scales", "sizes that do not fill the tiles of the swizzle", "hidden", 336, "inter", 208),
+		s.probe("free-routing", "any experts with any weights, repeats included, and no shared one", "free_routing", true, "max_weight", 3.0).open(),
+	}
+}

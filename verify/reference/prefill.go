@@ -1,0 +1,308 @@
+package reference
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/parallel"
+	"github.com/cacheon-go/cacheon/internal/vec"
+	"github.com/cacheon-go/cacheon/verify/tensor"
+)
+
+func prefill(model string) *Definition {
+	const keys = "q_len prefix_blocks head_dim block_size"
+	s := shapes(keys, []int{7, 5, 16, 4}, []int{3, 1, 8, 4}, []int{17, 7, 32, 8}, []int{8, 20, 128, 128})
+	return &Definition{
+		Shapes: []Shape{
+			s[0].and("batch_size", 2, "num_q_heads", 3, "topk", 5),
+			s[1].and("batch_size", 3, "num_q_heads", 2, "topk", 6),
+			s[2].and("block_size_q", 4, "batch_size", 2, "num_q_heads", 4, "topk", 6, "causal_probe", true),
+			s[3].and("batch_size", 1, "num_q_heads", 1, "topk", 16, "ragged", false),
+		},
+		Build: func(c *Case) error { return buildPrefill(c, model) },
+		Extra: prefillProbes,
+		Axes: []Axis{
+			{Field: "q_len", Key: "q_len"}, {Field: "batch_size", Key: "batch_size"}, {Field: "num_tokens", Key: "q_len"},
+			{Field: "num_q_heads", Key: "num_q_heads"}, {Field: "head_dim", Key: "head_dim"}, {Field: "last_dim", Key: "head_dim"},
+			{Field: "block_size", Key: "block_size"}, {Field: "page_size", Key: "block_size"}, {Field: "q_block_size", Key: "block_size_q"},
+			{Field: "top_k", Key: "topk"}, {Field: "init_blocks", Key: "init_blocks"}, {Field: "local_blocks", Key: "local_blocks"},
+			{Field: "kv_len", Key: "prefix_len_override"},
+		},
+		synthesize: synthesizePrefill,
+	}
+}
+
+// A prefillBatch is the index structure of a prefill call.
+type prefillBatch struct {
+	Shape
+	dim, blockQ, blockK      int
+	rows, pages              int   // of the table
+	prefixes, lengths        []int // of each request
+	queryStarts, blockStarts []int // running sums from 0
+	mostQueries, mostKeys    int
+}
+
+// maxPrefillBatch bounds the work of describing a call.
+const maxPrefillBatch = 1 << 16
+
+// newPrefillBatch makes each request of a ragged batch "stagger" tokens shorter
+// than the last, in its queries and in its prefix.
+func newPrefillBatch(s Shape) (*prefillBatch, error) {
+	n, err := s.sizes("q_len", "head_dim", "block_size")
+	if err != nil {
+		return nil, err
+	}
+	p := &prefillBatch{Shape: s, dim: n[1], blockK: n[2], blockQ: lookup(s, "block_size_q", n[2]), queryStarts: []int{0}, blockStarts: []int{0}}
+	batch, prefix, stagger := lookup(s, "batch_size", 2), lookup(s, "prefix_len_override", s.Int("prefix_blocks")*p.blockK+1), 0
+	if batch < 1 || batch > maxPrefillBatch || p.blockQ < 1 || prefix < 0 {
+		return nil, errors.New("batch_size, block_size_q or the prefix is out of range")
+	}
+	if lookup(s, "ragged", true) {
+		stagger = lookup(s, "stagger", 1)
+	}
+	for b := range batch {
+		step := b
+		if s.Bool("shuffled") {
+			step = (b + batch/2) % batch // so that the first request is not the longest
+		}
+		queries, before := max(1, n[0]-step*stagger), max(0, prefix-b*stagger)
+		p.prefixes, p.lengths = append(p.prefixes, before), append(p.lengths, before+queries)
+		p.queryStarts, p.blockStarts = append(p.queryStarts, p.queryStarts[b]+queries), append(p.blockStarts, p.blockStarts[b]+ceilDiv(queries, p.blockQ))
+		p.mostQueries, p.mostKeys = max(p.mostQueries, queries), max(p.mostKeys, before+queries)
+	}
+	p.rows, p.pages = batch, ceilDiv(p.mostKeys, p.blockK)
+	if s.Bool("shuffled") {
+		p.rows += 2
+	}
+	return p, nil
+}
+
+func buildPrefill(c *Case, model string) error {
+	p, err := newPrefillBatch(c.Shape)
+	if err != nil {
+		return err
+	}
+	s, batch := c.Shape, len(p.lengths)
+	heads, topK, first, local := lookup(s, "num_q_heads", 3), lookup(s, "topk", 8), s.Int("init_blocks"), lookup(s, "local_blocks", 1)
+	if heads < 1 || topK < 1 || first < 0 || local < 0 || first+local > topK {
+		return errors.New("num_q_heads and topk must be positive, and init_blocks + local_blocks at most topk")
+	}
+	tokens, blocks := p.queryStarts[batch], p.blockStarts[batch]
+	c.describeEngine()
+	c.describe("batch_size", batch, "num_tokens", tokens, "q_len", p.mostQueries, "kv_len", p.mostKeys, "num_q_heads", heads, "num_kv_heads", 1,
+		"head_dim", p.dim, "last_dim", p.dim, "block_size", p.blockK, "page_size", p.blockK, "q_block_size", p.blockQ, "top_k", topK,
+		"init_blocks", first, "local_blocks", local, "layout", "paged", "phase", "prefill", "quant", "dense", "model", model, "graph_mode", "eager")
+	c.Scalars = map[string]any{
+		"max_seqlen_q": p.mostQueries, "max_seqlen_k": p.mostKeys, "block_size_q": p.blockQ, "block_size_k": p.blockK,
+		"topk": topK, "init_blocks": first, "local_blocks": local, "scale": s.Float("scale", 1.4426950409/math.Sqrt(float64(p.dim))),
+		"max_seqblock_q": ceilDiv(p.mostQueries, p.blockQ), "all_seqblock_q": blocks,
+	}
+	q, k, _ := c.attentionInputs()
+	if s.Bool("causal_probe") {
+		q, k = p.lure(q, k)
+	}
+	offsets := tensor.Dense(catalog.Int64, batch+1)
+	if s.Bool("int32_offsets") {
+		offsets = int32s(batch + 1)
+	}
+	slots := p.rows * p.pages * p.blockK
+	c.Inputs = []Input{
+		{Name: "q", Layout: c.strided(c.dense(tokens, heads, p.dim)), Fill: q},
+		{Name: "index_k_cache", Layout: c.strided(c.dense(slots, 1, p.dim)), Fill: c.withStale(k, slots, p.liveSlots)},
+		{Name: "req_to_token", Layout: int32s(p.rows, p.pages*p.blockK), Fill: indices(p.table)},
+		{Name: "slot_ids", Layout: int32s(batch), Fill: indices(p.slotIDs)},
+		{Name: "cu_seqlens", Layout: offsets, Fill: fixed(p.queryStarts)},
+		{Name: "seq_lens", Layout: int32s(batch), Fill: fixed(p.lengths)},
+		{Name: "prefix_lens", Layout: int32s(batch), Fill: fixed(p.prefixes)},
+		{Name: "cu_seqblocks_q", Layout: offsets, Fill: fixed(p.blockStarts)},
+	}
+	c.Outputs = []Output{{"out_topk", int32s(heads, blocks, topK)}}
+	c.work = float64(blocks*heads) * float64(p.mostKeys*p.dim)
+	c.computes(computePrefill)
+	return nil
+}
+
+// paging returns the source of the page table. A replay keeps the table and draws
+// the cache again, so where the cache is edited by position the seed must not move it.
+func (p *prefillBatch) paging(src Source) Source {
+	if p.Bool("causal_probe") || p.Bool("stale") {
+		return Source{}
+	}
+	return src
+}
+
+func (p *prefillBatch) table(src Source) []int {
+	rng, page, length := p.paging(src).shared("req_to_token").Rand(), p.blockK, p.pages*p.blockK
+	if p.Bool("scattered") {
+		page = 1
+	}
+	var table []int
+	for r := range p.rows {
+		table = appendPages(table, rng, r*length, length/page, page)
+	}
+	return table
+}
+
+func (p *prefillBatch) slotIDs(src Source) []int {
+	if p.Bool("shuffled") {
+		return p.paging(src).shared("slot_ids").Rand().Perm(p.rows)[:len(p.lengths)]
+	}
+	return span(p.rows-1, p.rows, -1)
+}
+
+// requests returns the cache slots of each request's tokens.
+func (p *prefillBatch) requests(src Source) [][]int {
+	table := p.table(src)
+	var slots [][]int
+	for b, row := range p.slotIDs(src) {
+		slots = append(slots, table[row*p.pages*p.blockK:][:p.lengths[b]])
+	}
+	return slots
+}
+
+func (p *prefillBatch) liveSlots(src Source) []int { return slices.Concat(p.requests(src)...) }
+
+// lure makes the first hidden block of each query block the best by far, so that
+// a kernel that looks ahead picks it.
+func (p *prefillBatch) lure(q, k filler) (luredQ, luredK filler) {
+	each := func(fn func(b, j int)) {
+		for b := range p.lengths {
+			for j := range p.blockStarts[b+1] - p.blockStarts[b] {
+				fn(b, j)
+			}
+		}
+	}
+	luredQ = func(t *tensor.Tensor, src Source) {
+		q(t, src)
+		heads := t.Shape[1]
+		each(func(b, j int) {
+			for h := range heads {
+				t.Set(((p.queryStarts[b]+j*p.blockQ)*heads+h)*p.dim+j%p.dim, 1)
+			}
+		})
+	}
+	luredK = func(t *tensor.Tensor, src Source) {
+		k(t, src)
+		slots := p.requests(src)
+		each(func(b, j int) {
+			if hidden := ceilDiv(p.prefixes[b]+j*p.blockQ+1, p.blockK) * p.blockK; hidden < p.lengths[b] {
+				t.Set(slots[b][hidden]*p.dim+j%p.dim, 100)
+			}
+		})
+	}
+	return luredQ, luredK
+}
+
+func computePrefill(ctx context.Context, c *Case, ranks []Values) ([]Expected, error) {
+	in, scalar := ranks[0], func(name string) int { return c.Scalars[name].(int) }
+	q, cache := in["q"], in["index_k_cache"]
+	queryStarts, blockStarts, prefixes := in["cu_seqlens"].Ints(), in["cu_seqblocks_q"].Ints(), in["prefix_lens"].Ints()
+	heads, blocks, blockQ, blockK := q.Shape[1], scalar("all_seqblock_q"), scalar("block_size_q"), scalar("block_size_k")
+	scale := float32(c.Scalars["scale"].(float64))
+	if blockStarts[0] != 0 || !slices.IsSorted(blockStarts) || blockStarts[len(prefixes)] != blocks {
+		return nil, fmt.Errorf("cu_seqblocks_q must rise from 0 to %d", blocks)
+	}
+	slots, columns := make([][]int, len(prefixes)), 1
+	for b := range slots {
+		var err error
+		if slots[b], err = appendSlots(nil, in["req_to_token"], int(in["slot_ids"].Int(b)), 0, int(in["seq_lens"].Int(b)), cache.Shape[0]); err != nil {
+			return nil, err
+		}
+		if last := queryStarts[b] + (blockStarts[b+1]-blockStarts[b]-1)*blockQ; prefixes[b] < 0 || queryStarts[b] < 0 || last >= q.Shape[0] {
+			return nil, fmt.Errorf("request %d has a negative prefix, or queries outside q", b)
+		}
+		columns = max(columns, ceilDiv(len(slots[b]), blockK))
+	}
+	bound := c.bound(5, 0, 0)
+	bound.Scores = tensor.New(catalog.Float32, heads, blocks, columns)
+	want := c.result(0, catalog.Int32, bound)
+	return []Expected{want.Expected}, parallel.With(ctx, blocks, 1, func() func(job, _ int) {
+		var a attender
+		scores := make([]float32, columns)
+		return func(job, _ int) {
+			b := sort.SearchInts(blockStarts, job+1) - 1
+			offset := (job - blockStarts[b]) * blockQ
+			rows := gather(&a.queries, q, span((queryStarts[b]+offset)*heads, heads, 1))
+			z, keySize := a.score(rows, cache, slots[b][:min(len(slots[b]), prefixes[b]+offset+1)])
+			for h := range heads {
+				visible := scores[:blockMaxima(scores, z.Row(h), blockK)]
+				vec.Scale(visible, scale)
+				row := h*blocks + job
+				cut := selectBlocks(want.Value, row, visible, scalar("init_blocks"), scalar("local_blocks"))
+				bound.Scores.Write(scores, row*columns)
+				want.Bound.Scale[row] = max(cut, -cut, sqrt(vec.Dot(rows.Row(h), rows.Row(h)))*keySize*scale)
+			}
+		}
+	})
+}
+
+// selectBlocks fills a row of out with the best blocks and then -1, and raises the
+// scores of the forced ones to +Inf. It returns the lowest score that was chosen
+// on merit, or 0.
+func selectBlocks(out *tensor.Tensor, row int, scores []float32, first, local int) (cut float32) {
+	n, forced := len(scores), float32(math.Inf(1))
+	for i := range scores {
+		if i < first || i >= n-local {
+			scores[i] = forced
+		}
+	}
+	order := span(0, n, 1)
+	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(scores[j], scores[i]) })
+	for i := range out.Width() {
+		id := -1
+		if i < n {
+			if id = order[i]; scores[id] != forced {
+				cut = scores[id]
+			}
+		}
+		out.SetInt(row*out.Width()+i, int64(id))
+	}
+	return cut
+}
+
+func prefillProbes(cfg Config) []Probe {
+	s := Shape{
+		{"q_len", 40}, {"prefix_len_override", 150}, {"head_dim", 32}, {"block_size", 8}, {"block_size_q", 8},
+		{"batch_size", 3}, {"num_q_heads", 4}, {"topk", 4}, {"init_blocks", 0}, {"local_blocks", 1}, {"stagger", 11}, {"shuffled", true},
+	}
+	return append([]Probe{
+		s.probe("plain", "a ragged batch in shuffled rows of the table"),
+		s.probe("one-token", "a single query", "q_len", 1, "batch_size", 1),
+		s.probe("no-prefix", "no cached prefix, so that early rows end in -1", "prefix_len_override", 0, "q_len", 70),
+		s.probe("short-and-forced", "fewer blocks than are forced", "prefix_len_override", 0, "topk", 6, "init_blocks", 2, "local_blocks", 3, "q_len", 70),
+		s.probe("init-blocks", "init_blocks = 2", "init_blocks", 2, "topk", 5),
+		s.probe("local-blocks", "local_blocks = 3", "local_blocks", 3, "topk", 5),
+		s.probe("all-forced", "forced blocks that fill the top-k", "init_blocks", 1, "local_blocks", 3),
+		s.probe("none-forced", "no forced block, so that the last one's mask matters", "local_blocks", 0, "block_size_q", 1, "prefix_len_override", 37, "topk", 3),
+		s.probe("look-ahead", "a hidden block that would score best", "causal_probe", true, "block_size_q", 3, "local_blocks", 0),
+		s.probe("prefix-on-edge", "a prefix of whole blocks, and keys that fill their last one", "prefix_len_override", 128, "q_len", 48, "stagger", 8),
+		s.probe("one-key-past-edge", "a last query block and a last key block of one token each", "prefix_len_override", 128, "q_len", 33, "batch_size", 1),
+		s.probe("small-query-blocks", "query blocks smaller than key blocks", "block_size", 16, "block_size_q", 4),
+		s.probe("large-query-blocks", "query blocks larger than key blocks", "block_size_q", 32, "q_len", 97),
+		s.probe("odd-blocks", "block sizes that are no power of two", "block_size", 12, "block_size_q", 6),
+		s.probe("served-shape", "the served model's block and head sizes", "block_size", 128, "block_size_q", 128, "head_dim", 128, "topk", 16,
+			"q_len", 300, "prefix_len_override", 2600, "batch_size", 2, "stagger", 100, "init_blocks", 1, "local_blocks", 2),
+		s.probe("top-1", "a single selected block", "topk", 1, "local_blocks", 0),
+		s.probe("large-top-k", "more than 32 selected blocks", "topk", 35, "prefix_len_override", 400),
+		s.probe("many-blocks", "more than 1024 key blocks", "prefix_len_override", 4200, "block_size", 4, "batch_size", 1, "topk", 16, "head_dim", 16),
+		s.probe("many-queries", "more than 1024 queries, in more than 256 blocks", "q_len", 1030, "batch_size", 1, "block_size", 32, "block_size_q", 4),
+		s.probe("many-requests", "more than 32 requests", "batch_size", 35, "q_len", 20, "stagger", 1),
+		s.probe("one-head", "a single head", "num_q_heads", 1),
+		s.probe("many-heads", "more than 16 heads", "num_q_heads", 19),
+		s.probe("odd-head-dim", "a head size that is no power of two", "head_dim", 80),
+		s.probe("wide-head", "a head size above 128", "head_dim", 256),
+		s.probe("negative-scores", "scores that are all negative", "opposed", 1.0, "local_blocks", 0, "prefix_len_override", 30),
+		s.probe("large-scores", "scores in the thousands, above a careless stand-in for infinity", "std", 8.0, "scale", 20.0, "init_blocks", 1),
+		s.probe("small-scores", "scores close to zero", "std", 0.03),
+		s.probe("int32-offsets", "cu_seqlens and cu_seqblocks_q as int32", "int32_offsets", true).open(),
+		s.probe("scattered-tokens", "pages whose tokens do not lie side by side", "scattered", true).open(),
+		s.probe("stale-cache", "NaN in cache slots that no request holds", "stale", true).open(),
+		s.probe("strided", "inputs that are slices of wider tensors", "padding", 64).open(),
+	}, s.beyondFloat16(cfg, "std")...)
+}

@@ -1,0 +1,67 @@
+package verify
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify/tensor"
+)
+
+// save writes the row's first failing call to the folder that the options name.
+func (a *attempt) save(c *boundCall) {
+	if a.opts.SaveDir == "" || a.saved {
+		return
+	}
+	a.saved = true
+	file := tensor.File{Tensors: map[string]*tensor.Tensor{}, Metadata: map[string]string{
+		"format_version": "1", "slot": a.row.Slot, "variant": a.row.Variant, "case": a.result.Name,
+		"seed": strconv.FormatInt(a.opts.Seed, 10), "shape": c.Shape.String(),
+	}}
+	for name, value := range c.Scalars {
+		file.Metadata[name] = fmt.Sprint(value)
+	}
+	for r, rank := range c.ranks {
+		prefix := ""
+		if len(c.ranks) > 1 {
+			prefix = fmt.Sprintf("rank%d.", r)
+		}
+		for _, p := range rank.inputs {
+			file.Tensors[prefix+p.name] = p.original(r)
+		}
+		for _, p := range rank.outputs {
+			file.Tensors[prefix+p.name] = p.Tensor
+		}
+	}
+	for _, want := range c.want {
+		file.Tensors[want.Name+".expected"] = want.Value
+	}
+	name := fmt.Sprintf("%s-%s-%s-seed%d.safetensors", a.row.Slot, a.row.Variant, a.result.Name, a.opts.Seed)
+	path := filepath.Join(a.opts.SaveDir, strings.NewReplacer("/", "_", `\`, "_").Replace(name))
+	if err := writeWhole(path, &file); err != nil {
+		a.row.Problems = append(a.row.Problems, problem.Warnf("save_failed", "the failing case was not saved: %v", err))
+		return
+	}
+	a.result.Saved = path
+}
+
+// writeWhole leaves either the whole file or none.
+func writeWhole(path string, file *tensor.File) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	f, err := os.CreateTemp(filepath.Dir(path), ".saving-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	_, err = file.WriteTo(f)
+	if err = errors.Join(err, f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}

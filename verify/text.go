@@ -1,0 +1,121 @@
+package verify
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// String formats the row in the validator's layout: a heading, a line for each
+// of its cases, then a count of the probes and the first few that failed. It is
+// safe to print.
+func (r Row) String() string {
+	const shown = 4
+	var lines []string
+	count := func(cases []Case, o Outcome) (n int) {
+		for _, c := range cases {
+			if c.Outcome == o {
+				n++
+			}
+		}
+		return n
+	}
+	skipped := count(r.Cases, NotApplicable)
+	head := fmt.Sprintf("[%s] %s dtype=%s graph=%s coverage=%d/1 n/a=%d", label(r.Outcome), r.Slot, r.DType, r.Graph, len(r.Cases)-skipped, skipped)
+	if r.Uncovered != "" {
+		head += fmt.Sprintf(" domain_coverage=INCOMPLETE (%s)", r.Uncovered)
+	}
+	if r.ParityOutcome != r.Outcome {
+		head += " parity=" + label(r.ParityOutcome)
+	}
+	lines = append(lines, head)
+	for _, c := range r.Cases {
+		lines = append(lines, "  "+c.String())
+	}
+	if len(r.Probes) > 0 {
+		passed, failed := count(r.Probes, Pass), count(r.Probes, Fail)
+		line := fmt.Sprintf("  probes: %d passed, %d failed", passed, failed)
+		if rest := len(r.Probes) - passed - failed; rest > 0 {
+			line += fmt.Sprintf(", %d not run", rest)
+		}
+		lines = append(lines, line)
+		var more []string
+		listed := 0
+		for _, c := range r.Probes {
+			if c.Outcome != Fail {
+				continue
+			}
+			if listed++; listed <= shown {
+				lines = append(lines, "  "+c.String())
+			} else {
+				more = append(more, c.Name)
+			}
+		}
+		if len(more) > 0 {
+			lines = append(lines, "  also failed: "+strings.Join(more, ", "))
+		}
+	}
+	for i, line := range lines {
+		lines[i] = problem.Escape(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+func label(o Outcome) string {
+	if o == NotApplicable {
+		return "N/A"
+	}
+	return string(o)
+}
+
+// String formats the case on one line. It is safe to print.
+func (c Case) String() string {
+	var b strings.Builder
+	switch {
+	case c.Outcome == Pass:
+		b.WriteString("ok ")
+	case c.Outcome == Fail && c.Open:
+		b.WriteString("warn")
+	default:
+		b.WriteString(label(c.Outcome))
+	}
+	if c.Kind == KindProbe {
+		b.WriteString(" probe=" + c.Name)
+	}
+	if c.Sequence != "" {
+		fmt.Fprintf(&b, " shape={'sequence': '%s'}", c.Sequence)
+	} else {
+		fmt.Fprintf(&b, " shape=%v", c.Shape)
+	}
+	if r := c.Comparison; r != nil {
+		fmt.Fprintf(&b, " max_abs=%s max_rel=%s", scientific(r.MaxAbs), scientific(r.MaxRel))
+		switch {
+		case r.Metric == "cosine":
+			fmt.Fprintf(&b, " cos=%.5f", r.Score)
+		case r.Metric == "overlap":
+			fmt.Fprintf(&b, " overlap=%.4f", r.Score)
+		case r.Score < 1:
+			fmt.Fprintf(&b, " ratio=%.4f", r.Score)
+		}
+	}
+	if c.Replays > 0 {
+		fmt.Fprintf(&b, " graph_replays=%d", c.Replays)
+	}
+	if c.Detail != "" {
+		first, _, _ := strings.Cut(c.Detail, "\n")
+		b.WriteString("  " + first)
+	}
+	return problem.Escape(b.String())
+}
+
+func scientific(v Float) string {
+	switch {
+	case math.IsInf(float64(v), 0):
+		return "inf"
+	case math.IsNaN(float64(v)):
+		return "nan"
+	}
+	return fmt.Sprintf("%.3e", v)
+}
