@@ -1,0 +1,163 @@
+package intake
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/runner"
+)
+
+// Options says how to check a bundle. The zero value checks it against the
+// default catalog and arena, with any Python that has Torch.
+type Options struct {
+	// Rules gives the catalog, the arena, Parity and the code to look for copies of.
+	Rules Rules
+	// Strict makes warnings fail their gate.
+	Strict bool
+	// Related returns the recorded submissions that may share code or bytes with
+	// the one given; a ledger's method of that name serves. Without it, replays
+	// and copies of other submissions are not looked for.
+	Related func(context.Context, Submission) ([]Submission, error)
+	// Runner runs the bundle's code. If it is nil, Check uses one with default options.
+	Runner *runner.Runner
+	// Verify adjusts the verify gate. Its dtype, model and world size default to
+	// the arena's, and its Catalog, Arena, Parity, Strict and Progress are those here.
+	Verify verify.Options
+	// Progress is told what is about to run.
+	Progress func(string)
+}
+
+// A Request names a bundle and says who sends it, and when.
+type Request struct {
+	// Path is a folder or a .tar.gz. It is not read if Bundle is set.
+	Path   string
+	Bundle *manifest.Bundle
+	// Hash, if set, is the content hash that the bundle must have.
+	Hash string
+	// Author is the miner. Nobody copies their own submissions.
+	Author string
+	// Arrival may be left zero for a ledger, or for Check, to mean after all others.
+	Arrival Arrival
+	// Payment is the caller's reference to the payment.
+	Payment string
+	// Key makes a request to a ledger safe to repeat.
+	Key string
+}
+
+// A gate is one step, with the gates that must have passed before it can run.
+type gate struct {
+	name  string
+	run   func(*checker, context.Context) (Gate, error)
+	needs []string
+	next  string
+}
+
+// admissionGates run no bundle code and need no history.
+func admissionGates() []gate {
+	return []gate{
+		{"package", (*checker).open, nil, "fix the files, then run `cacheon pack`"},
+		{"resolve", (*checker).resolve, []string{"package"}, "fix the problems above; `cacheon resolve --parity` repeats this gate"},
+		{"arena", (*checker).arena, []string{"resolve"}, "choose an open target; `cacheon targets` lists them"},
+		{"scan", (*checker).scan, []string{"load"}, "fix the findings above; `cacheon scan` repeats this gate"},
+	}
+}
+
+func allGates() []gate {
+	safe := []string{"resolve", "scan"}
+	return append(admissionGates(), []gate{
+		{"replay", (*checker).replay, []string{"resolve"}, "fix what failed; the same bytes are not evaluated again"},
+		{"copy", (*checker).copy, []string{"resolve"}, "submit your own work; `cacheon compare` shows what matches"},
+		{"compile", (*checker).compile, safe, "fix the kernel; `cacheon compile` repeats this gate"},
+		{"verify", (*checker).verify, safe, "fix the kernel; `cacheon verify` shows every case"},
+		{"graphs", (*checker).graphs, safe, "make the kernel safe to capture, for a domain that the arena runs"},
+	}...)
+}
+
+// Check takes a bundle through every gate, cheapest first, and records nothing.
+// It fails a bundle that the validator would fail, and also one that is wrong
+// although the validator would not notice, unless Parity is set.
+//
+// Check runs the bundle's code, once the bundle has resolved and scanned clean.
+// A faulty bundle gives a report; an error means that it could not be judged.
+func Check(ctx context.Context, req Request, opts Options) (_ *Report, err error) {
+	if err := opts.Verify.Validate(); err != nil {
+		return nil, err
+	}
+	c := newChecker(req, opts)
+	if c.Runner == nil {
+		c.Runner = runner.New(runner.Options{Catalog: c.Rules.Catalog})
+		defer func() { err = cmp.Or(err, c.Runner.Close()) }()
+	}
+	if err := c.pass(ctx, allGates()); err != nil {
+		return nil, err
+	}
+	c.report.conclude()
+	return &c.report, nil
+}
+
+// A checker carries one bundle through the gates.
+type checker struct {
+	Options
+	req       Request
+	report    Report
+	admitting bool // the gates decide a disposition, not a checklist
+
+	tree       *manifest.Tree
+	bundle     *manifest.Bundle
+	submission Submission
+	related    []Submission
+	predicted  problem.List // what the metadata says of graph proof
+	violated   bool         // the scan found more than broken kernels
+}
+
+func newChecker(req Request, opts Options) *checker {
+	opts.Rules = opts.Rules.withDefaults()
+	if opts.Progress == nil {
+		opts.Progress = func(string) {}
+	}
+	return &checker{Options: opts, req: req}
+}
+
+func (c *checker) pass(ctx context.Context, gates []gate) error {
+	for _, g := range gates {
+		result := notRun("an earlier gate failed", "")
+		if !slices.ContainsFunc(g.needs, c.lacks) {
+			c.Progress(g.name)
+			var err error
+			result, err = g.run(c, ctx)
+			if list, ok := errors.AsType[problem.List](err); ok {
+				result, err = judged("", list.ForValidator()), nil
+			}
+			if err = cmp.Or(ctx.Err(), err); err != nil {
+				return err
+			}
+		}
+		result.Name = g.name
+		c.report.Gates = append(c.report.Gates, result)
+	}
+	// Strictness comes last, so that a warning keeps no later gate from running.
+	for i, g := range gates {
+		result := &c.report.Gates[i]
+		if c.Strict && len(result.Problems) > 0 && result.Status != GateNotRun {
+			result.Status, result.Problems = GateFailed, result.Problems.Strict()
+		}
+		if result.Status == GateFailed {
+			result.Next = cmp.Or(result.Next, g.next)
+		}
+	}
+	return nil
+}
+
+// lacks reports whether a gate has not passed. The name "load" stands for the
+// half of resolve that reads the manifest.
+func (c *checker) lacks(name string) bool {
+	if name == "load" {
+		return c.bundle == nil
+	}
+	return c.report.Gate(name).Status != GatePassed
+}

@@ -1,0 +1,179 @@
+package intake
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/python"
+)
+
+func (c *checker) compile(ctx context.Context) (_ Gate, err error) {
+	const install = "`cacheon setup --triton` installs it; it needs no GPU"
+	var pool *python.Pool
+	if python.UsesTriton(c.bundle) {
+		if pool, err = c.Runner.Pool(ctx); err != nil {
+			return notRun(err.Error(), install), nil
+		}
+	}
+	r, err := pool.Compile(ctx, c.bundle, python.CompileOptions{
+		Catalog: c.Rules.Catalog, Arena: c.Rules.Arena, Definitions: c.Verify.Definitions,
+		Seed: c.Verify.Seed, Timeout: c.Verify.Timeout, Parity: c.Rules.Parity, Progress: c.Progress,
+	})
+	switch {
+	case errors.Is(err, python.ErrNoTriton):
+		return notRun("Triton is not installed", install), nil
+	case err != nil:
+		return notRun(err.Error(), ""), nil
+	}
+	g := judged(fmt.Sprintf("%d compiled for %s", len(r.Compiled), r.Architecture), slices.DeleteFunc(r.Problems, c.reported))
+	switch {
+	case g.Status == GateFailed:
+	case !r.OK:
+		g.Status, g.Note = GateNotRun, "not everything could be compiled here"
+	case len(r.Compiled) == 0:
+		g.Status, g.Note = GateNotRun, "the entry has no Triton or CUDA C to compile"
+	}
+	return g, nil
+}
+
+// verifyOptions returns the arena's conditions, but for those that the caller has set.
+func (c *checker) verifyOptions() verify.Options {
+	o := c.Verify
+	o.Catalog, o.Arena, o.Parity, o.Strict, o.Progress = c.Rules.Catalog, c.Rules.Arena, c.Rules.Parity, c.Strict, c.Progress
+	o.DType, o.Model = cmp.Or(o.DType, c.Rules.Arena.DType), cmp.Or(o.Model, c.Rules.Arena.Model)
+	o.WorldSize = cmp.Or(o.WorldSize, o.TPSize, c.Rules.Arena.WorldSize)
+	o.TPSize = cmp.Or(o.TPSize, o.WorldSize)
+	return o
+}
+
+func (c *checker) verify(ctx context.Context) (Gate, error) {
+	opts := c.verifyOptions()
+	// A bundle that can never have graph proof still gets its numerics checked.
+	c.predicted = verify.PredictGraphs(c.bundle, opts)
+	opts.RequireGraphs = c.predicted.Err() == nil
+	r, err := c.Runner.Verify(ctx, c.bundle, opts)
+	if err != nil {
+		if _, refused := errors.AsType[problem.List](err); refused {
+			return Gate{}, err
+		}
+		return notRun(err.Error(), ""), nil
+	}
+	c.report.Verify = r
+
+	g := Gate{Status: GatePassed, Note: describe(r, c.Rules.Parity), Problems: slices.DeleteFunc(r.Problems.ForValidator(), c.reported)}
+	switch {
+	case slices.ContainsFunc(r.Rows, func(row verify.Row) bool { return row.Outcome == verify.Fail || row.ParityOutcome == verify.Fail }),
+		r.Outcome == verify.Fail && g.Problems.Err() != nil:
+		g.Status = GateFailed
+		g.Next = fmt.Sprintf("fix the kernel; `cacheon verify BUNDLE %s` shows every case, and takes --case and --save", flagsToRepeat(opts))
+	case unverified(r) != "":
+		g.Status, g.Note = GateNotRun, unverified(r)
+	case g.Problems.Err() != nil:
+		g.Status = GateFailed
+	}
+	return g, nil
+}
+
+// flagsToRepeat spells the conditions of a run, which are not the defaults of `cacheon verify`.
+func flagsToRepeat(o verify.Options) string {
+	flags := fmt.Sprintf("--seed %d --dtype %s --model %s --world-size %d --tp-size %d", o.Seed, o.DType, o.Model, o.WorldSize, o.TPSize)
+	if o.Device != "" {
+		flags += " --device " + string(o.Device)
+	}
+	if o.RequireGraphs {
+		flags += " --require-graphs"
+	}
+	if o.Parity {
+		flags += " --parity"
+	}
+	if o.Strict {
+		flags += " --strict"
+	}
+	return flags
+}
+
+// reported says whether p is, or will be, under another gate.
+func (c *checker) reported(p problem.Problem) bool {
+	same := func(q problem.Problem) bool { return q.Code == p.Code && q.Path == p.Path && q.Line == p.Line }
+	return slices.ContainsFunc(c.predicted, same) ||
+		slices.ContainsFunc(c.report.Gates, func(g Gate) bool { return slices.ContainsFunc(g.Problems, same) })
+}
+
+// unverified says why the numerics of some slot are unknown, or is empty.
+func unverified(r *verify.Report) string {
+	passed := map[string]bool{}
+	for _, row := range r.Rows {
+		if row.Outcome == verify.NoDecision {
+			return "the kernel could not be run here"
+		}
+		passed[row.Slot] = passed[row.Slot] || row.Outcome.Passed()
+	}
+	for _, row := range r.Rows {
+		if !passed[row.Slot] {
+			return fmt.Sprintf("no variant of %s applies to %s on %s", row.Slot, row.DType, cmp.Or(row.Machine.Architecture, "the CPU"))
+		}
+	}
+	if len(r.Rows) == 0 || r.Outcome == verify.NoDecision {
+		return "the kernel could not be run here"
+	}
+	return ""
+}
+
+// describe sums up a report in a line.
+func describe(r *verify.Report, parity bool) string {
+	var dtype catalog.DType
+	var graph verify.GraphProof
+	var where string
+	var skipped []string
+	for _, row := range r.Rows {
+		if row.Outcome == verify.NotApplicable {
+			skipped = append(skipped, row.Variant)
+		} else if graph != verify.GraphsNotVerified {
+			dtype, graph, where = row.DType, row.Graph, cmp.Or(row.Machine.Architecture, string(row.Machine.Device))
+		}
+	}
+	note := bothAnswers(parity, string(r.Outcome), string(r.ParityOutcome))
+	if graph != "" {
+		note += fmt.Sprintf(" dtype=%s device=%s graph=%s", dtype, where, graph)
+	}
+	note += fmt.Sprintf(" seed=%d", r.Seed)
+	if skipped != nil {
+		note += "; variants not run here: " + strings.Join(skipped, ", ")
+	}
+	return note
+}
+
+// bothAnswers gives our answer, and the validator's where it differs.
+func bothAnswers(parity bool, ours, validators string) string {
+	if parity || ours == validators {
+		return validators
+	}
+	return fmt.Sprintf("%s (the validator alone: %s)", ours, validators)
+}
+
+func (c *checker) graphs(context.Context) (Gate, error) {
+	if c.predicted.Err() != nil {
+		return judged("known from the metadata alone", c.predicted), nil
+	}
+	g := notRun("the metadata allows graph proof, but nothing was captured", "run this again on a machine with a GPU for each rank")
+	g.Problems = c.predicted
+	if c.report.Verify == nil || c.report.Gate("verify").Status == GateNotRun {
+		return g, nil
+	}
+	switch v := c.report.Verify.Graphs; v.Decision {
+	case verify.Pass:
+		return judged("captured and replayed", c.predicted), nil
+	case verify.Fail:
+		e, _ := Explain(v.Code)
+		g = judged("", append(c.predicted, problem.Errorf(v.Code, "%s", v.Detail)))
+		g.Next = e.Next
+	}
+	return g, nil
+}

@@ -1,0 +1,188 @@
+package ledger
+
+import (
+	"context"
+	"database/sql"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+const (
+	applicationID = 0x43414348 // "CACH"
+	schemaVersion = 1
+)
+
+//go:embed schema.sql
+var schema string
+
+// Errors that callers may test for with [errors.Is].
+var (
+	ErrNotLedger   = errors.New("the file is not a ledger")
+	ErrNewerFormat = errors.New("the ledger was written by a newer release")
+	ErrNotFound    = errors.New("no such submission")
+	ErrKeyReused   = errors.New("the key was already used for a different call")
+)
+
+// A Ledger is an open ledger file. It is safe for concurrent use.
+type Ledger struct {
+	db *sql.DB
+}
+
+// Open opens a ledger, and creates it if the file is absent or empty. A file
+// that is no ledger, or is from a newer release, is refused untouched.
+func Open(ctx context.Context, path string) (*Ledger, error) { return open(ctx, path, true) }
+
+// OpenReadOnly opens an existing ledger for calls that record nothing.
+func OpenReadOnly(ctx context.Context, path string) (*Ledger, error) { return open(ctx, path, false) }
+
+// Close closes the file.
+func (l *Ledger) Close() error { return l.db.Close() }
+
+func open(ctx context.Context, path string, write bool) (_ *Ledger, err error) {
+	defer func() {
+		if code := sqliteCode(err); code == sqlite3.SQLITE_NOTADB {
+			err = ErrNotLedger
+		}
+		if err != nil {
+			err = fmt.Errorf("ledger %s: %w", path, err)
+		}
+	}()
+	if err := checkPath(path, write); err != nil {
+		return nil, err
+	}
+	// Closing the last connection that may write folds a leftover log into its
+	// database, so a file with a log is identified through one that may not.
+	if _, err := os.Stat(path + "-wal"); err == nil {
+		if err := probe(ctx, path); errors.Is(err, ErrNotLedger) || errors.Is(err, ErrNewerFormat) {
+			return nil, err
+		}
+	}
+
+	options := "mode=rw&_pragma=query_only(1)"
+	if write {
+		options = "mode=rwc&_txlock=immediate&_pragma=synchronous(full)&_pragma=foreign_keys(1)"
+	}
+	db, err := connect(path, options)
+	if err != nil {
+		return nil, err
+	}
+	l := &Ledger{db}
+	if err := retryBusy(ctx, func() error { return l.prepare(ctx, write) }); err != nil {
+		db.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func checkPath(path string, write bool) error {
+	info, err := os.Stat(path)
+	switch {
+	case path == "":
+		return errors.New("no file was named")
+	case err == nil && !info.Mode().IsRegular():
+		return ErrNotLedger
+	case err == nil && info.Size() == 1: // SQLite would take it for empty and overwrite it
+		return ErrNotLedger
+	case write && errors.Is(err, os.ErrNotExist):
+		_, err = os.Stat(filepath.Dir(path))
+	}
+	return err
+}
+
+func connect(path, options string) (*sql.DB, error) {
+	abs, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	// SQLite's own wait ignores contexts, so it is short and retryBusy does the rest.
+	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(abs), "/"), RawQuery: options + "&_pragma=busy_timeout(200)"}
+	return sql.Open("sqlite", uri.String())
+}
+
+func probe(ctx context.Context, path string) error {
+	db, err := connect(path, "mode=ro")
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	_, err = identify(ctx, db)
+	return err
+}
+
+// identify reports whether the database is still blank, and refuses a foreign one.
+func identify(ctx context.Context, q querier) (blank bool, err error) {
+	var id, version, objects int
+	err = q.QueryRowContext(ctx, `SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+		FROM pragma_application_id, pragma_user_version`).Scan(&id, &version, &objects)
+	switch {
+	case err != nil:
+		return false, err
+	case id == 0 && version == 0 && objects == 0:
+		return true, nil
+	case id != applicationID || version < 1:
+		return false, ErrNotLedger
+	case version > schemaVersion:
+		return false, fmt.Errorf("%w: its format is version %d and this release reads %d", ErrNewerFormat, version, schemaVersion)
+	}
+	return false, nil
+}
+
+func (l *Ledger) prepare(ctx context.Context, write bool) error {
+	blank, err := identify(ctx, l.db)
+	switch {
+	case err != nil:
+		return err
+	case blank && !write:
+		return fmt.Errorf("%w: it is empty", ErrNotLedger)
+	case !write:
+		return nil
+	case blank:
+		err = l.transact(ctx, nil, func(t *txn) error {
+			if blank, err := identify(ctx, t.tx); !blank { // another process was quicker
+				return err
+			}
+			_, err := t.tx.ExecContext(ctx, schema+fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d;", applicationID, schemaVersion))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	_, err = l.db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
+	return err
+}
+
+// lockTimeout bounds the wait for another writer, if the context does not.
+const lockTimeout = 5 * time.Minute
+
+// retryBusy calls f again for as long as another connection holds the lock that it needs.
+func retryBusy(ctx context.Context, f func() error) error {
+	for start := time.Now(); ; {
+		err := f()
+		if sqliteCode(err) != sqlite3.SQLITE_BUSY || time.Since(start) > lockTimeout {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Millisecond):
+		}
+	}
+}
+
+// sqliteCode returns the primary result code in err, or 0.
+func sqliteCode(err error) int {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		return e.Code() & 0xff
+	}
+	return 0
+}

@@ -1,0 +1,86 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/cacheon-go/cacheon/intake"
+)
+
+// Get returns a submission by its ID, or by a unique start of at least six digits.
+func (l *Ledger) Get(ctx context.Context, id string) (intake.Submission, error) {
+	return within(ctx, l, readOnly, func(t *txn) (intake.Submission, error) { return t.get(id) })
+}
+
+// List returns all submissions in arrival order.
+func (l *Ledger) List(ctx context.Context) ([]intake.Submission, error) {
+	return within(ctx, l, readOnly, func(t *txn) ([]intake.Submission, error) { return t.load("true") })
+}
+
+// Related returns the recorded submissions that bear on s if it arrived now:
+// those that may share its code, and those with its hash. It is what
+// [intake.Options] takes as Related.
+func (l *Ledger) Related(ctx context.Context, s intake.Submission) ([]intake.Submission, error) {
+	return within(ctx, l, readOnly, func(t *txn) ([]intake.Submission, error) {
+		rivals, err := t.rivals(s)
+		if err != nil {
+			return nil, err
+		}
+		twins, err := t.twins(s.Hash)
+		for _, r := range rivals {
+			if r.Hash != s.Hash {
+				twins = append(twins, r)
+			}
+		}
+		return twins, err
+	})
+}
+
+// A Cause says what led to an entry in a submission's history.
+type Cause string
+
+// The causes, each with what its evidence holds.
+const (
+	Submitted Cause = "submit"  // the problems that the gates found
+	Recorded  Cause = "record"  // the intake.Result
+	Rejudged  Cause = "rejudge" // the other submission whose arrival or verdict changed this one
+	Released  Cause = "release" // the operator's cause
+	AgedOut   Cause = "expire"  // the block
+)
+
+// An Entry is one disposition that a submission has had.
+type Entry struct {
+	Time  time.Time `json:"time"`
+	Cause Cause     `json:"cause"`
+	intake.Disposition
+	Evidence json.RawMessage `json:"evidence"`
+}
+
+// History returns the dispositions of a submission, oldest first.
+func (l *Ledger) History(ctx context.Context, id string) ([]Entry, error) {
+	return within(ctx, l, readOnly, func(t *txn) (entries []Entry, _ error) {
+		s, err := t.get(id)
+		if err != nil {
+			return nil, err
+		}
+		rows, err := t.tx.QueryContext(ctx, `SELECT time, cause, status, decision, reason, charged, detail, evidence FROM history
+			WHERE seq = (SELECT seq FROM submissions WHERE id = ?) ORDER BY n`, s.ID)
+		if err != nil {
+			return nil, err
+		}
+		defer rows.Close()
+		for rows.Next() {
+			var e Entry
+			var at string
+			if err := rows.Scan(&at, &e.Cause, &e.Status, &e.Decision, &e.Reason, &e.Charged, &e.Detail, (*[]byte)(&e.Evidence)); err != nil {
+				return nil, err
+			}
+			if e.Time, err = time.Parse(time.RFC3339, at); err != nil {
+				return nil, err
+			}
+			entries = append(entries, e)
+		}
+		return entries, rows.Err()
+	})
+}

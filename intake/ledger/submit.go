@@ -1,0 +1,133 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/intake"
+	"github.com/cacheon-go/cacheon/internal/canonjson"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// Submit takes a bundle through the gates that run none of its code, and
+// records the disposition. A refused bundle is a disposition, not an error.
+//
+// A request with no arrival position comes after all that are recorded. If it
+// comes before some, those are judged again in the same transaction.
+//
+// Repeating a request that has a key or an arrival position changes nothing, and
+// returns the submission as it now stands.
+func (l *Ledger) Submit(ctx context.Context, rules intake.Rules, req intake.Request) (intake.Submission, error) {
+	s, problems, err := rules.Admit(ctx, req)
+	if err != nil {
+		return intake.Submission{}, err
+	}
+	c := call{req.Key, canonjson.MustDigest("submit", []any{s.ID, s.Payment})}
+	return within(ctx, l, nil, func(t *txn) (intake.Submission, error) {
+		return t.once(c, func() (string, error) { return t.submit(rules, s, problems) })
+	})
+}
+
+// last returns s placed after every recorded submission, if it has no position of its own.
+func (t *txn) last(s intake.Submission) (intake.Submission, error) {
+	if s.Arrival != (intake.Arrival{}) {
+		return s, nil
+	}
+	var block int64
+	err := t.tx.QueryRowContext(t.ctx, "SELECT coalesce(max(block), 0) FROM submissions").Scan(&block)
+	return s.Arrive(intake.Arrival{Block: block + 1}), err
+}
+
+func (t *txn) submit(rules intake.Rules, s intake.Submission, problems problem.List) (id string, err error) {
+	if s, err = t.last(s); err != nil {
+		return "", err
+	}
+	if _, err := t.get(s.ID); !errors.Is(err, ErrNotFound) {
+		return s.ID, err
+	}
+	rivals, err := t.rivals(s)
+	if err != nil {
+		return "", err
+	}
+	if s, err = rules.Copy(s, rivals); err != nil {
+		return "", err
+	}
+	seq, err := t.put(s)
+	if err != nil {
+		return "", err
+	}
+	if err := t.post(seq, s); err != nil {
+		return "", err
+	}
+	changed, err := t.judgeLater(rules, s)
+	if err != nil {
+		return "", err
+	}
+	for _, hash := range changed {
+		if err := t.replay(rules, hash, s.ID, s.ID); err != nil {
+			return "", err
+		}
+	}
+	// Only now is the new submission's disposition known.
+	if s, err = t.get(s.ID); err != nil {
+		return "", err
+	}
+	return s.ID, t.log(s, Submitted, map[string]any{"problems": problems, "parity": rules.Parity})
+}
+
+// judgeLater applies copy priority again to the submissions that arrived after
+// late. It returns the hashes of late and of those whose standing has changed.
+func (t *txn) judgeLater(rules intake.Rules, late intake.Submission) ([]string, error) {
+	hashes := map[string]string{late.ID: late.Hash}
+	if late.Fingerprint == nil {
+		return []string{late.Hash}, nil
+	}
+	later, err := t.load("("+arrivalOrder+") > (?, ?, ?, ?, ?)", late.Arrival.Block, late.Arrival.Event, late.Arrival.Subindex, late.Author, late.Hash)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range later {
+		rivals, err := t.rivals(s)
+		if err != nil {
+			return nil, err
+		}
+		if hashes[s.CopyOf] == "" && !slices.ContainsFunc(rivals, func(r intake.Submission) bool { return hashes[r.ID] != "" }) {
+			continue
+		}
+		next, err := rules.Copy(s, rivals)
+		if err != nil {
+			return nil, err
+		}
+		if next.CopyOf != s.CopyOf {
+			hashes[s.ID] = s.Hash
+			if err := t.update(next, Rejudged, map[string]string{"after": late.ID}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(maps.Values(hashes))), nil
+}
+
+// replay applies FAIL replay to the submissions with the hash, after a change to
+// the submission cause. The history of the submission unlogged is left to the caller.
+func (t *txn) replay(rules intake.Rules, hash, cause, unlogged string) error {
+	twins, err := t.twins(hash)
+	if err != nil {
+		return err
+	}
+	for i, next := range rules.Replay(twins) {
+		switch s := twins[i]; {
+		case next.Disposition == s.Disposition && next.DuplicateOf == s.DuplicateOf:
+		case s.ID == unlogged:
+			_, err = t.put(next)
+		default:
+			err = t.update(next, Rejudged, map[string]string{"after": cause})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

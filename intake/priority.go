@@ -1,0 +1,132 @@
+package intake
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cacheon-go/cacheon/copydetect"
+	"github.com/cacheon-go/cacheon/examples/bundles"
+)
+
+// Copy decides whether s copies an earlier submission or the validator's own
+// code. others must hold every earlier submission that shares code with s, and
+// may hold any more.
+//
+// When a submission turns up after later ones, call Copy again on each of those
+// in arrival order. That can fail one that had qualified. It can also clear one
+// that had been failed as a copy of work that now proves to be a copy itself.
+func (r Rules) Copy(s Submission, others []Submission) (Submission, error) {
+	if s.Fingerprint == nil {
+		return s, nil
+	}
+	found, err := r.findCopy(s, others)
+	if err != nil {
+		return s, err
+	}
+	return r.applyCopy(s, found), nil
+}
+
+func (r Rules) findCopy(s Submission, others []Submission) (copydetect.Report, error) {
+	earlier := slices.DeleteFunc(slices.Clone(others), func(t Submission) bool { return t.Compare(s) >= 0 || !r.hasPriority(t) })
+	slices.SortFunc(earlier, Submission.Compare)
+	earlier = slices.CompactFunc(earlier, func(a, b Submission) bool { return a.ID == b.ID })
+	index := copydetect.NewIndex(r.CopyOptions())
+	for i, t := range earlier {
+		entry, err := t.entry(i)
+		if err == nil {
+			err = index.Add(entry)
+		}
+		if err != nil {
+			return copydetect.Report{}, err
+		}
+	}
+	entry, err := s.entry(len(earlier))
+	if err != nil {
+		return copydetect.Report{}, err
+	}
+	return index.Check(entry), nil
+}
+
+// Decide applies [Rules.Copy] and [Rules.Replay] to all submissions, and returns
+// them in arrival order. It serves a caller that keeps everything in memory.
+func (r Rules) Decide(all []Submission) ([]Submission, error) {
+	all = slices.SortedFunc(slices.Values(all), Submission.Compare)
+	index := copydetect.NewIndex(r.CopyOptions())
+	for i, s := range all {
+		if !r.hasPriority(s) {
+			continue
+		}
+		entry, err := s.entry(i)
+		if err != nil {
+			return nil, err
+		}
+		all[i] = r.applyCopy(s, index.Check(entry))
+		entry.Copy = all[i].CopyOf != ""
+		if err := index.Add(entry); err != nil {
+			return nil, err
+		}
+	}
+	return r.Replay(all), nil
+}
+
+// starters holds the bundles that `cacheon init` writes.
+var starters = sync.OnceValue(func() *copydetect.Code {
+	code, err := copydetect.LoadCode(bundles.Public())
+	if err != nil {
+		panic(err)
+	}
+	return code
+})
+
+// CopyOptions returns the options under which the rules look for copies: Copies,
+// with the built-in starters as public code. With them [copydetect.Compare] and
+// [copydetect.Survey] judge as the rules do.
+func (r Rules) CopyOptions() copydetect.Options {
+	opts := r.Copies
+	opts.Public, opts.Parity, opts.Strict = append(slices.Clip(opts.Public), starters()), r.Parity, false
+	return opts
+}
+
+// hasPriority reports whether later submissions can be copies of s.
+func (r Rules) hasPriority(s Submission) bool {
+	return s.Fingerprint != nil && !(r.Parity && s.parked())
+}
+
+func (s Submission) parked() bool { return !s.Own.Charged }
+
+// entry returns s as the i-th entry of an index.
+func (s Submission) entry(i int) (copydetect.Entry, error) {
+	var print copydetect.Fingerprint
+	if err := print.UnmarshalBinary(s.Fingerprint); err != nil {
+		return copydetect.Entry{}, fmt.Errorf("submission %s: %w", s.ID, err)
+	}
+	return copydetect.Entry{ID: s.ID, Author: s.Author, Order: int64(i + 1), Fingerprint: &print, Copy: s.CopyOf != ""}, nil
+}
+
+const copyPrefix = "copy_of:"
+
+func (r Rules) applyCopy(s Submission, found copydetect.Report) Submission {
+	verdict, reason, detail := found.Verdict, found.Reason, fmt.Sprintf("it holds %.0f%% of the owner's work", 100*found.Share)
+	if r.Parity {
+		verdict, reason, detail = found.ParityVerdict, found.ParityReason, found.ParityRule
+	}
+	owner := ""
+	if verdict == copydetect.Copy {
+		owner = strings.TrimPrefix(reason, copyPrefix)
+	}
+	switch {
+	case owner == s.CopyOf:
+		return s
+	case r.Parity && (s.Status == Failed || s.Status == Expired):
+		return s
+	case owner == "" && strings.HasPrefix(s.CopyOf, "validator_reference:"):
+		return s // no submission can clear it, so these rules merely lack the library
+	}
+	s.CopyOf, s.DuplicateOf = owner, ""
+	if owner == "" || s.parked() {
+		return s.conclude(s.Own)
+	}
+	return s.conclude(failed(copyPrefix+owner, detail))
+}

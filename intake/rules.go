@@ -1,0 +1,159 @@
+package intake
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/copydetect"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// Rules decide dispositions. Their methods are pure: each takes submissions as
+// values and returns new ones, and the caller stores them. The zero Rules use
+// the default catalog and arena.
+type Rules struct {
+	Catalog *catalog.Catalog
+	Arena   *catalog.Arena
+	// Parity gives the validator's own dispositions, faults included, for a
+	// validator that must agree with others.
+	Parity bool
+	// Copies names the public code and the reference library. The built-in
+	// starters are always public, and its Parity and Strict are ignored.
+	Copies copydetect.Options
+	// RetryLimit is the attempt on which an undecided submission is held; 0 means 3.
+	RetryLimit int
+	// AgeLimit is the number of blocks for which a submission may wait; 0 means 500,000.
+	AgeLimit int64
+}
+
+func (r Rules) withDefaults() Rules {
+	r.Catalog = cmp.Or(r.Catalog, catalog.Default())
+	r.Arena = cmp.Or(r.Arena, catalog.DefaultArena())
+	r.RetryLimit, r.AgeLimit = cmp.Or(r.RetryLimit, 3), cmp.Or(r.AgeLimit, 500_000)
+	return r
+}
+
+const screenRejected = "screen_rejected"
+
+// Record applies the result of a screen or a qualification run. If that ends in
+// a FAIL, pass the submissions with the same hash through [Rules.Replay].
+//
+// A result that cannot be taken gives a problem.List and changes nothing: one
+// that is malformed (result_invalid), that comes for a submission which awaits
+// none (result_unexpected), or a second PASS that is not independent of the
+// first (pair_not_independent).
+func (r Rules) Record(s Submission, res Result) (Submission, error) {
+	r = r.withDefaults()
+	if err := res.check(); err != nil {
+		return s, err
+	}
+	f := faults{code: "result_unexpected"}
+	f.require(!s.Status.Final() && !s.Own.Status.Final(), "the submission is already %s", cmp.Or(s.Reason, s.Own.Reason, string(s.Status)))
+	f.require(s.Status != Held, "the submission is held; an operator must release it first")
+	f.require(res.Stage != Screen || s.Status != Promoted, "the submission has passed its screens and awaits qualification")
+	f.require(!s.Bound || res.Arena == "" || res.Arena == s.Arena, "the submission is bound to the arena %s, not %s", s.Arena, res.Arena)
+	if f.list != nil {
+		return s, f.list
+	}
+
+	next := s
+	next.Bound, next.Arena = true, cmp.Or(res.Arena, s.Arena)
+	if res.Stage == Screen {
+		next.Own = r.screen(&next, res)
+	} else {
+		if res.Decision == Pass && len(s.Passes) > 0 {
+			if err := checkPair(s.Passes[0].Binding, res.Binding); err != nil {
+				return s, err
+			}
+		}
+		next.Own = r.qualify(&next, res)
+	}
+	return next.conclude(next.Own), nil
+}
+
+func (r Rules) screen(s *Submission, res Result) Disposition {
+	decision := res.Decision
+	if r.Parity && (res.Overran || decision == NoDecision) {
+		decision = Pass
+	}
+	switch decision {
+	case Pass:
+		s.Screens = 0
+		return waiting(Promoted, "screen_promoted")
+	case Fail:
+		return failed(screenRejected, res.Reason)
+	}
+	if s.Screens++; s.Screens >= r.RetryLimit {
+		return waiting(Held, "screen_held")
+	}
+	return waiting(s.queue(), "screen_retry")
+}
+
+func (r Rules) qualify(s *Submission, res Result) Disposition {
+	s.Attempts, s.Screens = s.Attempts+1, 0
+	switch res.Decision {
+	case Fail:
+		return failed(res.Reason, res.nearMiss())
+	case NoDecision:
+		reason := "qualification_requeue"
+		if res.Bisect {
+			reason = "qualification_bisect"
+		}
+		if s.Attempts >= r.RetryLimit {
+			return waiting(Held, reason)
+		}
+		return waiting(s.queue(), reason)
+	}
+	if s.Passes = append(slices.Clip(s.Passes), res); len(s.Passes) == 1 {
+		return waiting(ReproductionPending, "reproduction_pending")
+	}
+	low, high := pairSpeedups(s.Passes)
+	return Disposition{
+		Status: Qualified, Decision: Pass, Reason: "qualified", Charged: true,
+		Detail: "the speedups " + respell(low) + " and " + respell(high) + " lie " + percentAbove(high, low) + " apart",
+	}
+}
+
+// queue is the status in which s waits for its next screen.
+func (s Submission) queue() Status {
+	if len(s.Passes) > 0 {
+		return ReproductionPending
+	}
+	return Published
+}
+
+// conclude returns s with d as its answer.
+func (s Submission) conclude(d Disposition) Submission {
+	s.Disposition, s.Speedup = d, ""
+	if d.Status == Qualified && len(s.Passes) == 2 {
+		low, _ := pairSpeedups(s.Passes)
+		s.Speedup = respell(low)
+	}
+	return s
+}
+
+// Release ends a hold, for the operator's stated cause. The submission resumes
+// where it had got to, and one more undecided run holds it again.
+func (Rules) Release(s Submission, cause string) (Submission, error) {
+	if s.Status != Held {
+		return s, problem.List{problem.Errorf("result_unexpected", "the submission is %s, not held", s.Status)}
+	}
+	s.Own = waiting(s.queue(), "hold_released")
+	s.Own.Detail = cause
+	return s.conclude(s.Own), nil
+}
+
+// Expire ends s without a verdict if, at the block, it has waited for the age
+// limit since it arrived or since its first PASS.
+func (r Rules) Expire(s Submission, block int64) Submission {
+	since := s.Arrival.Block
+	if len(s.Passes) > 0 {
+		since = max(since, s.Passes[0].Block)
+	}
+	if s.Status.Final() || block-since < r.withDefaults().AgeLimit {
+		return s
+	}
+	s.Own = Disposition{Status: Expired, Decision: NoDecision, Reason: "finalized_block_sla_expired", Charged: true}
+	return s.conclude(s.Own)
+}

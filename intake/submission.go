@@ -1,0 +1,120 @@
+package intake
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/internal/canonjson"
+)
+
+// An Arrival is a submission's position on the chain.
+type Arrival struct {
+	Block    int64 `json:"block"`
+	Event    int64 `json:"event"`
+	Subindex int64 `json:"subindex"`
+}
+
+// A Status says where a submission stands.
+type Status string
+
+// The statuses. Failed, Expired and Qualified end processing.
+const (
+	Published           Status = "published"            // waiting for its screens
+	Promoted            Status = "promoted"             // screened, waiting for qualification
+	ReproductionPending Status = "reproduction_pending" // holds one PASS
+	Held                Status = "held"                 // waiting for an operator
+	Failed              Status = "failed"
+	Expired             Status = "expired"
+	Qualified           Status = "qualified"
+)
+
+// Final reports whether the status ends processing.
+func (s Status) Final() bool { return s == Failed || s == Expired || s == Qualified }
+
+// A Decision is a verdict on a bundle. It is empty while there is none, and
+// only [Fail] blames the bundle.
+type Decision string
+
+// The decisions.
+const (
+	Pass       Decision = "PASS"
+	Fail       Decision = "FAIL"
+	NoDecision Decision = "NO_DECISION"
+)
+
+// A Disposition is what the validator has made of a submission.
+type Disposition struct {
+	Status   Status   `json:"status"`
+	Decision Decision `json:"decision"`
+	// Reason is a code that [Explain] knows, perhaps followed by ":" and particulars.
+	Reason string `json:"reason"`
+	// Charged says that the payment is spent. Only a closed target gives it back.
+	Charged bool `json:"charged"`
+	// Detail gives the grounds in a sentence, where the reason does not.
+	Detail string `json:"detail,omitempty"`
+}
+
+// A Submission is the whole state of one paid attempt. It is a plain value that
+// survives a round trip through JSON, so it can be kept in any store.
+type Submission struct {
+	// ID is 64 hex digits that follow from the author, arrival and hash.
+	ID      string  `json:"id"`
+	Author  string  `json:"author"`
+	Arrival Arrival `json:"arrival"`
+	// Hash is the bundle's content hash; empty if no bundle could be read.
+	Hash string `json:"hash"`
+	// Payment is the caller's reference to the payment. It is kept, not checked.
+	Payment string `json:"payment,omitempty"`
+	// Target and DeltaDigest are what the bundle resolved to.
+	Target      string `json:"target,omitempty"`
+	DeltaDigest string `json:"delta,omitempty"`
+	// Arena is the digest of the arena. It is fixed once the submission is Bound.
+	Arena string `json:"arena"`
+
+	// Disposition is the answer: a copy or a replayed FAIL if there is one, and otherwise Own.
+	Disposition
+	// Own is the disposition that the bundle and its results earn with no
+	// regard to other submissions.
+	Own Disposition `json:"own"`
+
+	// CopyOf names the owner of the code, as in a reason after "copy_of:".
+	CopyOf string `json:"copy_of,omitempty"`
+	// DuplicateOf is the ID of the submission whose FAIL was replayed.
+	DuplicateOf string `json:"duplicate_of,omitempty"`
+	// Bound says that a screen has begun, so a verdict is remembered for replay.
+	Bound bool `json:"bound"`
+
+	// Screens counts undecided screens in a row, and Attempts counts qualification runs.
+	Screens  int `json:"undecided_screens,omitempty"`
+	Attempts int `json:"attempts,omitempty"`
+	// Passes holds the PASS results so far: none, one, or an independent pair.
+	Passes []Result `json:"passes,omitempty"`
+	// Speedup is the settled speedup, the smaller of the pair's. It is set only while Qualified.
+	Speedup string `json:"speedup,omitempty"`
+
+	// Fingerprint is the bundle's copydetect fingerprint in its binary form. It
+	// is empty if the submission earns no copy priority.
+	Fingerprint []byte `json:"fingerprint,omitempty"`
+}
+
+// Compare orders submissions by arrival: block, event, subindex, author, hash.
+func (s Submission) Compare(t Submission) int {
+	return cmp.Or(
+		cmp.Compare(s.Arrival.Block, t.Arrival.Block), cmp.Compare(s.Arrival.Event, t.Arrival.Event),
+		cmp.Compare(s.Arrival.Subindex, t.Arrival.Subindex), strings.Compare(s.Author, t.Author), strings.Compare(s.Hash, t.Hash))
+}
+
+// Arrive returns s at an arrival position, with the ID that follows from it.
+func (s Submission) Arrive(at Arrival) Submission {
+	s.Arrival = at
+	s.ID = canonjson.MustDigest("cacheon-go.submission", map[string]any{"author": s.Author, "arrival": at, "hash": s.Hash})
+	return s
+}
+
+func waiting(status Status, reason string) Disposition {
+	return Disposition{Status: status, Reason: reason, Charged: true}
+}
+
+func failed(reason, detail string) Disposition {
+	return Disposition{Status: Failed, Decision: Fail, Reason: reason, Charged: true, Detail: detail}
+}
