@@ -1,0 +1,121 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/intake"
+	"github.com/cacheon-go/cacheon/internal/jsonfile"
+	"github.com/cacheon-go/cacheon/internal/spell"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+const (
+	exitUndecided = 1
+	exitRefused   = 2
+)
+
+// An app holds what all commands share: streams, global flags and the exit status.
+//
+// A command prints its result and calls refuse or undecided if that is the
+// verdict. An error that it returns means no decision: run prints it, as JSON
+// too, and exits with 1.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	json, parity, strict   bool
+	catalogFile, arenaFile string
+	expectHash             string
+	catalog                *catalog.Catalog
+	arena                  *catalog.Arena
+
+	started  bool // the command line was well formed
+	status   int
+	writeErr error
+
+	progressMu    sync.Mutex
+	progressShown bool
+}
+
+// refuse records that the subject was refused or failed.
+func (a *app) refuse() { a.status = exitRefused }
+
+// undecided records that no decision was reached. A refusal outranks it.
+func (a *app) undecided() { a.status = max(a.status, exitUndecided) }
+
+// start loads what the global flags name.
+func (a *app) start() (err error) {
+	a.started = true
+	a.catalog, a.arena = catalog.Default(), catalog.DefaultArena()
+	if a.catalogFile != "" {
+		if a.catalog, err = parseFile(a.catalogFile, catalog.Parse); err != nil {
+			return err
+		}
+	}
+	if a.arenaFile != "" {
+		if a.arena, err = parseFile(a.arenaFile, catalog.ParseArena); err != nil {
+			return err
+		}
+		return a.checkClosed()
+	}
+	return nil
+}
+
+// checkClosed warns of a closed target that the catalog lacks. A slip there would leave the real one open.
+func (a *app) checkClosed() error {
+	var known []string
+	for _, t := range a.catalog.Targets() {
+		known = append(known, t.ID)
+	}
+	for _, id := range slices.Sorted(maps.Keys(a.arena.Closed)) {
+		if slices.Contains(known, id) {
+			continue
+		}
+		text := fmt.Sprintf("%s closes %s, which is no target of the catalog", a.arenaFile, id)
+		if near := spell.Nearest(id, known); near != "" {
+			text += "; did you mean " + near + "?"
+		}
+		if a.strict {
+			return errors.New(text)
+		}
+		fmt.Fprintln(a.stderr, "cacheon: warning:", problem.Escape(text))
+	}
+	return nil
+}
+
+// rules returns the rules of intake under the global flags.
+func (a *app) rules() intake.Rules {
+	return intake.Rules{Catalog: a.catalog, Arena: a.arena, Parity: a.parity}
+}
+
+// parseFile parses a JSON file and places any problems in it.
+func parseFile[T any](path string, parse func([]byte) (T, error)) (v T, err error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return v, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, jsonfile.MaxSize+1))
+	if err != nil {
+		return v, err
+	}
+	v, err = parse(data)
+	if list, ok := errors.AsType[problem.List](err); ok {
+		list = slices.Clone(list)
+		for i := range list {
+			list[i].Path = path
+		}
+		return v, list
+	}
+	if err != nil {
+		return v, fmt.Errorf("%s: %w", path, err)
+	}
+	return v, nil
+}

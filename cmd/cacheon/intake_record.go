@@ -1,0 +1,88 @@
+package main
+
+import (
+	"cmp"
+	"math/big"
+	"regexp"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/intake"
+	"github.com/cacheon-go/cacheon/intake/ledger"
+	"github.com/cacheon-go/cacheon/internal/jsonfile"
+	"github.com/spf13/cobra"
+)
+
+func (in *intakeApp) recordCommand() *cobra.Command {
+	var given intake.Result
+	var file, key string
+	cmd := &cobra.Command{
+		Use:   "record ID",
+		Short: "Record the result of a qualification run or a screen",
+		Long: `Record the result of a qualification run or a screen.
+
+ID is the submission's, or at least its first 6 digits. A PASS needs a speedup and
+a binding that identifies the run, so that a second PASS can be shown to be
+independent. Give those in a JSON file; flags override the file:
+
+  {"decision": "PASS", "speedup": "1.021", "binding": {
+    "authority": "a1", "plan": "p1", "attempt": "t1", "report": "r1",
+    "selection_commitment": "c1", "secret_commitment": "s1", "selection_evidence": "e1",
+    "audit": {"seed": "1", "evidence": "v1"}}}
+
+Exits with 2 if the submission is now failed, or if the result is refused.`,
+		Example: `  cacheon intake record 3fa9c2 --ledger intake.db --decision FAIL --reason candidate_slower
+  cacheon intake record 3fa9c2 --ledger intake.db --result pass.json`,
+		Args: operands("ID"),
+		RunE: in.withLedger(openExisting, func(cmd *cobra.Command, l *ledger.Ledger, args []string) (err error) {
+			var res intake.Result
+			if file != "" {
+				if res, err = parseFile(file, parseResult); err != nil {
+					return in.conclude(intake.Submission{}, err)
+				}
+			}
+			res.Stage = intake.Stage(strings.ToLower(strings.TrimSpace(string(cmp.Or(given.Stage, res.Stage)))))
+			res.Decision = intake.Decision(strings.ToUpper(strings.TrimSpace(string(cmp.Or(given.Decision, res.Decision)))))
+			res.Reason, res.Block = cmp.Or(given.Reason, res.Reason), cmp.Or(given.Block, res.Block)
+			res.Speedup, res.Required = plainDecimal(cmp.Or(given.Speedup, res.Speedup)), plainDecimal(cmp.Or(given.Required, res.Required))
+			if in.arenaFile != "" {
+				res.Arena = in.arena.Digest()
+			}
+			return in.conclude(l.Record(cmd.Context(), in.rules(), args[0], key, res))
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&file, "result", "", "read the result from this JSON `file`")
+	flags.StringVar((*string)(&given.Decision), "decision", "", "PASS, FAIL or NO_DECISION")
+	flags.StringVar((*string)(&given.Stage), "stage", "", "qualification (the default) or screen")
+	flags.StringVar(&given.Reason, "reason", "", "the run's reason `code`")
+	flags.StringVar(&given.Speedup, "speedup", "", "the measured speedup, as a `decimal`")
+	flags.StringVar(&given.Required, "required", "", "the speedup that was required, as a `decimal`")
+	flags.Int64Var(&given.Block, "block", 0, "the block at which the result came")
+	flags.StringVar(&key, "key", "", "repeating a call with the same `key` changes nothing")
+	cmd.MarkFlagsOneRequired("result", "decision")
+	return cmd
+}
+
+func parseResult(data []byte) (intake.Result, error) {
+	var file struct {
+		intake.Result
+		Speedup  catalog.Decimal `json:"speedup"` // a number or a string
+		Required catalog.Decimal `json:"required"`
+	}
+	err := jsonfile.Decode(data, &file, "result_invalid")
+	file.Result.Speedup, file.Result.Required = string(file.Speedup), string(file.Required)
+	return file.Result, err
+}
+
+const scientific = `^\d{1,40}(\.\d{1,40})?[eE][-+]?\d{1,3}$`
+
+// plainDecimal respells a number such as 1.021E+00 exactly, with no exponent. It leaves other text for the rules to judge.
+func plainDecimal(text string) string {
+	if text = strings.TrimSpace(text); !regexp.MustCompile(scientific).MatchString(text) {
+		return text
+	}
+	r, _ := new(big.Rat).SetString(text)
+	digits, _ := r.FloatPrec()
+	return r.FloatString(digits)
+}

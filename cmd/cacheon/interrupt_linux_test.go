@@ -1,0 +1,80 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/cacheon-go/cacheon/internal/torchtest"
+)
+
+// processesUsing returns the live processes whose environment names the folder, as every worker's does.
+func processesUsing(dir string) (pids []string) {
+	files, _ := filepath.Glob("/proc/[0-9]*/environ")
+	for _, file := range files {
+		if env, _ := os.ReadFile(file); bytes.Contains(env, []byte(dir)) {
+			pids = append(pids, filepath.Base(filepath.Dir(file)))
+		}
+	}
+	return pids
+}
+
+func eventually(condition func() bool) bool {
+	for deadline := time.Now().Add(2 * time.Minute); !condition(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
+
+// TestInterruptLeavesNothing presses Ctrl-C while a kernel spins.
+func TestInterruptLeavesNothing(t *testing.T) {
+	interpreter := torchtest.Interpreter(t)
+	for command, slot := range map[string]string{"verify": "activation.silu_and_mul", "check": "collective.all_reduce"} {
+		t.Run(command, func(t *testing.T) {
+			bundle, temp, mark := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "running")
+			if err := os.CopyFS(bundle, fstest.MapFS{
+				"manifest.toml": {Data: fmt.Appendf(nil, "bundle_id = \"spin\"\nabi_version = \"cacheon-op-abi-v0\"\n[[ops]]\nslot = %q\nsource = \"k.py\"\nentry = \"run\"\n", slot)},
+				"k.py":          {Data: fmt.Appendf(nil, "import os\ndef run(*args):\n    os.makedirs(%q, exist_ok=True)\n    while True:\n        pass\n", mark)},
+			}); err != nil {
+				t.Fatal(err)
+			}
+			var stdout strings.Builder
+			cmd := exec.CommandContext(t.Context(), "cacheon", command, bundle, "--json", "--device", "cpu", "--python", interpreter.Path)
+			cmd.Env, cmd.Stdout = append(os.Environ(), "TMPDIR="+temp), &stdout
+			cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+			if err := cmd.Start(); err != nil {
+				t.Fatal(err)
+			}
+			if !eventually(func() bool { _, err := os.Stat(mark); return err == nil }) {
+				t.Fatal("the kernel never ran")
+			}
+			if files, _ := os.ReadDir(temp); len(files) == 0 || len(processesUsing(temp)) < 3 {
+				t.Fatalf("the test does not see the workers: files %v, processes %v", files, processesUsing(temp))
+			}
+
+			// A terminal signals the whole foreground group.
+			if err := syscall.Kill(-cmd.Process.Pid, syscall.SIGINT); err != nil {
+				t.Fatal(err)
+			}
+			_ = cmd.Wait()
+			if got := stdout.String(); cmd.ProcessState.ExitCode() != exitUndecided || got != `{"error":"interrupted","ok":false,"problems":[]}`+"\n" {
+				t.Errorf("%v, after printing %s", cmd.ProcessState, got)
+			}
+			if files, _ := os.ReadDir(temp); len(files) > 0 {
+				t.Errorf("files are left: %v", files)
+			}
+			if !eventually(func() bool { return len(processesUsing(temp)) == 0 }) {
+				t.Errorf("processes are left: %v", processesUsing(temp))
+			}
+		})
+	}
+}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// openTree takes a snapshot of a BUNDLE operand, and holds it to --expect-hash.
+func (a *app) openTree(name string) (*manifest.Tree, error) {
+	tree, err := manifest.OpenTree(name)
+	if err == nil && a.expectHash != "" {
+		err = tree.CheckHash(a.expectHash)
+	}
+	return tree, err
+}
+
+// openBundle reads a BUNDLE operand under the global flags.
+func (a *app) openBundle(name string) (*manifest.Bundle, error) {
+	tree, err := a.openTree(name)
+	if err != nil {
+		return nil, err
+	}
+	return manifest.New(tree, manifest.Options{Catalog: a.catalog, Parity: a.parity})
+}
+
+// refusal reports err as the verdict if it is a list of problems, with keys as
+// the rest of the JSON object. It returns any other error, which is no verdict.
+func (a *app) refusal(name string, err error, keys map[string]any) error {
+	list, ok := errors.AsType[problem.List](err)
+	if !ok {
+		return err
+	}
+	a.refuse()
+	if a.json {
+		keys["ok"], keys["problems"] = false, list
+		a.printJSON(keys)
+		return nil
+	}
+	a.printf("%s %s\n", a.paint(red, "REFUSED"), problem.Escape(name))
+	a.printProblems("  ", list)
+	return nil
+}

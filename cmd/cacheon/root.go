@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+)
+
+// The groups in which help lists the commands.
+const (
+	groupBundle    = "bundle"
+	groupSpeed     = "speed"
+	groupCatalog   = "catalog"
+	groupValidator = "validator"
+)
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := rootCommand(a)
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	a.clearProgress()
+	switch {
+	case err != nil && !a.started: // bad usage, perhaps found before --json was parsed
+		a.json = a.json || slices.Contains(args, "--json")
+		a.fail(fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath()))
+	case err != nil && ctx.Err() != nil:
+		a.fail(errors.New("interrupted"))
+	case err != nil:
+		a.fail(err)
+	}
+	if a.writeErr != nil {
+		fmt.Fprintln(stderr, "cacheon:", a.writeErr)
+		return exitUndecided
+	}
+	return a.status
+}
+
+func rootCommand(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "cacheon",
+		Short: "Judge GPU-kernel bundles for the Cacheon competition",
+		Long: `Judge GPU-kernel bundles for the Cacheon competition.
+
+A BUNDLE is a folder or a .tar.gz. Exit 0 means accepted, 2 refused or failed,
+and 1 that no decision could be reached.`,
+		Example:           "  cacheon init activation.silu_and_mul my_silu\n  cacheon check my_silu",
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return a.start() },
+		RunE:              a.listCommands,
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+
+	flags := root.PersistentFlags()
+	flags.BoolVar(&a.json, "json", false, "print one JSON object per result")
+	flags.BoolVar(&a.parity, "parity", false, "answer exactly as the validator would")
+	flags.BoolVar(&a.strict, "strict", false, "make warnings fail")
+	flags.StringVar(&a.catalogFile, "catalog", "", "read the catalog from this JSON snapshot `file`")
+	flags.StringVar(&a.arenaFile, "arena", "", "read the arena from this JSON `file`")
+	flags.StringVar(&a.expectHash, "expect-hash", "", "refuse a BUNDLE unless this is its content `hash`")
+
+	root.AddGroup(
+		&cobra.Group{ID: groupBundle, Title: "Bundles:"},
+		&cobra.Group{ID: groupSpeed, Title: "Speed:"},
+		&cobra.Group{ID: groupCatalog, Title: "The catalog:"},
+		&cobra.Group{ID: groupValidator, Title: "Validators and researchers:"},
+	)
+	root.AddCommand(
+		initCommand(a), checkCommand(a), packCommand(a), hashCommand(a), resolveCommand(a), routeCommand(a),
+		scanCommand(a), compileCommand(a), verifyCommand(a), setupCommand(a),
+		benchCommand(a), bracketCommand(a),
+		slotsCommand(a), targetsCommand(a), chooseCommand(a),
+		compareCommand(a), intakeCommand(a),
+		versionCommand(a),
+	)
+	return root
+}
+
+// listCommands runs a command that only holds others. A script that asks for JSON gets no page of help.
+func (a *app) listCommands(cmd *cobra.Command, _ []string) error {
+	if a.json {
+		return fmt.Errorf("missing command\nRun '%s --help' for usage", cmd.CommandPath())
+	}
+	return cmd.Help()
+}
+
+// operands requires exactly the named arguments, and names them when they are not there.
+func operands(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return fmt.Errorf("missing %s", names[len(args)])
+		case len(args) > len(names):
+			return fmt.Errorf("unexpected argument %q", args[len(names)])
+		}
+		return nil
+	}
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/runner"
+	"github.com/spf13/cobra"
+)
+
+func verifyCommand(a *app) *cobra.Command {
+	var (
+		flags         verifyFlags
+		only, saveDir string
+		requireGraphs bool
+	)
+	cmd := &cobra.Command{
+		Use:   "verify BUNDLE...",
+		Short: "Run a bundle's kernels and compare them with the reference",
+		Long: `Run a bundle's kernels on the validator's cases, and on probes that vary what
+those cases hold fixed. This runs the bundle's code: see --launcher.`,
+		Example: `  cacheon verify my_silu
+  cacheon verify --device cuda --require-graphs my_silu
+  cacheon verify --case shape-2 --seed 7 --save failing my_silu`,
+		GroupID: groupBundle,
+		Args: func(cmd *cobra.Command, args []string) error {
+			return operands("BUNDLE")(cmd, args[:min(len(args), 1)])
+		},
+		RunE: func(cmd *cobra.Command, paths []string) (err error) {
+			r, opts, err := flags.open(a)
+			if err != nil {
+				return err
+			}
+			defer func() { err = cmp.Or(err, r.Close()) }()
+			opts.Case, opts.SaveDir, opts.RequireGraphs = only, saveDir, requireGraphs
+			for _, path := range paths {
+				if len(paths) > 1 && !a.json {
+					a.printf("== %s\n", problem.Escape(path))
+				}
+				if err := a.verifyOne(cmd.Context(), r, path, opts); cmd.Context().Err() != nil {
+					return cmd.Context().Err()
+				} else if err != nil && a.json {
+					a.undecided()
+					a.printJSON(map[string]any{
+						"bundle": path, "ok": false, "error": err.Error(), "outcome": verify.NoDecision, "parity_outcome": verify.NoDecision,
+						"seed": opts.Seed, "rows": []verify.Row{}, "problems": problem.List{},
+					})
+				} else if err != nil {
+					a.fail(err)
+				}
+			}
+			return nil
+		},
+	}
+	flags.register(cmd)
+	cmd.Flags().StringVar(&only, "case", "", "run only the case or probe with this `name`")
+	cmd.Flags().StringVar(&saveDir, "save", "", "write each row's first failing call to this `folder`, as safetensors")
+	cmd.Flags().BoolVar(&requireGraphs, "require-graphs", false, "demand graph proof of every row, as the validator does")
+	return cmd
+}
+
+func (a *app) verifyOne(ctx context.Context, r *runner.Runner, path string, opts verify.Options) error {
+	var report *verify.Report
+	b, err := a.openBundle(path)
+	if list, ok := errors.AsType[problem.List](err); ok {
+		report = verify.Refusal(list, opts)
+	} else if err != nil {
+		return err
+	} else if report, err = r.Verify(ctx, b, opts); err != nil {
+		return err
+	}
+	if report.Outcome == verify.NoDecision {
+		a.undecided()
+	} else if !report.Outcome.Passed() {
+		a.refuse()
+	}
+	if a.json {
+		a.printJSON(struct {
+			Bundle string `json:"bundle"`
+			*verify.Report
+		}{path, report})
+	} else {
+		a.printReport(report)
+	}
+	return nil
+}
+
+func (a *app) printReport(r *verify.Report) {
+	if slices.ContainsFunc(r.Rows, func(row verify.Row) bool { return row.Machine.Device == verify.CPU }) {
+		a.printf("[note] on the CPU only numerics are checked; graphs and speed need a GPU\n")
+	}
+	for _, row := range r.Rows {
+		if row.Profile != "" {
+			a.printf("  [profile] %s: model '%s'\n", problem.Escape(row.Slot), problem.Escape(row.Profile))
+		}
+		if row.Variant != manifest.DefaultVariant {
+			a.printf("  [variant '%s']\n", problem.Escape(row.Variant))
+		}
+		a.printf("%s\n", strings.Replace(row.String(), string(row.Outcome), a.paintOutcome(row.Outcome), 1))
+	}
+	a.printProblems("", r.Problems)
+	a.printf("%s seed=%d", a.paintOutcome(r.Outcome), r.Seed)
+	if !a.parity {
+		a.printf(" parity=%s", r.ParityOutcome)
+	}
+	if len(r.Rows) > 0 && r.Rows[0].Machine.Device == verify.CUDA {
+		m := r.Rows[0].Machine
+		a.printf(" on %s (%s), %s", problem.Escape(m.Name), problem.Escape(m.Architecture), r.Graphs.Code)
+	}
+	a.printf("\n")
+}
+
+func (a *app) paintOutcome(o verify.Outcome) string {
+	switch {
+	case o.Passed():
+		return a.paint(green, string(o))
+	case o == verify.Fail:
+		return a.paint(red, string(o))
+	}
+	return a.paint(yellow, string(o))
+}

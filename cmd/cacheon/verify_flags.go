@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/python"
+	"github.com/cacheon-go/cacheon/verify/runner"
+	"github.com/spf13/cobra"
+)
+
+// verifyFlags are those of every command that runs a bundle.
+type verifyFlags struct {
+	cmd *cobra.Command
+
+	device, dtype, model string
+	seed                 int64
+	worldSize, tpSize    int
+	timeout              time.Duration
+	large                bool
+
+	python   python.FindOptions
+	launcher string
+	cubins   []string
+}
+
+func (v *verifyFlags) register(cmd *cobra.Command) {
+	v.cmd = cmd
+	f := cmd.Flags()
+	f.StringVar(&v.device, "device", "", "cpu or cuda (default: cuda if there is a GPU for each rank)")
+	f.StringVar(&v.dtype, "dtype", "", "bfloat16 (the default), float16 or float32")
+	f.Int64Var(&v.seed, "seed", 0, "seed of the shapes and inputs (default: a new one each run; 0 with --parity)")
+	f.IntVar(&v.worldSize, "world-size", 0, "number of ranks (default: 2 for a collective)")
+	f.IntVar(&v.tpSize, "tp-size", 0, "tensor-parallel size, for matching a variant's domain")
+	f.StringVar(&v.model, "model", "", "model profile, such as "+catalog.DefaultModel+" (default: the metadata's)")
+	f.DurationVar(&v.timeout, "timeout", 0, "time limit of each call (default: 2m, or 10m with a model profile)")
+	f.BoolVar(&v.large, "large", false, "on CUDA, also probe with more than 2^31 elements")
+	f.StringVar(&v.python.Path, "python", "", "`path` of a Python with Torch (default: $CACHEON_PYTHON, the cache, then PATH)")
+	f.BoolVar(&v.python.Install, "install-torch", false, "install Python and Torch in the user's cache if none is found")
+	f.StringVar(&v.launcher, "launcher", "", "`command` that wraps the workers, such as a bubblewrap sandbox")
+	f.StringArrayVar(&v.cubins, "cubin", nil, "`EXPORT=FILE`: the CUBIN, PTX or .cu file of a launch plan's export (repeatable)")
+	for name, values := range map[string][]string{"device": {"cpu", "cuda"}, "dtype": {"bfloat16", "float16", "float32"}, "model": {catalog.DefaultModel}} {
+		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+	}
+}
+
+// preferTriton asks for an interpreter with Triton, if there is one or one may be
+// installed. Otherwise Torch alone still serves a bundle that can do without.
+func (v *verifyFlags) preferTriton(ctx context.Context) {
+	find := v.python
+	find.Triton, find.Install = true, false
+	_, err := python.Find(ctx, find)
+	named := cmp.Or(find.Path, os.Getenv("CACHEON_PYTHON")) != ""
+	v.python.Triton = err == nil || v.python.Install && !named && runtime.GOOS == "linux"
+}
+
+// open returns what the flags ask for. The caller closes the runner.
+func (v *verifyFlags) open(a *app) (*runner.Runner, verify.Options, error) {
+	opts := verify.Options{
+		Device: verify.Device(strings.ToLower(v.device)), DType: catalog.DType(v.dtype), Seed: v.seed,
+		WorldSize: v.worldSize, TPSize: v.tpSize, Model: v.model, Timeout: v.timeout, Large: v.large,
+		Parity: a.parity, Strict: a.strict, Catalog: a.catalog, Arena: a.arena, Progress: a.progress,
+	}
+	if err := opts.Validate(); err != nil {
+		return nil, opts, err
+	}
+	if v.cmd.Flags().Changed("world-size") && v.worldSize == 0 {
+		return nil, opts, fmt.Errorf("--world-size must be at least 1")
+	}
+	// A fixed seed would give a kernel the same shapes on every run.
+	if !v.cmd.Flags().Changed("seed") && !a.parity {
+		opts.Seed = 1 + rand.Int64N(1e9)
+	}
+	images := map[string]string{}
+	for _, pair := range v.cubins {
+		export, file, _ := strings.Cut(pair, "=")
+		if export == "" || file == "" {
+			return nil, opts, fmt.Errorf("--cubin %q is not EXPORT=FILE", pair)
+		}
+		if _, twice := images[export]; twice {
+			return nil, opts, fmt.Errorf("--cubin names the export %q twice", export)
+		}
+		images[export] = file
+	}
+	find := v.python
+	find.Progress = a.installProgress
+	return runner.New(runner.Options{Python: find, Launcher: strings.Fields(v.launcher), ImageFiles: images, Catalog: a.catalog}), opts, nil
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cacheon-go/cacheon/internal/cudatest"
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/tools/txtar"
+)
+
+// The stand-in driver is too slow for all but a small shape.
+func TestVerifyPlans(t *testing.T) { testVerifyPlans(t, cudatest.StandIn(t), "--case", "shape-0") }
+
+func TestGPUVerifyPlans(t *testing.T) { testVerifyPlans(t, cudatest.GPU(t)) }
+
+// A plan that faults gets a verdict, and the next bundle is still verified.
+func testVerifyPlans(t *testing.T, rig cudatest.Rig, flags ...string) {
+	t.Setenv("CACHEON_LIBCUDA", rig.Driver)
+	worked, err := os.ReadFile("../../verify/native/testdata/worked-silu.txtar")
+	if err != nil {
+		t.Fatal(err)
+	}
+	wild := bytes.Replace(worked, []byte(`{kind="pointer",size=8,binding=0}`),
+		[]byte(`{kind="scalar",size=8,scalar_type="u64",expression={schema="cacheon.cuda-expression-dag.v1",result=0,nodes=[{op="const",value=256}]}}`), 1)
+	image := filepath.Join(t.TempDir(), "gate.cu")
+	if err := os.WriteFile(image, rig.Source("gate"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	args := slices.Concat([]string{"verify", "--json", "--dtype", "float32", "--cubin", "gate=" + image}, flags)
+	for _, archive := range [][]byte{wild, worked} {
+		dir := t.TempDir()
+		files, err := txtar.FS(txtar.Parse(archive))
+		if err == nil {
+			err = os.CopyFS(dir, files)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		args = append(args, dir)
+	}
+
+	var stdout, stderr strings.Builder
+	status := run(t.Context(), args, nil, &stdout, &stderr)
+	var got []string
+	for line := range strings.Lines(stdout.String()) {
+		var report struct {
+			Outcome  string
+			Rows     []struct{ Graph string }
+			Problems []struct{ Severity, Code string }
+		}
+		if err := json.Unmarshal([]byte(line), &report); err != nil || len(report.Rows) != 1 {
+			t.Fatalf("%v: %s", err, line)
+		}
+		summary := report.Outcome + " " + report.Rows[0].Graph
+		for _, p := range report.Problems {
+			if p.Severity == "error" {
+				summary += " " + p.Code
+			}
+		}
+		got = append(got, summary)
+	}
+	if diff := cmp.Diff([]string{"FAIL NOT_VERIFIED device_fault", "PASS verified"}, got); diff != "" || status != 2 {
+		t.Errorf("exit status %d; (-want +got):\n%s\n%s%s", status, diff, &stdout, &stderr)
+	}
+}
