@@ -1,0 +1,33 @@
+package doctest
+
+import (
+	"io/fs"
+	"path"
+	"strings"
+	"testing"
+)
+
+func TestLinksResolve(t *testing.T) {
+	pages := readPages(t)
+	anchors := map[string]map[string]bool{}
+	for _, p := range pages {
+		anchors[p.path] = p.anchors
+	}
+	for _, p := range pages {
+		for _, link := range p.links {
+			if strings.Contains(link.text, "://") {
+				continue
+			}
+			file, fragment, _ := strings.Cut(link.text, "#")
+			target := p.path
+			if file != "" {
+				target = path.Join(path.Dir(p.path), file)
+			}
+			if _, err := fs.Stat(repo, target); err != nil {
+				t.Errorf("%s: there is no %s", link.at, target)
+			} else if fragment != "" && !anchors[target][fragment] {
+				t.Errorf("%s: %s has no heading #%s", link.at, target, fragment)
+			}
+		}
+	}
+}
