@@ -14,21 +14,17 @@ import (
 	"github.com/cacheon-go/cacheon/verify/python"
 )
 
-func (c *checker) compile(ctx context.Context) (_ Gate, err error) {
+func (c *checker) compile(ctx context.Context) (Gate, error) {
 	const install = "`cacheon setup --triton` installs it; it needs no GPU"
-	var pool *python.Pool
-	if python.UsesTriton(c.bundle) {
-		if pool, err = c.Runner.Pool(ctx); err != nil {
-			return notRun(err.Error(), install), nil
-		}
-	}
-	r, err := pool.Compile(ctx, c.bundle, python.CompileOptions{
+	r, err := c.Runner.Compile(ctx, c.bundle, python.CompileOptions{
 		Catalog: c.Rules.Catalog, Arena: c.Rules.Arena, Definitions: c.Verify.Definitions,
 		Seed: c.Verify.Seed, Timeout: c.Verify.Timeout, Parity: c.Rules.Parity, Progress: c.Progress,
 	})
 	switch {
 	case errors.Is(err, python.ErrNoTriton):
 		return notRun("Triton is not installed", install), nil
+	case errors.Is(err, python.ErrNoTorch):
+		return notRun(err.Error(), install), nil
 	case err != nil:
 		return notRun(err.Error(), ""), nil
 	}

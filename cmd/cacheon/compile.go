@@ -8,6 +8,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify/python"
+	"github.com/cacheon-go/cacheon/verify/runner"
 	"github.com/spf13/cobra"
 )
 
@@ -16,7 +17,7 @@ func compileCommand(a *app) *cobra.Command {
 		opts     python.CompileOptions
 		launcher string
 	)
-	find := python.FindOptions{Triton: true, Progress: a.installProgress}
+	find := python.FindOptions{Triton: true}
 	cmd := &cobra.Command{
 		Use:   "compile BUNDLE",
 		Short: "Compile a bundle's Triton kernels and CUDA C, with no GPU",
@@ -29,7 +30,9 @@ Stand-alone CUDA C, in the bundle or as a .cu file in its place, goes through NV
 		Args:    operands("BUNDLE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts.Catalog, opts.Arena, opts.Parity, opts.Strict, opts.Progress = a.catalog, a.arena, a.parity, a.strict, a.progress
-			report, err := a.compile(cmd.Context(), args[0], find, python.Options{Launcher: strings.Fields(launcher)}, opts)
+			r := a.newRunner(find, launcher, nil)
+			defer r.Close()
+			report, err := a.compile(cmd.Context(), r, args[0], opts)
 			if err != nil {
 				return a.refusal(args[0], err, map[string]any{})
 			}
@@ -43,28 +46,19 @@ Stand-alone CUDA C, in the bundle or as a .cu file in its place, goes through NV
 	flags.DurationVar(&opts.Timeout, "timeout", 0, "the limit on one call with all that it compiles (default 10m)")
 	flags.StringVar(&find.Path, "python", "", "the `path` of a Python with Torch and Triton (or set CACHEON_PYTHON)")
 	flags.BoolVar(&find.Install, "install-torch", false, "install Torch and Triton in your cache if no Python has both")
-	flags.StringVar(&launcher, "launcher", "", "a `command`, such as bwrap with its flags, that wraps the worker")
+	flags.StringVar(&launcher, "launcher", "", "a `command`, such as bwrap with its flags, that wraps the workers and NVRTC")
 	return cmd
 }
 
-func (a *app) compile(ctx context.Context, name string, find python.FindOptions, run python.Options, opts python.CompileOptions) (*python.CompileReport, error) {
+func (a *app) compile(ctx context.Context, r *runner.Runner, name string, opts python.CompileOptions) (*python.CompileReport, error) {
 	if filepath.Ext(name) == ".cu" {
-		return python.CompileCUDA(ctx, os.DirFS(filepath.Dir(name)), filepath.Base(name), opts)
+		return r.CompileCUDA(ctx, os.DirFS(filepath.Dir(name)), filepath.Base(name), opts)
 	}
 	b, err := a.openBundle(name)
 	if err != nil {
 		return nil, err
 	}
-	var pool *python.Pool
-	if python.UsesTriton(b) {
-		interpreter, err := python.Find(ctx, find)
-		if err != nil {
-			return nil, err
-		}
-		pool = python.NewPool(interpreter, run)
-		defer pool.Close()
-	}
-	return pool.Compile(ctx, b, opts)
+	return r.Compile(ctx, b, opts)
 }
 
 func (a *app) printCompiled(name string, r *python.CompileReport) {

@@ -90,7 +90,11 @@ func (v *verifyFlags) open(a *app) (*runner.Runner, verify.Options, error) {
 		}
 		images[export] = file
 	}
-	find := v.python
+	return a.newRunner(v.python, v.launcher, images), opts, nil
+}
+
+func (a *app) newRunner(find python.FindOptions, launcher string, images map[string]string) *runner.Runner {
 	find.Progress = a.installProgress
-	return runner.New(runner.Options{Python: find, Launcher: strings.Fields(v.launcher), ImageFiles: images, Catalog: a.catalog}), opts, nil
+	self, _ := os.Executable() // without it, a child that is needed says why it cannot start
+	return runner.New(runner.Options{Python: find, Launcher: strings.Fields(launcher), Binary: self, ImageFiles: images, Catalog: a.catalog})
 }

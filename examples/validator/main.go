@@ -23,6 +23,7 @@ import (
 	"github.com/cacheon-go/cacheon/intake/ledger"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/native"
 	"github.com/cacheon-go/cacheon/verify/python"
 	"github.com/cacheon-go/cacheon/verify/runner"
 )
@@ -31,6 +32,7 @@ import (
 const sandbox = "bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --tmpfs /run --unshare-all --cap-drop ALL --die-with-parent --new-session"
 
 func main() {
+	native.ServeIfChild() // NVRTC runs in this program, started again inside the sandbox
 	if len(os.Args) != 3 {
 		log.Fatal("usage: validator FOLDER LEDGER")
 	}
@@ -68,12 +70,13 @@ func validate(ctx context.Context, folder, ledgerFile string) error {
 }
 
 func screen(ctx context.Context, l *ledger.Ledger, s intake.Submission, req intake.Request) (intake.Submission, error) {
-	launcher := strings.Fields(sandbox)
+	self, _ := os.Executable() // under `go run` it lies in /tmp, which the sandbox hides
+	launcher := append(strings.Fields(sandbox), "--ro-bind", self, self)
 	if _, err := exec.LookPath(launcher[0]); err != nil {
 		log.Print("bubblewrap is not installed, so this bundle runs with your own rights")
 		launcher = nil
 	} else if py, err := python.Find(ctx, python.FindOptions{}); err == nil && strings.HasPrefix(py.Path, "/tmp/") {
-		env := filepath.Dir(filepath.Dir(py.Path)) // the sandbox hides /tmp
+		env := filepath.Dir(filepath.Dir(py.Path))
 		launcher = append(launcher, "--ro-bind", env, env)
 	}
 	// Each bundle has a runner, and so a sandbox, of its own.

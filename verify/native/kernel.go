@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/cacheon-go/cacheon/cuda"
@@ -35,10 +33,6 @@ type Options struct {
 	// see [cuda.Load] and [github.com/cacheon-go/cacheon/cuda/nvrtc.Load].
 	Driver, NVRTC string
 }
-
-// childFlag marks the child. A program that lacks the call reports this as an
-// unknown flag, which names the cure.
-const childFlag = "--main-must-call-native.ServeIfChild"
 
 // New returns the kernel that host launches from image. It serves any slot that
 // runs on one rank.
@@ -68,48 +62,24 @@ func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session,
 		return nil, errors.New("a native kernel runs on a GPU, not on the CPU")
 	case setup.Ranks != 1 || setup.Group:
 		return nil, fmt.Errorf("a native kernel runs on one rank, and %s needs a group", setup.Slot)
-	case isChild():
-		return nil, errors.New("main must begin with native.ServeIfChild")
 	}
 	j := k.job
 	j.GPU = k.opts.GPU
 	j.Driver = absolute(cmp.Or(k.opts.Driver, os.Getenv("CACHEON_LIBCUDA")))
-	j.NVRTC = absolute(cmp.Or(k.opts.NVRTC, os.Getenv("CACHEON_NVRTC")))
+	j.NVRTC = k.opts.nvrtcPath()
 	if k.opts.InProcess {
 		return startInProcess(ctx, func() (*runner, error) { return j.open(k.host) }), nil
 	}
-	binary := absolute(k.opts.Binary)
-	if binary == "" {
-		var err error
-		if binary, err = os.Executable(); err != nil {
-			return nil, err
-		}
+	child, err := k.opts.child(kernelJob)
+	if err != nil {
+		return nil, err
 	}
-	child := worker.Command{Args: []string{binary, childFlag}, Pass: []string{"CONDA_PREFIX"}, Launcher: k.opts.Launcher}
 	return worker.Launch(ctx, child, setup, j)
 }
 
-// absolute keeps a path valid in the child's folder. A bare name that is no file
-// here is left to the system's search.
-func absolute(path string) string {
-	if _, err := os.Stat(path); err != nil && !strings.ContainsRune(path, filepath.Separator) {
-		return path
-	}
-	abs, _ := filepath.Abs(path)
-	return cmp.Or(abs, path)
-}
-
-func isChild() bool { return len(os.Args) == 2 && os.Args[1] == childFlag }
-
-// ServeIfChild must be the first call in main, and in TestMain, of a program that
-// runs native kernels in a child. It returns at once in the program itself. In
-// the child it serves the parent and then exits. It takes every [Host] that the
-// program will pass to [New].
-func ServeIfChild(hosts ...Host) {
-	if !isChild() {
-		return
-	}
-	err := worker.Serve(func(_ verify.Setup, payload json.RawMessage) (worker.Runner, error) {
+// serveKernel is the main loop of a child that runs a kernel.
+func serveKernel(hosts []Host) error {
+	return worker.Serve(func(_ verify.Setup, payload json.RawMessage) (worker.Runner, error) {
 		var j job
 		if err := json.Unmarshal(payload, &j); err != nil {
 			return nil, err
@@ -120,11 +90,6 @@ func ServeIfChild(hosts ...Host) {
 		}
 		return j.open(host)
 	})
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	os.Exit(0)
 }
 
 func (j *job) findHost(hosts []Host) (Host, error) {

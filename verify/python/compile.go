@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/cuda/nvrtc"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/resolve"
@@ -37,6 +38,9 @@ type CompileOptions struct {
 	Timeout time.Duration
 	// Parity resolves the bundle exactly as the validator does, and Strict makes warnings errors.
 	Parity, Strict bool
+	// NVRTC compiles one CUDA file, with the errors of [nvrtc.Compile]. If it is nil,
+	// that runs in this process. Package runner supplies one that uses a child.
+	NVRTC func(context.Context, nvrtc.Program) error
 	// Progress is told what is about to be compiled.
 	Progress func(string)
 }
@@ -127,6 +131,12 @@ func (o CompileOptions) complete() (CompileOptions, error) {
 	}
 	if o.Progress == nil {
 		o.Progress = func(string) {}
+	}
+	if o.NVRTC == nil {
+		o.NVRTC = func(ctx context.Context, p nvrtc.Program) error {
+			_, err := nvrtc.Compile(ctx, p)
+			return err
+		}
 	}
 	o.Timeout = cmp.Or(o.Timeout, 10*time.Minute)
 	written := cmp.Or(o.Architecture, o.Arena.Architecture)

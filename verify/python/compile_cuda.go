@@ -70,7 +70,7 @@ func (r *CompileReport) compileFile(ctx context.Context, file manifest.File, rea
 	opts.Progress("compiling " + file.Path)
 	limited, cancel := context.WithTimeout(ctx, opts.Timeout)
 	defer cancel()
-	_, err := nvrtc.Compile(limited, program)
+	err := opts.NVRTC(limited, program)
 	refusal, refused := errors.AsType[*nvrtc.CompileError](err)
 	switch {
 	case err == nil:

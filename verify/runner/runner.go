@@ -7,7 +7,8 @@
 //	report, err := r.Verify(ctx, bundle, verify.Options{})
 //
 // Keep one Runner for many bundles: it imports Torch once, and only if a row
-// needs it. To run launch plans, a program must begin with [native.ServeIfChild].
+// needs it. To run launch plans, or to compile CUDA C under a launcher, a
+// program must begin with [native.ServeIfChild].
 package runner
 
 import (
@@ -29,6 +30,10 @@ type Options struct {
 	Python python.FindOptions
 	// Launcher is a command that wraps every worker, such as a sandbox; see [python.Options].
 	Launcher []string
+	// Binary is a program that begins with [native.ServeIfChild], for the children
+	// that run launch plans and NVRTC. Empty means this program. With neither Binary
+	// nor Launcher, NVRTC runs in this process.
+	Binary string
 	// ImageFiles names the CUBIN, PTX or .cu file of each export of a launch plan.
 	ImageFiles map[string]string
 	// Catalog gives the slots that launch plans are bound to; nil means [catalog.Default].
@@ -82,7 +87,11 @@ func (r *Runner) plans(row manifest.Row) (verify.Kernel, error) {
 		}
 		images[export] = image
 	}
-	return native.Direct(slot, row, images, native.Options{Launcher: r.opts.Launcher})
+	return native.Direct(slot, row, images, r.native())
+}
+
+func (r *Runner) native() native.Options {
+	return native.Options{Binary: r.opts.Binary, Launcher: r.opts.Launcher}
 }
 
 // Pool returns the runner's Python pool, which the first call starts. The runner closes it.

@@ -9,6 +9,7 @@ import (
 	"github.com/cacheon-go/cacheon/internal/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/native"
 	"github.com/cacheon-go/cacheon/verify/python"
 	"github.com/cacheon-go/cacheon/verify/runner"
 )
@@ -17,6 +18,7 @@ import (
 var shared *runner.Runner
 
 func TestMain(m *testing.M) {
+	native.ServeIfChild()
 	var find python.FindOptions
 	if interpreter, err := torchtest.Find(); err == nil {
 		find.Path = interpreter.Path

@@ -1,0 +1,53 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Ask starts a child, sends it one request, decodes its one reply and ends it.
+// If ctx ends first, the child is killed and the error is the context's.
+func Ask(ctx context.Context, c Command, request, reply any) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	p, err := Start(c)
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	defer context.AfterFunc(ctx, p.Close)()
+	if err = p.Conn.Send(request); err == nil {
+		err = p.Conn.Receive(reply)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, errProtocol):
+		return fmt.Errorf("the child %w", err)
+	}
+	select {
+	case <-p.Exited():
+		return fmt.Errorf("the child %s%s", p.Status(), Printed(p.Output))
+	case <-time.After(2 * time.Second):
+		return fmt.Errorf("the child did not answer: %w", err)
+	}
+}
+
+// Answer is the whole life of a child that [Ask] started.
+func Answer[Request, Reply any](answer func(Request) Reply) error {
+	conn, err := newConn(3)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	var request Request
+	if _, err := conn.receiveRequest(&request); err != nil {
+		return err
+	}
+	return conn.Send(answer(request))
+}
