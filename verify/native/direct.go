@@ -113,7 +113,13 @@ func (p *planned) load(gpu *cuda.Context) (_ problem.List, err error) {
 	if p.executor, err = newExecutor(gpu, p.artifact, p.builds); err != nil {
 		return nil, err
 	}
-	return p.executor.Problems(), nil
+	warnings := p.executor.Problems()
+	for x := range exportsOf(p.artifact) {
+		if x.Role == direct.Destroy {
+			warnings = append(warnings, problem.Warnf("not_exercised", "the destroy step %q was loaded but not judged: it runs only when the engine closes", x.Name).At("manifest.toml", 0))
+		}
+	}
+	return warnings, nil
 }
 
 func (p *planned) prepare(*cuda.Stream, []argument) (any, error) {

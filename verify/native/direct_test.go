@@ -63,6 +63,25 @@ func testPlans(t *testing.T, rig cudatest.Rig) {
 	}
 }
 
+func TestDestroyIsReportedAsNotJudged(t *testing.T) {
+	rig := cudatest.StandIn(t)
+	for role, want := range map[string]bool{"destroy": true, "reset": false} {
+		p := siluAnd("poke", 2, "63")
+		p.kernels["z"] = []string{"poke"}
+		p.toml = resource("state.s", "engine", "u8", 1, "{static=1}") + strings.Replace(p.toml, "name=\"e\"\n", "name=\"e\"\nstep=1\n", 1) +
+			export("z", map[string]string{"destroy": "step=2", "reset": "step=0"}[role]+"\nrole='"+role+"'", []string{"state.s"}, p.kernels["z"],
+				launch{"poke", "1", "1", []param{pointer(0), scalar("i64", "0")}, ""})
+		row := p.row(t)
+		k, err := native.Direct(slotOf(p.slot), row, p.images(rig), native.Options{Driver: rig.Driver})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if r := passes.check(t, p.slot, k, verify.Options{Case: "shape-0", Row: &row}); r.Problems.Has("not_exercised") != want {
+			t.Errorf("with a %s step: %v", role, r.Problems)
+		}
+	}
+}
+
 func TestDirectRefusals(t *testing.T) {
 	group := plan{slot: "collective.all_reduce", toml: strings.Replace(
 		export("e", "", []string{"output.out", "group.current"}, []string{"k"}, launch{"k", "1", "1", []param{pointer(0), {8, "kind='group_handle',binding=1,group_projection='native_handle'"}}, ""}),
