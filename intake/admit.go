@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cacheon-go/cacheon/internal/canonjson"
+	"github.com/cacheon-go/cacheon/internal/publish"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
@@ -34,21 +35,32 @@ func (r Rules) Admit(ctx context.Context, req Request) (Submission, problem.List
 		problems = append(problems, g.Problems...)
 	}
 
-	own := waiting(Published, "")
 	switch {
 	case c.lacks("package"):
-		return c.newSubmission(failed("fetch:"+c.firstError("package"), "")), problems, nil
+		return c.newSubmission(failed("fetch:"+firstError(c.report.Gate("package").Problems), "")), problems, nil
 	case c.lacks("resolve"):
-		return c.newSubmission(failed("manifest:"+c.firstError("resolve"), "")), problems, nil
+		return c.newSubmission(failed("manifest:"+firstError(c.report.Gate("resolve").Problems), "")), problems, nil
+	}
+
+	own, queued, names := waiting(Published, ""), true, c.refusedNames()
+	switch {
 	case c.lacks("arena"):
 		target := c.report.Target
-		own = Disposition{Status: Expired, Decision: NoDecision, Reason: "target_unavailable:" + target, Detail: c.Rules.Arena.Closed[target]}
+		own, queued = Disposition{Status: Expired, Decision: NoDecision, Reason: "target_unavailable:" + target, Detail: c.Rules.Arena.Closed[target]}, false
+	case len(names) > 0:
+		own, queued = failed("publication_source:"+firstError(names), ""), false
 	case c.lacks("scan") && (c.violated || !r.Parity): // the validator meets a broken kernel only when it runs it
 		own = failed(screenRejected, c.report.Gate("scan").Problems.Errors()[0].String())
 	}
-	if own.Charged || !r.Parity {
-		if err := c.fingerprint(); err != nil {
-			return Submission{}, nil, fmt.Errorf("fingerprinting a bundle that resolves: %v", err)
+	problems = append(problems, names...)
+	if queued || !r.Parity {
+		err := c.fingerprint()
+		unreadable, _ := errors.AsType[problem.List](err)
+		switch problems = append(problems, unreadable...); {
+		case err != nil && unreadable == nil:
+			return Submission{}, nil, err
+		case err != nil && own.Status == Published: // passing it would let a copy through unchecked
+			own = failed(screenRejected, unreadable[0].String())
 		}
 	}
 	s := c.newSubmission(own)
@@ -56,6 +68,16 @@ func (r Rules) Admit(ctx context.Context, req Request) (Submission, problem.List
 		s.Disposition = waiting(Published, "")
 	}
 	return s, problems, nil
+}
+
+// refusedNames returns a problem for each name that the validator's workers may not receive.
+func (c *checker) refusedNames() (list problem.List) {
+	for _, f := range c.tree.Files() {
+		if p, refused := publish.Name(f.Path); refused {
+			list = append(list, p)
+		}
+	}
+	return list.Sorted()
 }
 
 // maxText bounds the caller's strings in a request.
@@ -87,9 +109,9 @@ func (c *checker) newSubmission(own Disposition) Submission {
 	return s.conclude(own).Arrive(c.req.Arrival)
 }
 
-// firstError describes the first error of a failed gate, as "code: place: message".
-func (c *checker) firstError(name string) string {
-	p := c.report.Gate(name).Problems.Errors()[0]
+// firstError describes the first error of a list that has one, as "code: place: message".
+func firstError(list problem.List) string {
+	p := list.Errors()[0]
 	if p.Path != "" {
 		p.Message = p.Path + ": " + p.Message
 	}

@@ -67,6 +67,11 @@ func TestStaticGates(t *testing.T) {
 		files[file].Data = []byte(prefix + string(files[file].Data) + suffix)
 		return files
 	}
+	with := func(name string) fstest.MapFS {
+		files := sample.Of(1).FS()
+		files[name] = &fstest.MapFile{}
+		return files
+	}
 	tokenRange := edit("manifest.toml", "", "metadata = \"metadata/m.json\"\n")
 	tokenRange["metadata/m.json"] = &fstest.MapFile{Data: []byte(`{"graph_safe": true, "capabilities": {"num_tokens": {"min": 1, "max": 4096}}}`)}
 	for _, tt := range []struct {
@@ -78,6 +83,9 @@ func TestStaticGates(t *testing.T) {
 		{"clean", sample.Of(1).FS(), intake.Options{}, "NO_DECISION"},
 		{"byte order mark", edit("manifest.toml", "\ufeff", ""), intake.Options{}, "FAIL resolve:manifest_syntax"},
 		{"closed, and scanned all the same", sample.Bundle{Slot: "norm.rmsnorm", Extra: "import socket\n"}.FS(), intake.Options{}, "FAIL arena:target_unavailable scan:import"},
+		{"a name that cannot be unpacked", with("x.pyc/README"), intake.Options{}, "FAIL package:archive_invalid"},
+		{"a name that cannot be published", with(".gitignore"), intake.Options{}, "FAIL scan:file-name"},
+		{"names that sort in two ways", with("k/README"), intake.Options{}, "FAIL scan:file-order"},
 		{"dead broken kernel", edit("k.py", "", brokenKernel), intake.Options{}, "NO_DECISION"},
 		{"dead broken kernel, strict", edit("k.py", "", brokenKernel), intake.Options{Strict: true}, "FAIL scan:host-helper"},
 		{"reachable broken kernel", edit("k.py", "", "    kernel[(1,)](out, 100)\n"+brokenKernel), intake.Options{}, "FAIL scan:host-helper"},

@@ -4,7 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"slices"
 
+	"github.com/cacheon-go/cacheon/internal/publish"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/resolve"
@@ -25,7 +29,16 @@ func (c *checker) open(context.Context) (_ Gate, err error) {
 			return Gate{}, err
 		}
 	}
-	return judged(fmt.Sprintf("hash %.16s", c.report.Hash), nil), nil
+	return judged(fmt.Sprintf("hash %.16s", c.report.Hash), c.packingFaults()), nil
+}
+
+// packingFaults returns why the validator could not unpack a bundle that has yet to be packed.
+func (c *checker) packingFaults() problem.List {
+	if info, err := os.Stat(c.req.Path); c.admitting || err == nil && !info.IsDir() {
+		return nil
+	}
+	list, _ := errors.AsType[problem.List](c.tree.Pack(io.Discard))
+	return slices.DeleteFunc(list, func(p problem.Problem) bool { return p.Code == "tree_invalid" }) // resolve reports those
 }
 
 func (c *checker) resolve(context.Context) (_ Gate, err error) {
@@ -61,6 +74,9 @@ func (c *checker) scan(ctx context.Context) (Gate, error) {
 	if err != nil {
 		return Gate{}, err
 	}
-	c.violated = r.Verdict == scan.Violated
+	if c.admitting { // Admit judges names itself, and their order is no fault of the bundle
+		r.Findings = slices.DeleteFunc(r.Findings, func(f scan.Finding) bool { return f.Code == publish.NameCode || f.Code == publish.OrderCode })
+	}
+	c.violated = slices.ContainsFunc(r.Findings, func(f scan.Finding) bool { return f.Kind == scan.Violation })
 	return judged("", r.Problems().ForValidator()), nil
 }

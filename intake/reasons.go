@@ -82,7 +82,7 @@ var reasons = [...]struct{ codes, cause, next string }{
 	{"transport_retry_limit", "Three downloads did not complete.", "Fix the hosting, then ask the operator."},
 	{"fetch", "The archive is unreachable, malformed or too big, or has another hash.", "Run `cacheon pack` and upload the result."},
 	{"manifest", "The manifest is invalid or names no registered target.", "Run `cacheon resolve` and fix what it reports."},
-	{"publication_source", "The bundle holds files that workers may not receive.", "Remove them."},
+	{"publication_source", "The bundle holds files that workers may not receive.", "Remove or rename them; `cacheon scan` lists them."},
 	{"target_unavailable", "This arena cannot measure the target. Nothing was charged.",
 		"Choose an open target (`cacheon targets`), or submit again later with the same payment."},
 	{"copy_of", "The code matches another miner's earlier work, or the validator's own.", "Submit original code. `cacheon compare` shows what matches."},

@@ -33,6 +33,7 @@ func Bundle(ctx context.Context, b *manifest.Bundle, opts Options) (*Report, err
 		return nil, errors.New("scan: no bundle")
 	}
 	paths, findings := checkTree(b)
+	findings = append(findings, checkNames(b.Tree, findings)...)
 	p := newProgram(b, paths)
 	err := parallel.For(ctx, len(p.modules), 1, func(i, _ int) { p.read(p.modules[i]) })
 	if err != nil {

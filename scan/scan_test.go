@@ -51,7 +51,7 @@ func TestOptions(t *testing.T) {
 
 func TestFileKinds(t *testing.T) {
 	for name, allowed := range map[string]bool{
-		"docs/README": true, "LICENSE-MIT": true, "a/.gitignore": true, "a/manifest.toml": true, "a/metadata/b/c.json": true,
+		"docs/README": true, "LICENSE-MIT": true, "a/manifest.toml": true, "a/metadata/b/c.json": true,
 		"kernels/._act.py": true, "a/__pycache__/b.so": true, "a/.git/config": true, ".git": true,
 		".py": false, "a.PY": false, "a.pyo": false, "metadata.json": false, "metadata/a.txt": false, ".DS_Store": false,
 		"README.so": false, "LICENSE.cu": false, "a.diff": false, "kernels/act.py:x": false, "._d/a.txt": false,
@@ -63,6 +63,21 @@ func TestFileKinds(t *testing.T) {
 		b := load(t, map[string]string{"kernels/act.py": entry, name: "import socket\n"})
 		if diff := cmp.Diff(want, describe(run(t, b, scan.Options{SourcesOnly: true}))); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestNamesThatCannotBePublished(t *testing.T) {
+	for name, want := range map[string]string{
+		"a/.gitignore": "a/.gitignore:000 file-name", "_vendor/a.py": "_vendor:000 file-name", "kernels/act/a.py": "kernels/act.py:000 file-order",
+	} {
+		b := load(t, map[string]string{"kernels/act.py": entry, name: ""})
+		report := run(t, b, scan.Options{})
+		if diff := cmp.Diff([]string{want}, describe(report)); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+		if report.Verdict != scan.Clean || report.Problems().ForValidator().Err() == nil || run(t, b, scan.Options{Parity: true}).Verdict != scan.Violated {
+			t.Errorf("%s must scan clean, yet fail a gate and parity: %v", name, report.Problems())
 		}
 	}
 }

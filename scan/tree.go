@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/internal/publish"
 	"github.com/cacheon-go/cacheon/internal/pytext"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
@@ -49,6 +50,22 @@ func checkTree(b *manifest.Bundle) (python []string, findings []Finding) {
 	return python, findings
 }
 
+// checkNames returns what stops the validator from publishing the files to its
+// workers, less the files already refused. That step is no part of its scan, so these are warnings.
+func checkNames(t *manifest.Tree, known []Finding) (findings []Finding) {
+	places, list := placesOf(known), publish.Order(t)
+	for _, f := range t.Files() {
+		if p, refused := publish.Name(f.Path); refused && !places[place{path: f.Path}] {
+			list = append(list, p)
+		}
+	}
+	for _, p := range list {
+		p.ValidatorRefuses = true
+		findings = append(findings, warning(p))
+	}
+	return findings
+}
+
 // leftOutOfPackage reports whether an entry is one of those that tools leave
 // behind and that never reach the validator.
 func leftOutOfPackage(e manifest.Entry) bool {
@@ -79,7 +96,7 @@ func otherFile(file, suffix string) (p problem.Problem, refused bool) {
 		suffix == ".json" && slices.Contains(strings.Split(dir, "/"), "metadata") {
 		return p, false
 	}
-	fix := "remove it; besides Python and declared files, a bundle may hold only README*, LICENSE*, .gitignore, rebuild.json and metadata/*.json"
+	fix := "remove it; besides Python and declared files, a bundle may hold only README*, LICENSE*, rebuild.json and metadata/*.json"
 	switch upper := strings.ToUpper(name); {
 	case strings.HasPrefix(upper, "README"), strings.HasPrefix(upper, "LICEN"):
 		fix = "start its name with README or LICENSE; letter case matters"

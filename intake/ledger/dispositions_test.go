@@ -45,7 +45,7 @@ func (s *story) summary() string {
 	var lines []string
 	for _, sub := range s.list() {
 		reason := sub.Reason
-		if code, rest, _ := strings.Cut(reason, ":"); code == "fetch" || code == "manifest" {
+		if code, rest, _ := strings.Cut(reason, ":"); code == "fetch" || code == "manifest" || code == "publication_source" {
 			reason = code + ":" + strings.SplitN(rest, ":", 2)[0]
 		}
 		line := fmt.Sprint(sub.Status, " ", sub.Decision, " ", reason)
@@ -59,6 +59,13 @@ func (s *story) summary() string {
 		text = strings.NewReplacer(id, fmt.Sprint("#", block), id[:16], fmt.Sprint("#", block)).Replace(text)
 	}
 	return text
+}
+
+// with returns the bundle's files and one more.
+func with(b sample.Bundle, name, text string) fstest.MapFS {
+	files := b.FS()
+	files[name] = &fstest.MapFile{Data: []byte(text)}
+	return files
 }
 
 func TestDispositions(t *testing.T) {
@@ -102,6 +109,19 @@ func TestDispositions(t *testing.T) {
 			s.send(3, "alice", closed)
 		}, "expired NO_DECISION target_unavailable:norm.rmsnorm free; failed FAIL copy_of:#1; published",
 			"expired NO_DECISION target_unavailable:norm.rmsnorm free; published; failed FAIL copy_of:#2"},
+		{"a name that workers may not receive", func(s *story) {
+			s.sendFiles(1, with(closed, ".gitignore", ""), "")
+			s.sendFiles(2, with(sample.Of(2), ".DS_Store", ""), "")
+			s.send(3, "bob", sample.Of(2))
+		}, "expired NO_DECISION target_unavailable:norm.rmsnorm free; failed FAIL publication_source:file-name; failed FAIL copy_of:#2",
+			"expired NO_DECISION target_unavailable:norm.rmsnorm free; failed FAIL publication_source:file-name; published"},
+		{"the order of names is no fault of the bundle", func(s *story) { s.sendFiles(1, with(work, "k/README", ""), "") }, "published", ""},
+		{"CUDA that cannot be checked for copies", func(s *story) {
+			files := with(work, "f.cu", "void f() {}}\n")
+			files["manifest.toml"].Data = append(files["manifest.toml"].Data, `cuda_sources = ["f.cu"]`...)
+			files["rebuild.json"] = &fstest.MapFile{Data: []byte(`{"steps": [{"type": "repo_python", "path": "build_cuda_ext.py"}]}`)}
+			s.sendFiles(1, files, "")
+		}, "failed FAIL screen_rejected", ""},
 		{"a parked copy is not charged", func(s *story) { s.send(1, "alice", work); s.send(2, "bob", closed) },
 			"published; expired NO_DECISION target_unavailable:norm.rmsnorm free", ""},
 
