@@ -65,7 +65,13 @@ func (c *Catalog) Spec() Spec {
 }
 
 // Digest returns the digest of the catalog's snapshot. Signatures are no part of it.
-func (c *Catalog) Digest() string { return c.digest() }
+// The zero Catalog has none.
+func (c *Catalog) Digest() string {
+	if c.digest == nil {
+		return ""
+	}
+	return c.digest()
+}
 
 // Targets returns all targets, sorted by ID.
 func (c *Catalog) Targets() []Target { return cloneAll(c.targets, Target.clone) }

@@ -2,6 +2,7 @@ package intake
 
 import (
 	"encoding/csv"
+	"errors"
 	"io"
 	"strconv"
 	"strings"
@@ -15,6 +16,9 @@ import (
 // spreadsheet would take for a formula, a number or a date gets a leading
 // apostrophe, and control characters are escaped.
 func WriteCSV(w io.Writer, submissions []Submission) error {
+	if w == nil {
+		return errors.New("intake: no writer")
+	}
 	rows := [][]string{{"id", "author", "block", "event", "subindex", "hash", "payment", "target", "arena", "status", "decision", "reason", "charged", "speedup", "detail"}}
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	for _, s := range submissions {

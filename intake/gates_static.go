@@ -17,7 +17,7 @@ import (
 
 func (c *checker) open(context.Context) (_ Gate, err error) {
 	if c.req.Bundle != nil {
-		if c.tree = c.req.Bundle.Tree; c.tree == nil {
+		if c.tree = c.req.Bundle.Tree; c.tree == nil || len(c.req.Bundle.Manifest().Ops) == 0 {
 			return Gate{}, errors.New("the request's bundle is empty")
 		}
 	} else if c.tree, err = manifest.OpenTree(c.req.Path); err != nil {

@@ -187,6 +187,12 @@ func respell(r *big.Rat) string {
 	return r.FloatString(digits)
 }
 
+// invalidPass spots a stored PASS that [Rules.Record] cannot have taken.
+func invalidPass(r Result) bool {
+	speedup := decimal(r.Speedup)
+	return speedup == nil || speedup.Cmp(big.NewRat(1, 1)) <= 0
+}
+
 // pairSpeedups returns the smaller and the larger speedup of a pair.
 func pairSpeedups(pair []Result) (low, high *big.Rat) {
 	both := []*big.Rat{decimal(pair[0].Speedup), decimal(pair[1].Speedup)}

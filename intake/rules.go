@@ -53,6 +53,7 @@ func (r Rules) Record(s Submission, res Result) (Submission, error) {
 	f.require(s.Status != Held, "the submission is held; an operator must release it first")
 	f.require(res.Stage != Screen || s.Status != Promoted, "the submission has passed its screens and awaits qualification")
 	f.require(!s.Bound || res.Arena == "" || res.Arena == s.Arena, "the submission is bound to the arena %s, not %s", s.Arena, res.Arena)
+	f.require(!slices.ContainsFunc(s.Passes, invalidPass), "the submission is damaged: it holds a PASS with no speedup above 1")
 	if f.list != nil {
 		return s, f.list
 	}
@@ -126,7 +127,7 @@ func (s Submission) queue() Status {
 // conclude returns s with d as its answer.
 func (s Submission) conclude(d Disposition) Submission {
 	s.Disposition, s.Speedup = d, ""
-	if d.Status == Qualified && len(s.Passes) == 2 {
+	if d.Status == Qualified && len(s.Passes) == 2 && !slices.ContainsFunc(s.Passes, invalidPass) {
 		low, _ := pairSpeedups(s.Passes)
 		s.Speedup = respell(low)
 	}

@@ -210,3 +210,12 @@ func TestExplain(t *testing.T) {
 		t.Errorf("an unknown reason gave %+v, %v", e, ok)
 	}
 }
+
+func TestADamagedPassIsRefused(t *testing.T) {
+	for _, speedup := range []string{"", "0", "1,2"} {
+		s := intake.Submission{Passes: []intake.Result{sample.Pass(1, speedup)}}
+		if _, err := (intake.Rules{}).Record(s, sample.Pass(2, "1.1")); err == nil {
+			t.Errorf("a first PASS of %q made a pair", speedup)
+		}
+	}
+}

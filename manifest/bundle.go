@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"errors"
 	"io/fs"
 	"slices"
 	"strconv"
@@ -44,9 +43,6 @@ type Row struct {
 // and array indexes, of that value in it. For a key that is not written, it is
 // the line of the nearest value around it.
 func (r Row) Line(path ...string) int {
-	if r.doc == nil {
-		return 0
-	}
 	return r.doc.Line(append([]string{"ops", strconv.Itoa(r.index)}, path...)...)
 }
 
@@ -85,8 +81,8 @@ func Load(fsys fs.FS) (*Bundle, error) {
 
 // New reads the bundle in a tree. The error is a [problem.List].
 func New(t *Tree, opts Options) (*Bundle, error) {
-	if t == nil || len(t.files) == 0 {
-		return nil, errors.New("manifest: no tree")
+	if len(t.orZero().files) == 0 {
+		return nil, errNoTree
 	}
 	l := loader{Tree: t, catalog: opts.Catalog, metadata: map[string]*metadataFile{}}
 	b := l.load()

@@ -17,6 +17,9 @@ import (
 // nothing else, that folder is the bundle's root. A refusal is a
 // [problem.List]; any other error is r's own.
 func ReadPackage(r io.Reader) (*Tree, error) {
+	if r == nil {
+		return nil, errors.New("manifest: no reader")
+	}
 	source := &compressedStream{r: r}
 	in := bufio.NewReaderSize(source, 32<<10)
 	u := unpacker{entries: map[string]Entry{}, listed: map[string]bool{}, filled: map[string]bool{}}

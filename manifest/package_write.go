@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
+	"errors"
 	"io"
 	"time"
 
@@ -19,6 +20,11 @@ const packageRoot = "bundle/"
 // writes nothing, and returns a [problem.List], if the validator could not
 // unpack the result or if the tree holds a symlink or special file.
 func (t *Tree) Pack(w io.Writer) error {
+	if len(t.orZero().files) == 0 {
+		return errNoTree
+	} else if w == nil {
+		return errors.New("manifest: no writer")
+	}
 	list := t.faults()
 	for _, f := range t.files {
 		if fault := packedNameFault(packageRoot+f.Path, 1); fault != "" {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"io"
 	"os"
 	"path"
@@ -49,7 +50,7 @@ type derived = memo.Store
 
 // A Tree is an immutable snapshot of a bundle's files, with at least one
 // hashed file. Paths are slash-separated and relative to the bundle's root.
-// It is safe for concurrent use.
+// It is safe for concurrent use. The zero Tree has no files and no hash.
 type Tree struct {
 	//lint:ignore U1000 it makes a Tree a memo.Holder, through an unexported method
 	derived
@@ -69,18 +70,29 @@ func newTree(files []File, entries map[string]Entry) *Tree {
 	return t
 }
 
+var errNoTree = errors.New("manifest: no tree")
+
+// orZero lets the methods serve the zero [Bundle], whose tree is nil.
+func (t *Tree) orZero() *Tree {
+	if t == nil {
+		return new(Tree)
+	}
+	return t
+}
+
 // Files returns the hashed files, in the order in which they are hashed.
-func (t *Tree) Files() []File { return slices.Clone(t.files) }
+func (t *Tree) Files() []File { return slices.Clone(t.orZero().files) }
 
 // File returns the bytes of the hashed file at a path.
 func (t *Tree) File(path string) (data string, ok bool) {
-	data, ok = t.data[path]
+	data, ok = t.orZero().data[path]
 	return data, ok
 }
 
 // Entries returns every name in the tree, sorted as the files are. Of what
 // lies in .git and __pycache__ it lists only symlinks.
 func (t *Tree) Entries() []Entry {
+	t = t.orZero()
 	entries := make([]Entry, 0, len(t.entries))
 	for _, e := range t.entries {
 		if e.Kind == Hashed || e.Kind == Symlink || !inCache(e.Path) {
@@ -93,13 +105,18 @@ func (t *Tree) Entries() []Entry {
 
 // Lookup returns the entry at a path. It follows no symlinks.
 func (t *Tree) Lookup(path string) (Entry, bool) {
-	e, ok := t.entries[path]
+	e, ok := t.orZero().entries[path]
 	return e, ok
 }
 
 // Hash returns the content hash, which is the bundle's identity: the SHA-256
 // of the hashed files' paths and bytes, in lower-case hex.
-func (t *Tree) Hash() string { return t.hash() }
+func (t *Tree) Hash() string {
+	if t.orZero().hash == nil {
+		return ""
+	}
+	return t.hash()
+}
 
 func (t *Tree) computeHash() string {
 	h := sha256.New()
@@ -121,6 +138,9 @@ func (t *Tree) computeHash() string {
 // CheckHash returns a [problem.List] with the code hash_mismatch unless want
 // is the content hash. Letter case and surrounding space do not matter.
 func (t *Tree) CheckHash(want string) error {
+	if t.Hash() == "" {
+		return errNoTree
+	}
 	if strings.EqualFold(strings.TrimSpace(want), t.Hash()) {
 		return nil
 	}
@@ -131,6 +151,9 @@ func (t *Tree) CheckHash(want string) error {
 // Extract writes the hashed files under dir, which it creates if need be. It
 // replaces no file and writes nothing outside dir.
 func (t *Tree) Extract(dir string) error {
+	if len(t.orZero().files) == 0 {
+		return errNoTree
+	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ type Options struct {
 // Bundle finds the target that a bundle claims. If the bundle is refused, the
 // error is a [problem.List] of all errors and warnings.
 func Bundle(b *manifest.Bundle, opts Options) (*Resolution, error) {
-	if b == nil || b.Tree == nil {
+	if b == nil || b.Tree == nil || len(b.Manifest().Ops) == 0 {
 		return nil, errors.New("resolve: no bundle")
 	}
 	cat, rows := orDefault(opts.Catalog), b.Rows()

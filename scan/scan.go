@@ -29,7 +29,7 @@ type Options struct {
 // Bundle scans a bundle. Its defects are in the report; an error means that
 // there is no bundle, or that ctx ended.
 func Bundle(ctx context.Context, b *manifest.Bundle, opts Options) (*Report, error) {
-	if b == nil || b.Tree == nil {
+	if b == nil || b.Tree == nil || len(b.Manifest().Ops) == 0 {
 		return nil, errors.New("scan: no bundle")
 	}
 	paths, findings := checkTree(b)

@@ -2,6 +2,7 @@ package stats
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -34,6 +35,9 @@ type ParseOptions struct {
 // the rate. Where a file can be read in two ways the [*Error] names the line.
 // Rates are checked by [Judge].
 func ParseReads(r io.Reader, opts ParseOptions) ([]Read, error) {
+	if r == nil {
+		return nil, errors.New("stats: no reader")
+	}
 	if opts.Decimal != 0 && opts.Decimal != '.' && opts.Decimal != ',' {
 		return nil, errorf(BadPolicy, 0, "the decimal mark is %q; want '.' or ','", opts.Decimal)
 	}

@@ -12,6 +12,9 @@ type Measure func(ctx context.Context) (Read, error)
 
 // Timed measures work by the wall clock: the rate is one over the time of a call.
 func Timed(work func(ctx context.Context) error) Measure {
+	if work == nil {
+		return nil // which Run refuses
+	}
 	return func(ctx context.Context) (Read, error) {
 		start := time.Now()
 		err := work(ctx)

@@ -3,6 +3,7 @@ package stats
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"html"
 	"io"
@@ -103,6 +104,9 @@ func (v Verdict) levels() (l levels) {
 // WriteSVG plots the reads in measuring order, with the baseline's mean or
 // fitted drift, the noise band around it, and the rate that the candidate must reach.
 func (v Verdict) WriteSVG(w io.Writer) error {
+	if w == nil {
+		return errors.New("stats: no writer")
+	}
 	rates := make([]float64, len(v.Points))
 	for i, r := range v.Points {
 		if rates[i] = r.Rate; !positive(r.Rate) {

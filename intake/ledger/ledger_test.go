@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -58,6 +59,14 @@ func TestRetriesChangeNothing(t *testing.T) {
 		if _, err := f.Get(ctx, id); !errors.Is(err, ledger.ErrNotFound) {
 			t.Errorf("Get(%q) gave %v", id, err)
 		}
+	}
+}
+
+func TestTheLastBlockDoesNotWrapAround(t *testing.T) {
+	f := newFixture(t)
+	f.submit(rules, sample.Of(1).Request("alice", math.MaxInt64))
+	if s, err := f.Submit(t.Context(), rules, sample.Of(1).Request("bob", 0)); err == nil || f.list()[0].Status != intake.Published {
+		t.Errorf("the later submission arrived at %+v", s.Arrival)
 	}
 }
 

@@ -45,7 +45,14 @@ func Open(ctx context.Context, path string) (*Ledger, error) { return open(ctx, 
 func OpenReadOnly(ctx context.Context, path string) (*Ledger, error) { return open(ctx, path, false) }
 
 // Close closes the file.
-func (l *Ledger) Close() error { return l.db.Close() }
+func (l *Ledger) Close() error {
+	if l == nil || l.db == nil {
+		return errNotOpen
+	}
+	return l.db.Close()
+}
+
+var errNotOpen = errors.New("the ledger is not open; use Open or OpenReadOnly")
 
 func open(ctx context.Context, path string, write bool) (_ *Ledger, err error) {
 	defer func() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/cacheon-go/cacheon/intake"
@@ -37,6 +38,9 @@ func (t *txn) last(s intake.Submission) (intake.Submission, error) {
 	}
 	var block int64
 	err := t.tx.QueryRowContext(t.ctx, "SELECT coalesce(max(block), 0) FROM submissions").Scan(&block)
+	if block == math.MaxInt64 { // one more would wrap around, and come before all others
+		return s, errors.New("no block comes after the last one recorded; give the submission an arrival position")
+	}
 	return s.Arrive(intake.Arrival{Block: block + 1}), err
 }
 

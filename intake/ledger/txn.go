@@ -28,6 +28,9 @@ var readOnly = &sql.TxOptions{ReadOnly: true}
 
 // transact runs f in a transaction, from the start again if the file was locked.
 func (l *Ledger) transact(ctx context.Context, opts *sql.TxOptions, f func(*txn) error) error {
+	if l == nil || l.db == nil {
+		return errNotOpen
+	}
 	return retryBusy(ctx, func() error {
 		tx, err := l.db.BeginTx(ctx, opts)
 		if err != nil {

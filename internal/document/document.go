@@ -59,8 +59,12 @@ func (p *place) part(key string, line int) *place {
 }
 
 // Line returns the line of the value at a path of keys and array indexes, or
-// that of the nearest value around it. It is 0 for the document itself.
+// that of the nearest value around it. It is 0 for the document itself,
+// and in a nil document.
 func (d *Document) Line(path ...string) int {
+	if d == nil {
+		return 0
+	}
 	p := d.root
 	for _, key := range path {
 		if p.parts[key] == nil {

@@ -125,6 +125,9 @@ func (p *Packer) layOut(dst *Launch, l *launch, offsets []int) {
 // result belongs to the packer, is read-only but for its tensor maps' bytes, and
 // holds until the next Pack.
 func (p *Packer) Pack(args []Arg) ([]Launch, error) {
+	if p.export == nil {
+		return nil, errors.New("direct: the packer was not made by NewPacker")
+	}
 	if len(args) != len(p.export.sources) {
 		return nil, errArgCount
 	}
