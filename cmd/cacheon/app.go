@@ -14,6 +14,7 @@ import (
 	"github.com/cacheon-go/cacheon/internal/jsonfile"
 	"github.com/cacheon-go/cacheon/internal/spell"
 	"github.com/cacheon-go/cacheon/problem"
+	"github.com/spf13/cobra"
 )
 
 const (
@@ -51,7 +52,13 @@ func (a *app) refuse() { a.status = exitRefused }
 func (a *app) undecided() { a.status = max(a.status, exitUndecided) }
 
 // start loads what the global flags name.
-func (a *app) start() (err error) {
+func (a *app) start(cmd *cobra.Command) (err error) {
+	// An unset shell variable must not turn a check off, or bring the default back.
+	for _, name := range []string{"catalog", "arena", "expect-hash"} {
+		if f := cmd.Flag(name); f.Changed && f.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
 	a.started = true
 	a.catalog, a.arena = catalog.Default(), catalog.DefaultArena()
 	if a.catalogFile != "" {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 
@@ -71,11 +72,18 @@ func (in *intakeApp) submitCommand() *cobra.Command {
 
 Exits with 0 if the submission goes on, and with 2 if it is failed or parked.`,
 		Args: operands("BUNDLE"),
-		RunE: in.withLedger(ledger.Open, func(cmd *cobra.Command, l *ledger.Ledger, args []string) (err error) {
-			req.Path, req.Hash = args[0], in.expectHash
-			if req.Arrival, err = parseArrival(arrival); err != nil {
-				return err
+		// This runs before the ledger is opened, so that a slip does not create one.
+		PreRunE: func(_ *cobra.Command, args []string) (err error) {
+			if in.strict {
+				return errors.New("--strict does not apply: a warning never changes a disposition; use 'cacheon check --strict' before submitting")
 			}
+			req.Path, req.Hash = args[0], in.expectHash
+			if req.Arrival, err = parseArrival(arrival); err == nil {
+				_, err = os.Stat(req.Path)
+			}
+			return err
+		},
+		RunE: in.withLedger(ledger.Open, func(cmd *cobra.Command, l *ledger.Ledger, _ []string) error {
 			rules, err := copies.rulesNoting(cmd.Context(), in.app)
 			if err != nil {
 				return err

@@ -2,7 +2,9 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -59,6 +61,12 @@ func packageName(bundle, output string) (string, error) {
 			output = abs
 		}
 		output = strings.TrimSuffix(output, ".tar.gz") + ".tar.gz"
+	}
+	if output == "-" || strings.EqualFold(filepath.Ext(output), ".zip") {
+		return "", fmt.Errorf("-o is %s, but a package is a .tar.gz file; name one", output)
+	}
+	if _, err := os.Stat(filepath.Dir(output)); errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("the folder %s does not exist; create it, or name another file with -o", filepath.Dir(output))
 	}
 	root, err := os.Stat(bundle)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -26,8 +27,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	a.clearProgress()
 	switch {
 	case err != nil && !a.started: // bad usage, perhaps found before --json was parsed
-		a.json = a.json || slices.Contains(args, "--json")
-		a.fail(fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath()))
+		a.json = a.json || slices.Contains(args, "--json") || slices.Contains(args, "--json=true")
+		text := strings.ReplaceAll(err.Error(), "\n\t", "\n  ") // cobra indents its suggestions with a tab, which would be escaped
+		a.fail(fmt.Errorf("%s\nRun '%s --help' for usage", text, cmd.CommandPath()))
 	case err != nil && ctx.Err() != nil:
 		a.fail(errors.New("interrupted"))
 	case err != nil:
@@ -52,7 +54,7 @@ and 1 that no decision could be reached.`,
 		Version:           version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
-		PersistentPreRunE: func(*cobra.Command, []string) error { return a.start() },
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.start(cmd) },
 		RunE:              a.listCommands,
 	}
 	root.SetIn(a.stdin)
