@@ -12,6 +12,8 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
+const buildRefused = "build_refused"
+
 // patchableFolder is the only part of FlashInfer that the validator's build patches.
 const patchableFolder = "flashinfer/data/csrc/fused_moe/"
 
@@ -31,7 +33,6 @@ func checkUnits(b *manifest.Bundle, rows []manifest.Row) problem.List {
 // checkBuild warns of what the validator accepts at intake, and so charges
 // for, but refuses when it builds the bundle.
 func checkBuild(b *manifest.Bundle, rows []manifest.Row) problem.List {
-	const code = "build_refused"
 	var list problem.List
 	patchedBy, seen := map[string]string{}, map[string]bool{}
 	for _, p := range b.Patches() {
@@ -41,15 +42,15 @@ func checkBuild(b *manifest.Bundle, rows []manifest.Row) problem.List {
 		seen[p.Path] = true
 		// Intake reads the patch with its line ends made plain, and the build as it is.
 		if data, _ := b.File(p.Path); strings.Contains(data, "\r") && slices.ContainsFunc(p.Changes, func(c manifest.Change) bool { return !c.New }) {
-			list = append(list, problem.Warnf(code, "the patch has CRLF or CR line ends, so the validator's build finds that it does not match the dependency's lines").
+			list = append(list, problem.Warnf(buildRefused, "the patch has CRLF or CR line ends, so the validator's build finds that it does not match the dependency's lines").
 				At(p.Path, 0).WithFix("save it with LF line ends"))
 		}
 		for _, c := range p.Changes {
 			if other, ok := patchedBy[c.Path]; ok {
-				list = append(list, problem.Warnf(code, "%s changes %s too, and the validator's build refuses two patches to one file", other, c.Path).
+				list = append(list, problem.Warnf(buildRefused, "%s changes %s too, and the validator's build refuses two patches to one file", other, c.Path).
 					At(p.Path, c.Line).WithFix("merge the two changes into one patch"))
 			} else if !strings.HasPrefix(c.Path, patchableFolder) {
-				list = append(list, problem.Warnf(code, "the validator's build refuses a patch to %s", c.Path).
+				list = append(list, problem.Warnf(buildRefused, "the validator's build refuses a patch to %s", c.Path).
 					At(p.Path, c.Line).WithFix("change only files under %s", patchableFolder))
 			}
 			patchedBy[c.Path] = p.Path
@@ -58,7 +59,7 @@ func checkBuild(b *manifest.Bundle, rows []manifest.Row) problem.List {
 	for _, row := range rows {
 		for i, name := range row.CUDASources {
 			if isUnit(name) && !seen[name] && !pytext.IsIdentifier(strings.TrimSuffix(path.Base(name), ".cu")) {
-				list = append(list, problem.Warnf(code, "%s is built into a module of its own name, and the validator's build refuses a name that is no Python identifier", name).
+				list = append(list, problem.Warnf(buildRefused, "%s is built into a module of its own name, and the validator's build refuses a name that is no Python identifier", name).
 					At(manifestFile, row.Line("cuda_sources", strconv.Itoa(i))).WithFix("rename the file, with letters, digits and underscores only"))
 			}
 			seen[name] = true

@@ -65,7 +65,7 @@ func Bundle(b *manifest.Bundle, opts Options) (*Resolution, error) {
 	sources := closure.Of(b)
 	list = slices.Concat(list, faults, checkUnits(b, rows), checkDomains(rows), findSlips(slots, rows),
 		sources.Dynamic, sources.Unreadable, sources.Other, sources.Slips, checkFunctions(slots, b, rows))
-	for _, p := range checkBuild(b, rows) {
+	for _, p := range append(checkBuild(b, rows), checkRewrites(b, rows, sources)...) {
 		p.ValidatorRefuses = !opts.Parity // intake accepts these; only the build refuses them
 		list = append(list, p)
 	}

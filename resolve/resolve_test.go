@@ -134,6 +134,26 @@ func TestBuildRefusalIsForetold(t *testing.T) {
 	}
 }
 
+// The outcomes were measured on the peer's build.
+func TestBrokenRewriteIsForetold(t *testing.T) {
+	const rest = "\ndef run(x, out): pass\n-- k/b.py --\n-- k/c.py --\n"
+	for text, refused := range map[string]bool{
+		"-- k/a.py --\ntry: import k.b\nexcept ImportError: pass":          true,
+		"-- k/a.py --\nif a: pass\nelse : import os, k.b as b":             true,
+		"-- k/a.py --\ntry: pass\nfinally: from . import b, c":             true,
+		"prepare = false\n-- k/a.py --":                                    true,
+		"-- k/a.py --\ntry:\n    import k.b\nexcept ImportError: pass":     false,
+		"-- k/a.py --\ntry: import k.b as b\nexcept ImportError: pass":     false,
+		"-- k/a.py --\ntry: import os.path, sys\nexcept OSError: pass":     false,
+		"-- k/a.py --\ntry: from .b import x, y\nexcept ImportError: pass": false,
+		"-- k/a.py --\nif retry: import k.b":                               false,
+	} {
+		if _, list := judge(t, casefile.Parse(siluRow+text+rest).FS(), false); list.ForValidator().Errors().Has("build_refused") != refused {
+			t.Errorf("%q: got %v", text, list)
+		}
+	}
+}
+
 func TestPayloadIgnoresWhatTheValidatorDrops(t *testing.T) {
 	digest := func(text string) string {
 		r, err := resolve.Bundle(casefile.Parse(text).Bundle(t), resolve.Options{})

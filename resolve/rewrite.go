@@ -1,0 +1,73 @@
+package resolve
+
+import (
+	"path"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+)
+
+// checkRewrites warns of sources that no longer parse once the validator's
+// build has moved them into a package of its own.
+func checkRewrites(b *manifest.Bundle, rows []manifest.Row, sources *closure.Closure) problem.List {
+	var list problem.List
+	for _, row := range rows {
+		for key, name := range map[string]string{"entry": row.Entry, "prepare": row.Prepare} {
+			if pyast.IsKeyword(name) && len(row.AOTExports) == 0 && row.OverridePoint == "" {
+				list = append(list, problem.Warnf(buildRefused, "the validator's build imports the %s by name, and %s is a Python keyword", key, name).
+					At(manifestFile, row.Line(key)).WithFix("name a function of the source"))
+			}
+		}
+	}
+	native := map[string]bool{}
+	for _, name := range sources.CUDA {
+		if isUnit(name) {
+			native[strings.TrimSuffix(path.Base(name), ".cu")] = true
+		}
+	}
+	for _, name := range sources.Python {
+		file, err := closure.Parse(b.Tree, name)
+		if err != nil {
+			continue
+		}
+		for _, stmt := range file.Imports {
+			if word := clauseBefore(file, stmt); word != "" && len(list) < maxListed && splits(b.Tree, name, stmt, native) {
+				list = append(list, problem.Warnf(buildRefused, "the validator's build splits this import in two and repeats the \"%s:\" before it, which does not parse", word).
+					At(name, file.Line(stmt.Pos)).WithFix("put the import on a line of its own"))
+			}
+		}
+	}
+	return list
+}
+
+// clauseBefore returns try, else or finally if stmt follows that clause's colon on one line.
+func clauseBefore(file *pyast.File, stmt *pyast.Node) string {
+	before, ok := strings.CutSuffix(strings.TrimRight(file.Source[:stmt.Pos], " \t"), ":")
+	if !ok {
+		return ""
+	}
+	before = strings.TrimRight(before, " \t")
+	if word := before[strings.LastIndexAny(before, " \t\f\r\n")+1:]; word == "try" || word == "else" || word == "finally" {
+		return word
+	}
+	return ""
+}
+
+// splits reports whether the build writes an import in the file from as several statements.
+func splits(t *manifest.Tree, from string, stmt *pyast.Node, native map[string]bool) bool {
+	several := stmt.Count(pyast.Items) > 1
+	if stmt.Is(pyast.ImportFrom) {
+		_, isModule := closure.Module(t, from, stmt.Text)
+		return several && !isModule && len(closure.Imports(t, from, stmt)) > 0
+	}
+	for alias := range stmt.Children(pyast.Items) {
+		_, local := closure.Module(t, from, alias.Text)
+		if several && (local || native[alias.Text]) || local && alias.AsName() == "" && strings.Contains(alias.Text, ".") {
+			return true
+		}
+	}
+	return false
+}
