@@ -128,11 +128,16 @@ func (b *Bundle) Rows() []Row {
 // RebuildSteps returns the valid steps of rebuild.json, in the order in which they run.
 func (b *Bundle) RebuildSteps() []RebuildStep { return slices.Clone(b.steps) }
 
-// Patches returns the declared patches in the manifest's order.
+// Patches returns the declared patches in the manifest's order. Those that name
+// one file share one copy of its changes.
 func (b *Bundle) Patches() []Patch {
 	patches := slices.Clone(b.patches)
+	copies := map[string][]Change{}
 	for i, p := range patches {
-		patches[i].Changes = slices.Clone(p.Changes)
+		if _, ok := copies[p.Path]; !ok {
+			copies[p.Path] = slices.Clone(p.Changes)
+		}
+		patches[i].Changes = copies[p.Path]
 	}
 	return patches
 }

@@ -229,6 +229,19 @@ func TestPatches(t *testing.T) {
 	}
 }
 
+// A copy for each declaration would cost their number times the size of the patch.
+func TestAPatchDeclaredTwiceIsCopiedOnce(t *testing.T) {
+	b, list := load(t, files("manifest.toml", cleanManifest+patchTable+replace("flashinfer", "other")(patchTable), "p.patch", cleanPatch))
+	if b == nil {
+		t.Fatal(list)
+	}
+	patches := b.Patches()
+	patches[0].Changes[0].Path = "changed"
+	if patches[1].Changes[0].Path != "changed" || b.Patches()[0].Changes[0].Path != "x.cu" {
+		t.Errorf("got %v, then %v", patches, b.Patches())
+	}
+}
+
 func TestBundleIsImmutable(t *testing.T) {
 	fsys := files()
 	b, _ := load(t, fsys)

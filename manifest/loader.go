@@ -104,7 +104,7 @@ func (l *loader) manifestMissing() problem.Problem {
 	}
 	for _, f := range l.files {
 		if path.Base(f.Path) == manifestFile {
-			return p.WithFix("there is one in %s; name that folder instead", path.Dir(f.Path))
+			return p.WithFix("there is one in %s; name that folder instead, or pack it alone", path.Dir(f.Path))
 		}
 	}
 	return p.WithFix("name the folder that holds it, or start a bundle with `cacheon init`")

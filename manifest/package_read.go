@@ -151,6 +151,8 @@ func packedNameFault(name string, above int) string {
 	parts := strings.Split(name, "/")
 	for i, part := range parts {
 		switch {
+		case strings.HasPrefix(part, "._") && i == len(parts)-1:
+			return "a package may not hold ._* files, which the tar of macOS adds unless COPYFILE_DISABLE=1 is set"
 		case inCache(part) || skippedName(part) && (i >= above || i == len(parts)-1):
 			return "a package may not hold a file or folder named .git, __pycache__, *.pyc, *.pyo or ._*"
 		case i >= above && !utf8.ValidString(part):
