@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -93,7 +94,7 @@ func (f *bracketFlags) judge(a *app, cmd *cobra.Command, args []string) (v stats
 	}
 	var reads []stats.Read
 	if len(args) > 0 {
-		reads, err = f.readFile(a, args[0])
+		reads, err = f.readFile(cmd.Context(), a, args[0])
 	} else {
 		reads, err = f.readFlags()
 	}
@@ -128,7 +129,7 @@ func (f *bracketFlags) readFlags() ([]stats.Read, error) {
 	return stats.Bracket{Baseline: rates[stats.Baseline], Candidate: rates[stats.Candidate]}.Reads(), nil
 }
 
-func (f *bracketFlags) readFile(a *app, path string) ([]stats.Read, error) {
+func (f *bracketFlags) readFile(ctx context.Context, a *app, path string) ([]stats.Read, error) {
 	var opts stats.ParseOptions
 	var known bool
 	if opts.Decimal, known = map[string]rune{"": 0, ".": '.', "point": '.', ",": ',', "comma": ','}[strings.ToLower(f.decimal)]; !known {
@@ -142,7 +143,15 @@ func (f *bracketFlags) readFile(a *app, path string) ([]stats.Read, error) {
 		opts.Arms = append(opts.Arms, arm)
 	}
 	if path == "-" {
-		return stats.ParseReads(a.stdin, opts)
+		// A terminal or a pipe may block for ever, and Ctrl-C only ends the context.
+		r, w := io.Pipe()
+		defer r.Close()
+		defer context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })()
+		go func() {
+			_, err := io.Copy(w, a.stdin)
+			w.CloseWithError(err)
+		}()
+		return stats.ParseReads(r, opts)
 	}
 	file, err := os.Open(path)
 	if err != nil {
