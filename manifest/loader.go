@@ -59,7 +59,9 @@ func (l *loader) row(index int, op *Op) Row {
 	row := Row{index: index, doc: l.doc}
 	if data, ok := l.declared(&op.MetadataPath, at("metadata")); ok {
 		if l.metadata[op.MetadataPath] == nil {
-			l.metadata[op.MetadataPath] = readMetadata(&l.report, op.MetadataPath, data)
+			reported := len(l.list)
+			f := readMetadata(&l.report, op.MetadataPath, data)
+			f.refused, l.metadata[op.MetadataPath] = l.list[reported:].Err() != nil, f
 		}
 		row.file = l.metadata[op.MetadataPath]
 		row.Metadata, row.Domain = row.file.Metadata, row.file.domain.narrow(*op)
@@ -85,12 +87,8 @@ func (l *loader) artifact(row Row) *direct.Artifact {
 	table := l.doc.Value.(map[string]any)["ops"].([]any)[row.index].(map[string]any)
 	artifact, list := direct.Decode(direct.Row{Slot: slot, Table: table, Line: func(path []string) int { return row.Line(path...) }})
 	l.add(list...)
-	if artifact != nil {
-		var metadata []byte
-		if row.file != nil {
-			metadata = []byte(row.file.data)
-		}
-		l.add(artifact.CheckCapabilities(metadata)...)
+	if artifact != nil && (row.file == nil || !row.file.refused) {
+		l.add(artifact.CheckCapabilities(row.file.pins())...)
 	}
 	return artifact
 }

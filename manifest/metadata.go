@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -54,7 +55,7 @@ type metadataFile struct {
 	Metadata
 	domain   Domain
 	path     string
-	data     string
+	refused  bool
 	model    string
 	doc      *document.Document
 	object   map[string]any    // the known keys, trimmed, with normal field names
@@ -73,8 +74,33 @@ func (f *metadataFile) line(path ...string) int {
 	return f.doc.Line(path...)
 }
 
+// pins returns the file reduced to the numeric fields that it limits to one
+// value under their normal names. Each of many rows reads that, and the whole file may be large.
+func (f *metadataFile) pins() []byte {
+	if f == nil {
+		return nil
+	}
+	pinned := map[string]any{}
+	capabilities, _ := f.object["capabilities"].(map[string]any)
+	for field, predicate := range capabilities {
+		if form, ok := predicate.(map[string]any); ok {
+			if predicate = form["exact"]; predicate == nil {
+				predicate = form["one_of"]
+			}
+		}
+		if list, ok := predicate.([]any); ok && len(list) == 1 {
+			predicate = list[0]
+		}
+		if n, ok := predicate.(document.Number); ok && f.spelling[field] == field {
+			pinned[field] = json.Number(n)
+		}
+	}
+	text, _ := json.Marshal(map[string]any{"capabilities": pinned}) // counts are valid JSON
+	return text
+}
+
 func readMetadata(r *report, path, data string) *metadataFile {
-	f := &metadataFile{path: path, data: data, object: map[string]any{}, spelling: map[string]string{}}
+	f := &metadataFile{path: path, object: map[string]any{}, spelling: map[string]string{}}
 	if f.doc = r.parse("metadata_invalid", path, data, document.ParseJSON); f.doc == nil {
 		return f
 	}
