@@ -47,12 +47,17 @@ func (r Rules) Admit(ctx context.Context, req Request) (Submission, problem.List
 	case c.lacks("arena"):
 		target := c.report.Target
 		own, queued = Disposition{Status: Expired, Decision: NoDecision, Reason: "target_unavailable:" + target, Detail: c.Rules.Arena.Closed[target]}, false
-	case len(names) > 0:
+	case len(names) > 0 && r.Parity: // otherwise the caller's transport decides
 		own, queued = failed("publication_source:"+firstError(names), ""), false
 	case c.lacks("scan") && (c.violated || !r.Parity): // the validator meets a broken kernel only when it runs it
 		own = failed(screenRejected, c.report.Gate("scan").Problems.Errors()[0].String())
 	}
-	problems = append(problems, names...)
+	for _, p := range names {
+		if !r.Parity {
+			p.Severity, p.ValidatorRefuses = problem.Warning, true
+		}
+		problems = append(problems, p)
+	}
 	if queued || !r.Parity {
 		err := c.fingerprint()
 		unreadable, _ := errors.AsType[problem.List](err)

@@ -74,8 +74,8 @@ func (c *checker) scan(ctx context.Context) (Gate, error) {
 	if err != nil {
 		return Gate{}, err
 	}
-	if c.admitting { // Admit judges names itself, and their order is no fault of the bundle
-		r.Findings = slices.DeleteFunc(r.Findings, func(f scan.Finding) bool { return f.Code == publish.NameCode || f.Code == publish.OrderCode })
+	if c.admitting { // names are a matter of transport, not of the screen
+		r.Findings = slices.DeleteFunc(r.Findings, func(f scan.Finding) bool { return publish.IsCode(f.Code) })
 	}
 	c.violated = slices.ContainsFunc(r.Findings, func(f scan.Finding) bool { return f.Kind == scan.Violation })
 	return judged("", r.Problems().ForValidator()), nil

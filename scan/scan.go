@@ -8,6 +8,7 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/internal/parallel"
+	"github.com/cacheon-go/cacheon/internal/publish"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )
@@ -66,8 +67,9 @@ func (o Options) apply(findings []Finding) []Finding {
 		findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Extra })
 	}
 	for i, f := range findings {
-		// Intake accepts, and charges for, what only the build refuses.
-		if f.Kind == Warning && (o.Strict || o.Parity && f.Code != "build_refused") {
+		// The validator's inspection accepts what only its publication or its build refuses.
+		later := f.Code == "build_refused" || publish.IsCode(f.Code)
+		if f.Kind == Warning && (o.Strict || o.Parity && !later) {
 			findings[i].Kind, findings[i].Severity = Violation, problem.Error
 		}
 	}

@@ -76,8 +76,8 @@ func TestNamesThatCannotBePublished(t *testing.T) {
 		if diff := cmp.Diff([]string{want}, describe(report)); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
-		if report.Verdict != scan.Clean || report.Problems().ForValidator().Err() == nil || run(t, b, scan.Options{Parity: true}).Verdict != scan.Violated {
-			t.Errorf("%s must scan clean, yet fail a gate and parity: %v", name, report.Problems())
+		if report.Verdict != scan.Clean || report.Problems().ForValidator().Err() == nil || run(t, b, scan.Options{Parity: true}).Verdict != scan.Clean {
+			t.Errorf("%s must scan clean, as in the validator, yet fail a gate: %v", name, report.Problems())
 		}
 	}
 }

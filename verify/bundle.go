@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cacheon-go/cacheon/internal/publish"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/resolve"
@@ -28,7 +29,7 @@ func Bundle(ctx context.Context, b *manifest.Bundle, kernelFor KernelFor, opts O
 	if b == nil || b.Tree == nil || kernelFor == nil {
 		return nil, errors.New("verify: no bundle, or no way to run it")
 	}
-	found, broken, err := admit(ctx, b, opts)
+	found, later, err := admit(ctx, b, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -62,16 +63,16 @@ func Bundle(ctx context.Context, b *manifest.Bundle, kernelFor KernelFor, opts O
 		}
 		r.Rows, judges[i] = append(r.Rows, *j.row), nil
 	}
-	for _, p := range slices.Concat(broken, PredictGraphs(b, opts)) {
+	for _, p := range slices.Concat(later, PredictGraphs(b, opts)) {
 		p.Severity, p.ValidatorRefuses = problem.Warning, true
 		r.Problems = append(r.Problems, p)
 	}
 	return r.finish(opts)
 }
 
-// admit returns what resolving and scanning find. Triton kernels that the arena
-// cannot compile are apart, since the validator runs a bundle that has them.
-func admit(ctx context.Context, b *manifest.Bundle, opts Options) (found, broken problem.List, err error) {
+// admit returns what resolving and scanning find. What the validator fails only
+// at another step is apart: Triton kernels that the arena cannot compile, and file names.
+func admit(ctx context.Context, b *manifest.Bundle, opts Options) (found, later problem.List, err error) {
 	res, err := resolve.Bundle(b, resolve.Options{Catalog: opts.Catalog, Parity: opts.Parity})
 	if list, ok := errors.AsType[problem.List](err); ok {
 		found = list
@@ -85,13 +86,14 @@ func admit(ctx context.Context, b *manifest.Bundle, opts Options) (found, broken
 		return nil, nil, err
 	}
 	for _, f := range scanned.Findings {
-		if f.Kind != scan.BrokenKernel {
+		switch broken := f.Kind == scan.BrokenKernel; {
+		case broken && f.Reachable, publish.IsCode(f.Code):
+			later = append(later, f.Problem)
+		case !broken:
 			found = append(found, f.Problem)
-		} else if f.Reachable {
-			broken = append(broken, f.Problem)
 		}
 	}
-	return found.Sorted(), broken, nil
+	return found.Sorted(), later, nil
 }
 
 // Refusal returns the report of a bundle that was refused before it ran, such

@@ -16,6 +16,9 @@ const (
 	OrderCode = "file-order"
 )
 
+// IsCode reports whether a problem's code is one of this package's.
+func IsCode(code string) bool { return code == NameCode || code == OrderCode }
+
 const (
 	maxDepth     = 32
 	maxPathBytes = 1024

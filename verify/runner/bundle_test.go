@@ -109,6 +109,14 @@ func TestOverridePoint(t *testing.T) {
 	}
 }
 
+func TestFileNamesOnlyWarn(t *testing.T) {
+	b := inline(t, allReduce, "", narrow, reduceHeader+reduceBody+"-- .gitignore --")
+	r := verifyBundle(t, b, verify.Options{Device: verify.CPU, Parity: true})
+	if r.Outcome != verify.Pass || r.ParityOutcome != verify.Pass || !r.Problems.Has("file-name") {
+		t.Errorf("want a pass, with a warning of the name:\n%s", show(r))
+	}
+}
+
 func TestShapesFromADomain(t *testing.T) {
 	c := casefile.Read(t, "testdata/kernels/prefill-correct.txtar")
 	with := func(metadata string) *verify.Report {
