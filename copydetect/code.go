@@ -2,6 +2,7 @@ package copydetect
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -131,23 +132,22 @@ func readCode(paths []string, read func(string) ([]byte, error)) (*Code, error) 
 	if len(paths) == 0 {
 		return nil, problem.List{problem.Errorf("code_empty", "holds no Python, CUDA, C++ or patch file")}
 	}
-	c := &Code{paths: paths, texts: make([]string, len(paths)), files: make([]source, len(paths))}
-	errs := make([]error, len(paths))
+	c := &Code{paths: paths, texts: make([]string, len(paths))}
+	texts, errs := make([][]byte, len(paths)), make([]error, len(paths))
 	parallel.For(context.Background(), len(paths), 1, func(i, _ int) {
-		text, err := read(paths[i])
-		switch c.texts[i], errs[i] = string(text), err; {
-		case len(text) > maxCodeFile:
-			c.files[i].faults = unreadable(paths[i], 0, 0, "it is larger than 16 MiB")
-		case languageOf(paths[i]) == pythonSource:
-			f, err := pyast.Parse(bytes.TrimPrefix(text, []byte("\ufeff")))
-			c.files[i] = readPython(paths[i], f, err)
-		default:
-			c.files[i] = readNative(paths[i], text, languageOf(paths[i]))
+		texts[i], errs[i] = read(paths[i])
+		if c.texts[i] = string(texts[i]); len(texts[i]) > maxCodeFile {
+			texts[i] = nil
 		}
 	})
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
+	}
+	c.files = readSources(paths, languageOf, func(i int) []byte { return texts[i] },
+		func(i int) (*pyast.File, error) { return pyast.Parse(bytes.TrimPrefix(texts[i], []byte("\ufeff"))) })
 	for i, f := range c.files {
-		if errs[i] != nil {
-			return nil, errs[i]
+		if len(c.texts[i]) > maxCodeFile {
+			f.faults = unreadable(paths[i], 0, 0, "it is larger than 16 MiB")
 		}
 		for _, p := range f.faults {
 			p.Severity = problem.Warning

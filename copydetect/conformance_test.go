@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/cacheon-go/cacheon/internal/casefile"
-	"github.com/cacheon-go/cacheon/internal/pyast"
 	"github.com/google/go-cmp/cmp"
 )
 
@@ -59,8 +58,7 @@ func TestConformance(t *testing.T) {
 
 // A fault in a textbook file would silently leave its routines unknown.
 func TestTextbookParses(t *testing.T) {
-	f, err := pyast.Parse(textbookPython)
-	for _, s := range []source{readPython("python", f, err), readNative("cuda", textbookCUDA, cudaSource)} {
+	for _, s := range readTextbook() {
 		if len(s.faults) > 0 || len(s.defs) == 0 {
 			t.Errorf("%d routines: %v", len(s.defs), s.faults)
 		}

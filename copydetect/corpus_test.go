@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/copydetect/internal/disguise"
 	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
 	"github.com/cacheon-go/cacheon/internal/pyast"
 )
@@ -66,7 +67,7 @@ func TestCorpusDisguises(t *testing.T) {
 	type count struct{ files, ours, reversed, validator int }
 	counts := map[string]*count{}
 	for i, s := range corpus(t) {
-		for _, d := range disguises(s.cuda) {
+		for _, d := range slices.Concat(disguises(s.cuda), disguise.Restructuring(s.cuda)) {
 			main, part := d.Apply(s.text, rand.New(rand.NewPCG(uint64(i), 2)))
 			later, name := printOf(t, s.cuda, main, part), map[bool]string{true: "cuda ", false: "python "}[s.cuda]+d.Name
 			if len(s.text) < 3000 {
@@ -131,7 +132,7 @@ func TestCorpusPairs(t *testing.T) {
 			if earlier.path == later.path {
 				continue
 			}
-			clear(s.claims)
+			s.forgetClaims()
 			f, kind := s.judge(&Entry{Fingerprint: earlier.print}, false), "within "+later.project
 			if earlier.project != later.project {
 				kind = "between projects"

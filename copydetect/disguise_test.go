@@ -75,10 +75,12 @@ func disguises(cuda bool) []disguise.Disguise {
 	return disguise.Python()
 }
 
+var originals = map[string]string{
+	"rms-verbatim": "op.py", "moe-combined": "op.py", "sdpa-comments": "op.py", "silu-rename-all": "op.py", "cuda-rms-comments": "native.cu",
+}
+
 func TestDisguisesMoveNoStep(t *testing.T) {
-	for name, path := range map[string]string{
-		"rms-verbatim": "op.py", "moe-combined": "op.py", "sdpa-comments": "op.py", "silu-rename-all": "op.py", "cuda-rms-comments": "native.cu",
-	} {
+	for name, path := range originals {
 		src, cuda := original(t, name, path), strings.HasSuffix(path, ".cu")
 		earlier := printOf(t, cuda, src, "")
 		for _, d := range disguises(cuda) {

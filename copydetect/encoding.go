@@ -17,6 +17,7 @@ const (
 	formatVersion = 1
 	printMagic    = "cfp"
 	unusedFlag    = 0x40 // beside a definition's role
+	linkedFlag    = 0x20
 	indexFormat   = "cacheon-copy-index"
 )
 
@@ -41,22 +42,27 @@ func (p *Fingerprint) MarshalBinary() ([]byte, error) {
 			b = binary.LittleEndian.AppendUint64(b, h)
 		}
 	}
-	number(len(p.defs))
-	for i, d := range p.defs {
-		if i > 0 && d.path == p.defs[i-1].path {
-			d.path = ""
-		}
-		text(d.path)
-		text(d.Name)
-		flags := int(d.Role)
-		if d.unused {
-			flags |= unusedFlag
-		}
-		for _, n := range []int{d.First, d.Last, flags, len(d.Steps)} {
-			number(n)
-		}
-		for _, s := range d.Steps {
-			b = binary.LittleEndian.AppendUint32(b, s)
+	for _, defs := range [][]definition{p.defs, p.wholes} {
+		number(len(defs))
+		for i, d := range defs {
+			if i > 0 && d.path == defs[i-1].path {
+				d.path = ""
+			}
+			text(d.path)
+			text(d.Name)
+			flags := int(d.Role)
+			if d.unused {
+				flags |= unusedFlag
+			}
+			if d.Linked != nil {
+				flags |= linkedFlag
+			}
+			for _, n := range []int{d.First, d.Last, flags, len(d.Steps)} {
+				number(n)
+			}
+			for _, s := range slices.Concat(d.Steps, d.Linked) {
+				b = binary.LittleEndian.AppendUint32(b, s)
+			}
 		}
 	}
 	return binary.LittleEndian.AppendUint32(b, crc32.ChecksumIEEE(b)), nil
@@ -82,21 +88,7 @@ func (p *Fingerprint) UnmarshalBinary(data []byte) error {
 	}
 	whole := r.hashes()
 	q.parity.Fragments, q.parity.Skeletons = r.hashes(), r.hashes()
-	path := ""
-	for n := r.count(6); n > 0 && !r.bad; n-- {
-		if next := r.text(); next != "" {
-			path = next
-		}
-		d := flow.Definition{Name: r.text(), First: r.number(), Last: r.number()}
-		flags := r.number()
-		d.Role, d.Steps = flow.Role(flags&^unusedFlag), make([]uint32, r.count(4))
-		for i := range d.Steps {
-			d.Steps[i] = binary.LittleEndian.Uint32(r.take(4))
-		}
-		r.bad = r.bad || !slices.IsSorted(d.Steps)
-		q.defs = append(q.defs, newDefinition(path, d))
-		q.defs[len(q.defs)-1].unused = flags&unusedFlag != 0
-	}
+	q.defs, q.wholes = r.definitions(), r.definitions()
 	if r.bad || len(r.data) > 0 || len(whole) != 2 || !slices.IsSorted(q.parity.Fragments) || !slices.IsSorted(q.parity.Skeletons) {
 		return errDamaged
 	}
@@ -156,4 +148,30 @@ func (r *reader) hashes() (hashes []uint64) {
 		hashes = append(hashes, binary.LittleEndian.Uint64(r.take(8)))
 	}
 	return hashes
+}
+
+func (r *reader) definitions() (defs []definition) {
+	path := ""
+	for n := r.count(6); n > 0 && !r.bad; n-- {
+		if next := r.text(); next != "" {
+			path = next
+		}
+		d := flow.Definition{Name: r.text(), First: r.number(), Last: r.number()}
+		flags, readings := r.number(), 1
+		if flags&linkedFlag != 0 {
+			readings = 2
+		}
+		size := r.count(4 * readings)
+		steps := make([]uint32, readings*size)
+		for i := range steps {
+			steps[i] = binary.LittleEndian.Uint32(r.take(4))
+		}
+		if d.Role, d.Steps = flow.Role(flags&^(unusedFlag|linkedFlag)), steps[:size]; readings == 2 {
+			d.Linked = steps[size:]
+		}
+		r.bad = r.bad || !slices.IsSorted(d.Steps)
+		defs = append(defs, newDefinition(path, d))
+		defs[len(defs)-1].unused = flags&unusedFlag != 0
+	}
+	return defs
 }

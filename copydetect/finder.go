@@ -61,9 +61,14 @@ func (f *finder) overlaps(d *definition, limit int) []overlap {
 		return []overlap{{same, countShared(d.Steps, same.Steps)}}
 	}
 	hits := make([]int32, 0, 128)
-	for _, s := range d.Steps {
+	lookUp := func(s uint32) {
 		for l := f.heads[s].link; l != 0; l = f.links[l].next {
 			hits = append(hits, f.links[l].def)
+		}
+	}
+	for i, s := range d.Steps {
+		if lookUp(s); d.Linked != nil && d.Linked[i] != s {
+			lookUp(d.Linked[i])
 		}
 	}
 	slices.Sort(hits)
@@ -81,7 +86,7 @@ func (f *finder) overlaps(d *definition, limit int) []overlap {
 	slices.SortFunc(found, best)
 	found = found[:min(len(found), limit+3)]
 	for i, o := range found {
-		found[i].shared = countShared(d.Steps, o.def.Steps)
+		found[i].shared = d.heldBy(o.def.Steps)
 	}
 	slices.SortFunc(found, best)
 	return found[:min(len(found), limit)]
@@ -94,7 +99,7 @@ func (f *finder) remove(d *definition) []uint32 {
 	steps := d.Steps
 	for _, o := range f.overlaps(d, sources) {
 		if smaller := min(len(d.Steps), len(o.def.Steps)); o.shared >= min(smaller, idioms) && atLeast(o.shared, similarShare, smaller) {
-			steps = subtract(steps, o.def.Steps)
+			steps = d.lacking(steps, o.def.Steps)
 		}
 	}
 	return steps

@@ -1,7 +1,6 @@
 package copydetect
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"maps"
@@ -11,7 +10,7 @@ import (
 	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
 	"github.com/cacheon-go/cacheon/copydetect/internal/parity"
 	"github.com/cacheon-go/cacheon/internal/closure"
-	"github.com/cacheon-go/cacheon/internal/parallel"
+	"github.com/cacheon-go/cacheon/internal/pyast"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/zeebo/xxh3"
@@ -22,6 +21,7 @@ import (
 // and safe for concurrent use.
 type Fingerprint struct {
 	defs   []definition
+	wholes []definition // see [flow.File]
 	parity parity.Print
 }
 
@@ -38,6 +38,33 @@ type definition struct {
 // header. A method may be called without being named.
 func (d *definition) idle() bool {
 	return d.unused && d.Role == flow.Helper && !strings.Contains(d.Name, ".")
+}
+
+// linked returns what a step of d becomes when helpers are read in place.
+func (d *definition) linked(step uint32) uint32 {
+	if i, ok := slices.BinarySearch(d.Steps, step); ok && d.Linked != nil {
+		return d.Linked[i]
+	}
+	return step
+}
+
+// lacking returns those of some steps of d that a sorted set holds in neither reading.
+func (d *definition) lacking(steps, set []uint32) []uint32 {
+	if steps = subtract(steps, set); d.Linked == nil {
+		return steps
+	}
+	return slices.DeleteFunc(steps, func(s uint32) bool {
+		_, ok := slices.BinarySearch(set, d.linked(s))
+		return ok
+	})
+}
+
+// heldBy counts the steps of d that a sorted set holds in either reading.
+func (d *definition) heldBy(set []uint32) int {
+	if d.Linked == nil {
+		return countShared(d.Steps, set)
+	}
+	return len(d.Steps) - len(d.lacking(d.Steps, set))
 }
 
 func newDefinition(path string, d flow.Definition) definition {
@@ -72,23 +99,19 @@ func Take(b *manifest.Bundle) (*Fingerprint, error) {
 	}
 
 	paths := slices.Sorted(maps.Keys(languages))
-	files := make([]source, len(paths))
-	parallel.For(context.Background(), len(paths), 1, func(i, _ int) {
-		if languages[paths[i]] == pythonSource {
-			f, err := closure.Parse(b.Tree, paths[i])
-			files[i] = readPython(paths[i], f, err)
-		} else {
+	files := readSources(paths, func(path string) language { return languages[path] },
+		func(i int) []byte {
 			text, _ := b.File(paths[i])
-			files[i] = readNative(paths[i], []byte(text), languages[paths[i]])
-		}
-	})
+			return []byte(text)
+		},
+		func(i int) (*pyast.File, error) { return closure.Parse(b.Tree, paths[i]) })
 
 	p := &Fingerprint{}
 	byPath := make(map[string]*source, len(files))
 	var faults problem.List
 	for i := range files {
 		byPath[paths[i]] = &files[i]
-		p.defs = append(p.defs, files[i].defs...)
+		p.defs, p.wholes = append(p.defs, files[i].defs...), append(p.wholes, files[i].wholes...)
 		faults = append(faults, files[i].faults...)
 	}
 	if len(faults) > 0 {
@@ -119,5 +142,8 @@ func (p *Fingerprint) markUnused(rows []manifest.Row, files []source) {
 	}
 	for i := range p.defs {
 		p.defs[i].unused = unused[bare(&p.defs[i])]
+	}
+	for i := range p.wholes {
+		p.wholes[i].unused = unused[bare(&p.wholes[i])]
 	}
 }

@@ -83,11 +83,11 @@ func (o *Options) publicCode() *finder {
 	var groups [][]definition
 	for _, code := range o.Public {
 		for _, f := range code.files {
-			groups = append(groups, f.defs)
+			groups = append(groups, f.defs, f.wholes)
 		}
 	}
 	for _, e := range o.References {
-		groups = append(groups, e.Fingerprint.defs)
+		groups = append(groups, e.Fingerprint.defs, e.Fingerprint.wholes)
 	}
 	return newFinder(groups...)
 }
@@ -171,7 +171,7 @@ func (ix *Index) result(e *Entry, candidates []int32) Report {
 }
 
 func (ix *Index) candidates(e *Entry) []int32 {
-	hits := countHits(e.Fingerprint.defs, ix.work.get)
+	hits := countHits(slices.Concat(e.Fingerprint.defs, e.Fingerprint.wholes), ix.work.get)
 	for n := range hits {
 		if arrival(&ix.entries[n].Entry, e) >= 0 {
 			delete(hits, n)

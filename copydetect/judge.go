@@ -11,6 +11,7 @@ import (
 // Thresholds. Sizes are in steps; docs/copies.md gives the reason for each.
 const (
 	takenShare   = 0.75 // of a definition, for it to count as taken
+	linkedShare  = 0.95 // the same, if only with helpers or macros read in place
 	similarShare = 0.5  // of a definition, for it to be evidence
 
 	noticeFloor = 10 // is worth a person's attention; of the validator's library, is a copy
@@ -31,10 +32,12 @@ type finding struct {
 
 // A suspect is a bundle being checked against earlier entries, in their order.
 type suspect struct {
-	defs   *finder
-	public *finder
-	// claims lists, by definition of the suspect, who had its code first.
+	defs, wholes *finder
+	public       *finder
+	// claims lists, by definition of the suspect, who had its code first. A whole may
+	// hold any definition: claims to wholes are kept under nil, and all claims bear on them.
 	claims map[*definition][]claim
+	all    []claim // one for each entry
 }
 
 type claim struct {
@@ -43,7 +46,87 @@ type claim struct {
 }
 
 func newSuspect(p *Fingerprint, public *finder) *suspect {
-	return &suspect{newFinder(p.defs), public, map[*definition][]claim{}}
+	return &suspect{defs: newFinder(p.defs), wholes: newFinder(p.wholes), public: public, claims: map[*definition][]claim{}}
+}
+
+// A pair is an earlier definition and the one of the suspect that holds most of it.
+type pair struct {
+	earlier, later *definition
+	claimKey       *definition // later, or nil if that is a whole
+}
+
+// find looks for d in one of the suspect's functions, or else spread over its helpers.
+func (s *suspect) find(d *definition) (p pair, ok bool) {
+	evidence := func(o []overlap) bool {
+		return len(o) > 0 && (atLeast(o[0].shared, similarShare, len(d.Steps)) || o[0].shared >= largeFloor)
+	}
+	one := s.defs.overlaps(d, 1)
+	if ok = evidence(one); ok {
+		if p = (pair{d, one[0].def, one[0].def}); one[0].shared == len(d.Steps) {
+			return p, true
+		}
+	}
+	whole := s.wholes.overlaps(d, 1)
+	if !evidence(whole) || ok && whole[0].shared <= one[0].shared {
+		return p, ok
+	}
+	if _, _, all := d.nearlyAll(d.Steps, whole[0].def); all || !ok {
+		return pair{d, whole[0].def, nil}, true
+	}
+	return p, true
+}
+
+// own returns the steps of p.earlier that are e's: neither public nor someone's before.
+func (s *suspect) own(p pair, e *Entry) []uint32 {
+	own := s.public.remove(p.earlier)
+	claims := s.all
+	if p.claimKey != nil {
+		claims = slices.Concat(s.claims[p.claimKey], s.claims[nil])
+	}
+	for _, c := range claims {
+		if !sameAuthor(c.by, e) {
+			own = p.earlier.lacking(own, c.steps)
+		}
+	}
+	return own
+}
+
+// taken splits the earlier definition's own steps, and reports whether enough are found.
+func (p pair) taken(own []uint32) (found, missing []uint32, ok bool) {
+	if found, missing, ok = p.earlier.nearlyAll(own, p.later); ok || p.claimKey == nil {
+		return found, missing, ok
+	}
+	missing = subtract(own, p.later.Steps)
+	if found = subtract(own, missing); len(found) >= largeFloor && atLeast(len(found), takenShare, len(p.later.Steps)) {
+		return found, nil, true // the later definition is a large piece cut out of the earlier
+	}
+	return found, missing, atLeast(len(found), takenShare, len(own))
+}
+
+// nearlyAll is the test for code found only with helpers read in place. It is strict
+// because two honest versions of a routine often differ in little but their helpers.
+func (d *definition) nearlyAll(steps []uint32, in *definition) (found, missing []uint32, ok bool) {
+	missing = d.lacking(steps, in.Steps)
+	found = subtract(steps, missing)
+	missing = slices.DeleteFunc(missing, func(s uint32) bool { return d.linked(s) == flow.Gone })
+	return found, missing, atLeast(len(found), linkedShare, len(found)+len(missing))
+}
+
+// stake records e's claims, for the entries that follow.
+func (s *suspect) stake(e *Entry, claimed map[*definition][]uint32) {
+	var all []uint32
+	for d, steps := range claimed {
+		all = append(all, steps...)
+		s.claims[d] = append(s.claims[d], claim{e, ordered.Set(steps)})
+	}
+	if len(all) > 0 {
+		s.all = append(s.all, claim{e, ordered.Set(all)})
+	}
+}
+
+func (s *suspect) forgetClaims() {
+	clear(s.claims)
+	s.all = nil
 }
 
 // A tally counts each step once, however many definitions repeat it.
@@ -73,13 +156,12 @@ const partPenalty = 2
 // judge measures how much of e's own work the suspect holds, and records e's
 // claim to it against the entries that follow.
 func (s *suspect) judge(e *Entry, library bool) finding {
-	type pair struct{ earlier, later *definition }
 	var pairs []pair
 	var unmatched []*definition
 	for i := range e.Fingerprint.defs {
 		d := &e.Fingerprint.defs[i]
-		if o := s.defs.overlaps(d, 1); len(o) > 0 && (atLeast(o[0].shared, similarShare, len(d.Steps)) || o[0].shared >= largeFloor) {
-			pairs = append(pairs, pair{d, o[0].def})
+		if p, ok := s.find(d); ok {
+			pairs = append(pairs, p)
 		} else if !d.unused {
 			unmatched = append(unmatched, d)
 		}
@@ -88,14 +170,8 @@ func (s *suspect) judge(e *Entry, library bool) finding {
 	var t tally
 	claimed := map[*definition][]uint32{}
 	for _, p := range pairs {
-		own := s.public.remove(p.earlier)
-		for _, c := range s.claims[p.later] {
-			if !sameAuthor(c.by, e) {
-				own = subtract(own, c.steps)
-			}
-		}
-		missing := subtract(own, p.later.Steps)
-		shared := subtract(own, missing)
+		own := s.own(p, e)
+		shared := subtract(own, p.earlier.lacking(own, p.later.Steps))
 		similar := len(shared) > 0 && atLeast(len(shared), similarShare, len(own)) || len(shared) >= largeFloor
 		if similar || !p.earlier.unused {
 			t.owned = append(t.owned, own...)
@@ -105,12 +181,16 @@ func (s *suspect) judge(e *Entry, library bool) finding {
 		}
 		t.similar = append(t.similar, shared...)
 		f.matches = append(f.matches, Match{p.earlier.place(), p.later.place(), len(own), len(shared)})
-		if len(shared) >= largeFloor && atLeast(len(shared), takenShare, len(p.later.Steps)) {
-			missing = nil // the later definition is a large piece cut out of the earlier
-		} else if !atLeast(len(shared), takenShare, len(own)) {
+		shared, missing, ok := p.taken(own)
+		if !ok {
 			continue
 		}
-		claimed[p.later] = append(claimed[p.later], shared...)
+		for _, step := range shared {
+			claimed[p.claimKey] = append(claimed[p.claimKey], step)
+			if linked := p.earlier.linked(step); linked != flow.Gone {
+				claimed[p.claimKey] = append(claimed[p.claimKey], linked)
+			}
+		}
 		if t.taken.add(shared, missing); p.earlier.idle() && p.later.idle() {
 			continue
 		}
@@ -121,9 +201,7 @@ func (s *suspect) judge(e *Entry, library bool) finding {
 			t.kernel = max(t.kernel, len(shared)-partPenalty*len(missing))
 		}
 	}
-	for d, steps := range claimed {
-		s.claims[d] = append(s.claims[d], claim{e, ordered.Set(steps)})
-	}
+	s.stake(e, claimed)
 	if f.found = len(ordered.Set(t.similar)); f.found < noticeFloor {
 		return finding{verdict: Clean}
 	}

@@ -44,7 +44,7 @@ func (p *Fingerprint) Candidates(earliest func(key int64, limit int) ([]int64, e
 		}
 		return rows
 	}
-	hits := countHits(p.defs, func(key int64) []int64 { return lookup(key, holdersPerKey) })
+	hits := countHits(slices.Concat(p.defs, p.wholes), func(key int64) []int64 { return lookup(key, holdersPerKey) })
 	rows := leaders(hits, cmp.Compare[int64])
 	for _, key := range p.validatorKeys() {
 		rows = append(rows, lookup(key, holdersPerFragment)...)
@@ -60,18 +60,22 @@ func (p *Fingerprint) workKeys() []int64 {
 	for i := range p.defs {
 		d := &p.defs[i]
 		keys = append(keys, int64(d.hash))
-		deep := d.deepSteps()
-		for _, s := range deep[:min(len(deep), samples)] {
-			keys = append(keys, int64(s))
+		for _, deep := range d.deepSteps() {
+			for _, s := range deep[:min(len(deep), samples)] {
+				keys = append(keys, int64(s))
+			}
 		}
 	}
 	return ordered.Set(keys)
 }
 
-// deepSteps returns the steps that are particular enough to search by.
-func (d *definition) deepSteps() []uint32 {
-	n, _ := slices.BinarySearch(d.Steps, flow.Shallow)
-	return d.Steps[:n]
+// deepSteps returns the steps of each reading that are particular enough to search by.
+func (d *definition) deepSteps() (deep [2][]uint32) {
+	for i, steps := range [2][]uint32{d.Steps, ordered.Set(d.Linked)} {
+		n, _ := slices.BinarySearch(steps, flow.Shallow)
+		deep[i] = steps[:n]
+	}
+	return deep
 }
 
 // validatorKeys returns, for each slot, the keys of the whole bundle, its skeletons and its fragments.
@@ -96,10 +100,12 @@ func slotKeys(slot string, hashes ...uint64) []int64 {
 // countHits looks up each key of defs once, and scores the rows that could be matches.
 func countHits[R comparable](defs []definition, holders func(key int64) []R) map[R]int {
 	weights := map[int64]int{}
-	for i := range defs {
-		weights[int64(defs[i].hash)] = minHits
-		for _, s := range defs[i].deepSteps() {
-			weights[int64(s)] = 1
+	for _, d := range defs {
+		weights[int64(d.hash)] = minHits
+		for _, deep := range d.deepSteps() {
+			for _, s := range deep {
+				weights[int64(s)] = 1
+			}
 		}
 	}
 	hits := map[R]int{}

@@ -1,11 +1,13 @@
 package copydetect
 
 import (
+	"context"
 	"errors"
 	"strings"
 
 	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
 	"github.com/cacheon-go/cacheon/copydetect/internal/parity"
+	"github.com/cacheon-go/cacheon/internal/parallel"
 	"github.com/cacheon-go/cacheon/internal/pyast"
 	"github.com/cacheon-go/cacheon/problem"
 )
@@ -21,18 +23,67 @@ const (
 // A source is one file, read for both rules.
 type source struct {
 	parity.Module
-	defs     []definition
-	mentions []string
-	faults   problem.List
+	path   string
+	faults problem.List
+	// Linking turns read and cuda into the rest.
+	read         flow.File
+	cuda         []byte
+	defs, wholes []definition
+	mentions     []string
 }
 
-func newSource(path string, f flow.File, m parity.Module) source {
-	s := source{Module: m, defs: make([]definition, len(f.Definitions)), mentions: f.Mentions}
-	for i, d := range f.Definitions {
-		d.Name = strings.Clone(d.Name) // or it would pin the whole file in memory
-		s.defs[i] = newDefinition(path, d)
+// readSources reads files that may use each other's functions, imports and macros.
+// The parser is asked for the Python ones, and text for the others.
+func readSources(paths []string, languageOf func(string) language, text func(i int) []byte, parse func(i int) (*pyast.File, error)) []source {
+	files, trees, errs := make([]source, len(paths)), make([]*pyast.File, len(paths)), make([]error, len(paths))
+	parallel.For(context.Background(), len(paths), 1, func(i, _ int) {
+		if lang := languageOf(paths[i]); lang == pythonSource {
+			trees[i], errs[i] = parse(i)
+		} else {
+			files[i] = readNative(paths[i], text(i), lang)
+		}
+	})
+	modules := newModules(paths, trees)
+	parallel.For(context.Background(), len(paths), 1, func(i, _ int) {
+		if languageOf(paths[i]) == pythonSource {
+			files[i] = readPython(paths[i], trees[i], errs[i], modules.origin(paths[i]))
+		}
+	})
+	linkSources(files)
+	return files
+}
+
+// linkSources reads the files' helpers and macros in place, and makes their definitions.
+func linkSources(files []source) {
+	var python, native []*flow.File
+	var texts [][]byte
+	for i := range files {
+		if f := &files[i]; f.cuda != nil {
+			native, texts = append(native, &f.read), append(texts, f.cuda)
+		} else {
+			python = append(python, &f.read)
+		}
 	}
-	return s
+	flow.Link(python)
+	flow.Link(native)
+	flow.ExpandMacros(native, texts)
+	for i := range files {
+		f, seen := &files[i], map[uint64]bool{}
+		define := func(d flow.Definition) definition {
+			d.Name = strings.Clone(d.Name) // or it would pin the whole file in memory
+			return newDefinition(f.path, d)
+		}
+		for _, d := range f.read.Definitions {
+			f.defs = append(f.defs, define(d))
+			seen[f.defs[len(f.defs)-1].hash] = true
+		}
+		for _, d := range f.read.Wholes {
+			if w := define(d); !seen[w.hash] {
+				f.wholes, seen[w.hash] = append(f.wholes, w), true
+			}
+		}
+		f.mentions, f.read, f.cuda = f.read.Mentions, flow.File{}, nil
+	}
 }
 
 func unreadable(path string, line, column int, message string) problem.List {
@@ -42,7 +93,7 @@ func unreadable(path string, line, column int, message string) problem.List {
 }
 
 // readPython takes the results of parsing a file.
-func readPython(path string, f *pyast.File, err error) source {
+func readPython(path string, f *pyast.File, err error, origin flow.Origin) source {
 	if e, ok := errors.AsType[*pyast.Error](err); ok {
 		return source{faults: unreadable(path, e.Line, e.Column, e.Message)}
 	}
@@ -53,15 +104,15 @@ func readPython(path string, f *pyast.File, err error) source {
 	if err != nil {
 		return source{faults: unreadable(path, 0, 0, err.Error())}
 	}
-	return newSource(path, flow.Python(f), m)
+	return source{Module: m, path: path, read: flow.Python(f, origin)}
 }
 
 func readNative(path string, text []byte, lang language) source {
 	if lang == patchSource {
-		return newSource(path, flow.Patch(text), parity.Module{Fragments: parity.Patch(text)})
+		return source{Module: parity.Module{Fragments: parity.Patch(text)}, path: path, read: flow.Patch(text)}
 	}
 	f, err := flow.CUDA(text)
-	s := newSource(path, f, parity.Module{Fragments: parity.CUDA(text)})
+	s := source{Module: parity.Module{Fragments: parity.CUDA(text)}, path: path, read: f, cuda: text}
 	if err != nil {
 		s.faults = unreadable(path, err.Line, 0, err.Message)
 	}

@@ -77,7 +77,7 @@ func Survey(ctx context.Context, entries []Entry, opts Options) (*Relations, err
 // relatives judges entry n against each other entry that it could match.
 func (ix *Index) relatives(n int32, work *postings) map[int32]Report {
 	e, public := &ix.entries[n].Entry, ix.public()
-	own := slices.DeleteFunc(slices.Clone(e.Fingerprint.defs), func(d definition) bool { return public.byHash[d.hash] != nil })
+	own := slices.DeleteFunc(slices.Concat(e.Fingerprint.defs, e.Fingerprint.wholes), func(d definition) bool { return public.byHash[d.hash] != nil })
 	others := countHits(own, work.get)
 	for _, list := range ix.validatorLists(e.Fingerprint) {
 		for _, m := range list {
@@ -90,7 +90,7 @@ func (ix *Index) relatives(n int32, work *postings) map[int32]Report {
 		if m == n || sameAuthor(other, e) {
 			continue
 		}
-		clear(s.claims)
+		s.forgetClaims()
 		f := s.judge(other, false)
 		r := Report{Verdict: f.verdict, Share: f.share, Matches: f.matches, ParityVerdict: Clean}
 		if f.verdict != Clean {

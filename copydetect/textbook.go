@@ -19,18 +19,24 @@ var (
 // textbookSteps pools the steps of all the textbook routines, so that one which
 // mixes their styles is known too.
 var textbookSteps = sync.OnceValue(func() (steps []uint32) {
-	f, err := pyast.Parse(textbookPython)
-	for _, d := range slices.Concat(readPython("", f, err).defs, readNative("", textbookCUDA, cudaSource).defs) {
-		steps = append(steps, d.Steps...)
+	for _, f := range readTextbook() {
+		for _, d := range slices.Concat(f.defs, f.wholes) {
+			steps = append(steps, d.Steps...)
+		}
 	}
 	return ordered.Set(steps)
 })
 
+func readTextbook() []source {
+	return readSources([]string{"textbook.cu", "textbook.py"}, languageOf,
+		func(int) []byte { return textbookCUDA }, func(int) (*pyast.File, error) { return pyast.Parse(textbookPython) })
+}
+
 // beyondTextbook returns those of d's steps that two strangers would not both
 // write. A definition that departs from the textbook is its author's as a whole.
 func (d *definition) beyondTextbook(steps []uint32) []uint32 {
-	if !atLeast(countShared(d.Steps, textbookSteps()), takenShare, len(d.Steps)) {
+	if !atLeast(d.heldBy(textbookSteps()), takenShare, len(d.Steps)) {
 		return steps
 	}
-	return subtract(steps, textbookSteps())
+	return d.lacking(steps, textbookSteps())
 }

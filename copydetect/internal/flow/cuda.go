@@ -48,7 +48,8 @@ func CUDA(src []byte) (File, *SyntaxError) {
 }
 
 func readWhole(src []byte, p *preprocessor) (File, *SyntaxError) {
-	c, unpaired := newCUDA(src, p)
+	p.run(cutoken.Tokenize(src))
+	c, unpaired := newCUDA(p)
 	c.scope(0, len(c.tokens))
 	f := c.end()
 	return f, cmp.Or(unpaired, c.tooDeep)
@@ -57,7 +58,9 @@ func readWhole(src []byte, p *preprocessor) (File, *SyntaxError) {
 // fragment reads source that may be cut off anywhere, such as the lines that a
 // patch adds. Statements outside any function make one more definition.
 func fragment(src []byte) File {
-	c, _ := newCUDA(src, &preprocessor{keepUneven: true})
+	p := preprocessor{keepUneven: true}
+	p.run(cutoken.Tokenize(src))
+	c, _ := newCUDA(&p)
 	c.scope(0, len(c.tokens))
 	if n := len(c.tokens); n > 0 {
 		c.loose = true
@@ -70,8 +73,8 @@ func fragment(src []byte) File {
 
 type cuda struct {
 	file
-	tokens []cutoken.Token // with directives removed and Match filled in anew
-	macros [][]cutoken.Token
+	tokens []cutoken.Token   // with directives removed and Match filled in anew
+	bodies [][]cutoken.Token // of the macros, each after its name
 
 	// at and limit delimit what the expression parser has still to read.
 	at, limit int
@@ -93,13 +96,12 @@ type shadow struct {
 	slot int
 }
 
-func newCUDA(src []byte, p *preprocessor) (c *cuda, unpaired *SyntaxError) {
-	p.run(cutoken.Tokenize(src))
-	c = &cuda{tokens: p.tokens, macros: p.macros, slots: map[string]int{}, functions: map[int]int{}, escapes: []bool{false}}
-	c.words = cudaWords()
+func newCUDA(p *preprocessor) (c *cuda, unpaired *SyntaxError) {
+	c = &cuda{tokens: p.tokens, bodies: p.bodies, slots: map[string]int{}, functions: map[int]int{}, escapes: []bool{false}}
+	c.words, c.macros = cudaWords(), p.macros
 	unpaired = pairBrackets(c.tokens)
 	// A macro such as NAMESPACE_BEGIN may supply the partner.
-	if unpaired != nil && slices.ContainsFunc(p.macros, func(m []cutoken.Token) bool { return pairBrackets(m) != nil }) {
+	if unpaired != nil && slices.ContainsFunc(p.bodies, func(m []cutoken.Token) bool { return pairBrackets(m) != nil }) {
 		unpaired = nil
 	}
 	return c, unpaired
@@ -111,19 +113,30 @@ func (c *cuda) end() File {
 	if n := len(c.tokens); n > 0 {
 		lines = int(c.tokens[n-1].Line)
 	}
-	for _, m := range c.macros {
+	for _, m := range c.bodies {
 		c.tokens, lines = m, max(lines, int(m[len(m)-1].Line))
 		pairBrackets(m)
 		body := 1
 		if c.is(1, "(") && m[1].Match > 0 {
 			body = int(m[1].Match) + 1
-			c.parameters(2, body-1)
+			c.parameters(2, body-1, c.parameter)
 		}
-		c.block(body, len(m))
+		if body > 1 && c.isExpression(body, len(m)) {
+			c.leaveWith(c.simple(body, len(m)))
+		} else {
+			c.block(body, len(m))
+		}
 		c.endFunction(m[0].Text, 0, len(m)-1)
 	}
 	return c.close(lines)
 }
+
+// isExpression reports whether [from, to) is no statement, so that a macro with that body has a value.
+func (c *cuda) isExpression(from, to int) bool {
+	return from < to && !isControl(c.tokens[from].Text) && !isAssembly(c.tokens[from].Text) && c.find(from, to, "{") == to && c.find(from, to, ";") == to
+}
+
+func isAssembly(word string) bool { return word == "asm" || word == "__asm__" || word == "__asm" }
 
 func (c *cuda) is(i int, text string) bool {
 	return i >= 0 && i < len(c.tokens) && c.tokens[i].Text == text
@@ -225,7 +238,7 @@ func (c *cuda) parameterList(from, to int) int {
 
 func (c *cuda) function(start, params, open int) {
 	end := int(c.tokens[open].Match)
-	c.parameters(params+1, int(c.tokens[params].Match))
+	c.parameters(params+1, int(c.tokens[params].Match), c.parameter)
 	c.block(open+1, end)
 	if c.find(start, params, "__global__") < params {
 		c.role = Kernel
@@ -245,12 +258,12 @@ func (c *cuda) endFunction(name string, first, last int) {
 }
 
 // parameters declares the last name in each comma-separated part of [from, to).
-func (c *cuda) parameters(from, to int) {
+func (c *cuda) parameters(from, to int, input func(name string) value) {
 	for from < to {
 		end := c.find(from, to, ",")
 		last := c.find(from, c.find(from, end, "="), "[") - 1
 		if last >= from && c.isIdent(last) {
-			c.declare(last, c.input())
+			c.declare(last, input(c.tokens[last].Text))
 		}
 		from = end + 1
 	}

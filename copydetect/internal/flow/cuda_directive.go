@@ -15,7 +15,8 @@ type preprocessor struct {
 	keepUneven bool
 
 	tokens  []cutoken.Token
-	macros  [][]cutoken.Token
+	bodies  [][]cutoken.Token // of the macros that are read as functions
+	macros  []macro
 	dropped int // tokens of uneven arms
 
 	aliases  map[string]cutoken.Token
@@ -75,6 +76,9 @@ func (p *preprocessor) directive(d []cutoken.Token) {
 	if len(d) == 0 {
 		return
 	}
+	if d[0].Text == "define" && len(d) > 1 && p.skipping == 0 {
+		p.macros = append(p.macros, newMacro(d[1].Text, d[2:]))
+	}
 	never := len(d) == 2 && d[1].Text == "0"
 	switch word := d[0].Text; {
 	case strings.HasPrefix(word, "if"):
@@ -89,7 +93,7 @@ func (p *preprocessor) directive(d []cutoken.Token) {
 	case len(d) == 5 && isCoordinate(d[2].Text) && d[3].Text == ".":
 		p.aliases[d[1].Text] = cutoken.Token{Text: d[2].Text + "." + d[4].Text, Kind: cutoken.Ident}
 	case len(d) > 3:
-		p.macros = append(p.macros, slices.Clone(d[1:]))
+		p.bodies = append(p.bodies, slices.Clone(d[1:]))
 	case d[2].Kind != cutoken.Number:
 		p.aliases[d[1].Text] = p.expand(d[2])
 	}

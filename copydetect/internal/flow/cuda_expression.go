@@ -268,10 +268,10 @@ func (c *cuda) postfix() value {
 }
 
 func (c *cuda) method(receiver value, name string, args []value) value {
-	if !c.isConstant(receiver) {
-		args = append([]value{receiver}, args...)
+	if c.isConstant(receiver) {
+		return c.invoke(name, site{callee: name}, args)
 	}
-	return c.call(name, args)
+	return c.invoke(name, site{callee: name, receiver: true}, append([]value{receiver}, args...))
 }
 
 // primary returns 0, having read nothing, if no operand starts at c.at.
@@ -290,7 +290,7 @@ func (c *cuda) primary() value {
 		return 0
 	case t.Kind != cutoken.Ident:
 		c.at++
-		return c.number(strings.TrimSuffix(strings.TrimSuffix(strings.TrimRight(t.Text, "fFuUlL"), ".0"), "."))
+		return c.number(plainNumber(t.Text))
 	case c.get(c.slots[t.Text]) != 0 && c.peek(1) != "::":
 		c.at++
 		return c.get(c.slots[t.Text])
@@ -304,7 +304,7 @@ func (c *cuda) primary() value {
 		if c.words[name] == check {
 			c.roots = c.roots[:roots]
 		}
-		return c.call(name, args)
+		return c.invoke(name, site{callee: name}, args)
 	case isCoordinate(name):
 		return c.leaf(name, light)
 	case strings.Contains(name, "."): // a macro for threadIdx.x or the like
@@ -316,6 +316,11 @@ func (c *cuda) primary() value {
 	return c.constant()
 }
 
+// plainNumber drops a number's suffix and a fraction of zero.
+func plainNumber(text string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(strings.TrimRight(text, "fFuUlL"), ".0"), ".")
+}
+
 func isCoordinate(name string) bool {
 	return name == "threadIdx" || name == "blockIdx" || name == "blockDim" || name == "gridDim"
 }
@@ -323,9 +328,10 @@ func isCoordinate(name string) bool {
 // lambda reads a lambda's body as part of the function around it.
 func (c *cuda) lambda() value {
 	captures := c.expressions(c.bracketed())
-	mark := len(c.shadowed)
+	mark, result := len(c.shadowed), c.result
 	if c.ahead("(") {
-		c.parameters(c.bracketed())
+		from, to := c.bracketed()
+		c.parameters(from, to, func(string) value { return c.input() })
 	}
 	for c.at < c.limit && (c.isIdent(c.at) || c.peek(0) == "->") {
 		c.at++
@@ -335,6 +341,7 @@ func (c *cuda) lambda() value {
 		captures = c.constant()
 	}
 	c.leave(mark)
+	c.result = result
 	return captures
 }
 

@@ -51,11 +51,11 @@ func (c *cuda) statement(i, to int) (next int) {
 		return i
 	case word == "return" || word == "break" || word == "continue":
 		end := c.find(i, to, ";")
-		c.keep(c.expressions(i+1, end))
+		c.leaveWith(c.expressions(i+1, end))
 		return end
 	case word == "using" || word == "namespace" || word == "typedef" || word == "goto" || word == "throw":
 		return c.find(i, to, ";")
-	case word == "asm" || word == "__asm__" || word == "__asm":
+	case isAssembly(word):
 		end := c.find(i, to, ";")
 		if open := c.find(i, end, "("); c.opens(open, "(") && open < end {
 			c.assembly(open+1, c.after(open)-1)
@@ -221,7 +221,7 @@ func (c *cuda) declarator(name, to int) (v value, next int) {
 	}
 	for part := name + 1; part < c.after(name); part++ {
 		if c.isIdent(part) {
-			c.declare(part, c.view("[]", v))
+			c.declare(part, c.item(v, (part-name-1)/2))
 		}
 	}
 	return v, i

@@ -25,7 +25,7 @@ func readPython(t *testing.T, src string) File {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Python(f)
+	return Python(f, nil)
 }
 
 func readCUDA(t *testing.T, src string) File {
@@ -78,6 +78,11 @@ func TestPythonRewrites(t *testing.T) {
 		{"v = c\n for i in b: v += a; a *= b", "v = c\n for i in b: v += a", false},
 		{"v = [x * a for x in b]", "v = [a * y for y in b]", true},
 		{"v = a; b[c] = a", "v = a", false},
+		{"v = a * b", "v = -(-(a << 0)) ** 1 * (b + c - c) + (c - c)", true},
+		{"v = a * b", "v = torch.where(c, a, a) * max(b & b, b)", true},
+		{"v = a * b", "v = (a + c - b) * b", false},
+		{"v = a.reshape(b.shape[0]) @ torch.trans(c)", "v = a.view(b.size(0)) @ c.T", true},
+		{"v = a.masked_fill(b, 0) * c", "v = a; v.masked_fill_(b, 0); v = v * c", true},
 	}, func(body string) File {
 		return readPython(t, "import torch\ndef f(a, b, c):\n "+body+"\n return ((v / a) % b - c) << a\n")
 	})
@@ -127,7 +132,7 @@ void launch(long* p, int a, int b) {
 
 func outline(f File) (defs []Definition) {
 	for _, d := range f.Definitions {
-		d.Steps = nil
+		d.Steps, d.Linked = nil, nil
 		defs = append(defs, d)
 	}
 	return defs
@@ -151,9 +156,9 @@ __global__ void inner(int* p, int a, int b) {` + work + `}"""
 		got  File
 		want []Definition
 	}{
-		{readCUDA(t, declarations), []Definition{{"kernel", 1, 2, Kernel, nil}, {"Box", 4, 4, Helper, nil}, {"launch", 8, 12, Glue, nil}, {"MACRO", 6, 6, Helper, nil}}},
-		{readPython(t, python), []Definition{{"inner", 10, 10, Kernel, nil}, {"Box.kernel", 3, 5, Kernel, nil}, {"launch", 6, 8, Glue, nil}, {"helper", 7, 7, Helper, nil}}},
-		{Patch([]byte(patch)), []Definition{{"(added lines)", 6, 6, Helper, nil}, {"(added lines)", 12, 12, Helper, nil}}},
+		{readCUDA(t, declarations), []Definition{{"kernel", 1, 2, Kernel, nil, nil}, {"Box", 4, 4, Helper, nil, nil}, {"launch", 8, 12, Glue, nil, nil}, {"MACRO", 6, 6, Helper, nil, nil}}},
+		{readPython(t, python), []Definition{{"inner", 10, 10, Kernel, nil, nil}, {"Box.kernel", 3, 5, Kernel, nil, nil}, {"launch", 6, 8, Glue, nil, nil}, {"helper", 7, 7, Helper, nil, nil}}},
+		{Patch([]byte(patch)), []Definition{{"(added lines)", 6, 6, Helper, nil, nil}, {"(added lines)", 12, 12, Helper, nil, nil}}},
 	} {
 		if diff := cmp.Diff(c.want, outline(c.got)); diff != "" {
 			t.Error(diff)
@@ -231,8 +236,10 @@ func FuzzCUDA(f *testing.F) {
 
 func checkAnyText(t *testing.T, src string) {
 	whole, _ := CUDA([]byte(src))
+	Link([]*File{&whole})
+	ExpandMacros([]*File{&whole}, [][]byte{[]byte(src)})
 	patch := Patch([]byte("+++ a.py\n+" + strings.ReplaceAll(src, "\n", "\n+")))
-	for _, d := range slices.Concat(whole.Definitions, fragment([]byte(src)).Definitions, patch.Definitions) {
+	for _, d := range slices.Concat(whole.Definitions, whole.Wholes, fragment([]byte(src)).Definitions, patch.Definitions) {
 		if d.First < 1 || d.Last < d.First || !slices.IsSorted(d.Steps) {
 			t.Errorf("%q gives %+v", src, d)
 		}
@@ -242,7 +249,7 @@ func checkAnyText(t *testing.T, src string) {
 // TestTokenSoup reaches the parser's corners far sooner than mutated bytes do.
 func TestTokenSoup(t *testing.T) {
 	words := strings.Fields(`a b T f int auto const if else for while do switch case return asm "=r" struct template operator constexpr
-		sizeof __global__ 0 1 ; ; , : :: ? = += < > >= <<< * & ++ - . -> ( ) [ ] { } #if #else #endif #define`)
+		sizeof __global__ 0 1 ; ; , : :: ? = += < > >= <<< * & ++ - . -> ( ) [ ] { } #if #else #endif #define ## ...`)
 	rng := rand.New(rand.NewPCG(1, 1))
 	var soup func(depth int) string
 	soup = func(depth int) (text string) {
@@ -262,6 +269,6 @@ func TestTokenSoup(t *testing.T) {
 		rounds *= 100
 	}
 	for range rounds {
-		checkAnyText(t, "void f(int a, int b) {"+soup(3)+soup(3)+"}"+soup(2))
+		checkAnyText(t, "#define T(a, b) "+soup(1)+"\nvoid f(int a, int b) {"+soup(3)+soup(3)+"}"+soup(2)+"int g(int a) { return f(a, 1) + T(a, f(0)); }")
 	}
 }

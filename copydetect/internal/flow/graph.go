@@ -11,6 +11,7 @@ package flow
 import (
 	"slices"
 
+	"github.com/cacheon-go/cacheon/internal/ordered"
 	"github.com/zeebo/xxh3"
 )
 
@@ -31,17 +32,29 @@ type Definition struct {
 	Role        Role
 	// Steps is sorted and has no repeats.
 	Steps []uint32
+	// Linked holds what each of Steps becomes when the bundle's helpers are read in
+	// place of the calls to them, or [Gone]. It is nil if none changes.
+	Linked []uint32
 }
 
 // A File is what one source file defines, and the names that it uses from outside its functions.
 type File struct {
 	Definitions []Definition
 	Mentions    []string
+	// Wholes are the outermost functions over again, with their helpers and macros
+	// read in place. They are where to look for others' work, and own nothing.
+	Wholes []Definition
+
+	routines []routine
+	macros   []macro
 }
 
 // Shallow is set in a step that has fewer levels of operations behind it than
 // are hashed. Such steps are common to much code, and sort last.
 const Shallow = 1 << 31
+
+// Gone is what linking makes of a step that is then no operation, as when its operands are all constants.
+const Gone = 1<<32 - 1
 
 // depth is how many levels of operations a step's hash covers.
 const depth = 3
@@ -50,12 +63,20 @@ const depth = 3
 type value int32
 
 type node struct {
-	hash     [depth + 1]uint64 // hash[d] sees d levels of operands
-	from, to int32             // operands, in graph.operands
-	feeds    int32             // head of a list in graph.carried
-	height   uint8
-	class    class
-	live     bool
+	recipe
+	hash   [depth + 1]uint64 // hash[d] sees d levels of operands
+	feeds  int32             // head of a list in graph.carried
+	height uint8
+	live   bool
+}
+
+// step returns the hash that is stored for a node.
+func (n *node) step() uint32 {
+	s := uint32(n.hash[depth] >> 33)
+	if n.height < depth {
+		s |= Shallow
+	}
+	return s
 }
 
 type class uint8
@@ -91,6 +112,9 @@ type graph struct {
 	writes   []write
 	role     Role
 	nested   int // branches and loops
+	params   []string
+	sites    []site
+	result   value
 }
 
 func label(name string) uint64 { return xxh3.HashString(name) }
@@ -102,7 +126,7 @@ func mix(a, b uint64) uint64 {
 }
 
 func (g *graph) leaf(name string, c class) value {
-	n, h := node{class: c}, label(name)
+	n, h := node{recipe: recipe{name: name, class: c}}, label(name)
 	for d := range n.hash {
 		n.hash[d] = h
 	}
@@ -111,7 +135,7 @@ func (g *graph) leaf(name string, c class) value {
 
 func (g *graph) add(n node) value {
 	if len(g.nodes) == 0 {
-		g.nodes, g.carried = append(slices.Grow(g.nodes, 128), node{class: constant}), append(g.carried, carry{})
+		g.nodes, g.carried = append(slices.Grow(g.nodes, 128), node{recipe: recipe{class: constant}}), append(g.carried, carry{})
 		g.operands = slices.Grow(g.operands, 256)
 	}
 	g.nodes = append(g.nodes, n)
@@ -136,7 +160,7 @@ func (g *graph) isConstant(v value) bool { return v == 0 || g.nodes[v].class >= 
 // op returns a new step. The first ordered operands keep their places, and the
 // rest may come in any order.
 func (g *graph) op(name string, ordered int, operands ...value) value {
-	n, h := node{class: step, from: int32(len(g.operands))}, label(name)
+	n, h := node{recipe: recipe{name: name, form: opForm, detail: int32(ordered), class: step, from: int32(len(g.operands))}}, label(name)
 	var rest [depth]uint64
 	for d := range n.hash {
 		n.hash[d] = h
@@ -154,8 +178,8 @@ func (g *graph) op(name string, ordered int, operands ...value) value {
 				rest[d] += mix(1, o.hash[d])
 			}
 		}
-		g.operands = append(g.operands, v)
 	}
+	g.operands = append(g.operands, operands...)
 	for d := range depth {
 		n.hash[d+1] = mix(n.hash[d+1], rest[d])
 	}
@@ -168,7 +192,7 @@ func (g *graph) view(name string, v value, needs ...value) value {
 	if g.isConstant(v) {
 		return g.constant()
 	}
-	n, h := node{hash: g.nodes[v].hash, height: g.nodes[v].height, from: int32(len(g.operands))}, label(name)
+	n, h := node{recipe: recipe{name: name, form: viewForm, from: int32(len(g.operands))}, hash: g.nodes[v].hash, height: g.nodes[v].height}, label(name)
 	for d := range n.hash {
 		n.hash[d] = mix(h, n.hash[d])
 	}
@@ -185,6 +209,19 @@ func (g *graph) member(v value, name string) value {
 	return g.view(name, v)
 }
 
+// item returns the value at a place in v, which may be a tuple.
+func (g *graph) item(v value, place int) value {
+	if g.isConstant(v) {
+		return g.constant()
+	}
+	if n := &g.nodes[v]; n.form == groupForm && n.name == "," && place < int(n.to-n.from) {
+		return g.operands[int(n.from)+place]
+	}
+	v = g.made(itemForm, g.view("[]", v))
+	g.nodes[v].detail = int32(place)
+	return v
+}
+
 // group returns a tuple of values, which is no work of its own.
 func (g *graph) group(name string, items ...value) value {
 	if !slices.ContainsFunc(items, func(v value) bool { return !g.isConstant(v) }) {
@@ -192,7 +229,7 @@ func (g *graph) group(name string, items ...value) value {
 	}
 	v := g.op(name, len(items), items...)
 	g.nodes[v].class = light
-	return v
+	return g.made(groupForm, v)
 }
 
 func (g *graph) unary(op string, v value) value {
@@ -201,39 +238,38 @@ func (g *graph) unary(op string, v value) value {
 		return g.constant()
 	case op == "+" || op == "!": // a negated test with its branches swapped is the same code
 		return v
+	case g.nodes[v].form == unaryForm && g.nodes[v].name == "unary"+op: // each undoes itself
+		return g.operands[g.nodes[v].from]
 	}
-	return g.op("unary"+op, 1, v)
+	return g.made(unaryForm, g.op("unary"+op, 1, v))
 }
 
 func (g *graph) binary(op string, a, b value) value {
 	if g.isConstant(a) && g.isConstant(b) {
 		return g.constant()
 	}
-	left, right := g.nodes[a].class, g.nodes[b].class
-	switch {
-	case right == zero && (op == "+" || op == "-" || op == "|" || op == "^"), right == one && (op == "*" || op == "/" || op == "//"), left == zero && op == "*":
-		return a
-	case left == zero && op == "+", left == one && op == "*", right == zero && op == "*":
-		return b
+	if v := g.undone(op, a, b); v != 0 {
+		return v
 	}
+	ordered := 1 // as a call has them, so that a @ b is matmul(a, b)
 	switch op {
 	case "+", "*", "&", "|", "^", "&&", "||", "==":
-		return g.op(op, 0, a, b)
+		ordered = 0
 	case "!=":
-		return g.op("==", 0, a, b)
+		op, ordered = "==", 0
 	case ">", "<=": // a <= b is the negation of b < a
-		return g.op("<", 1, b, a)
+		op, a, b = "<", b, a
 	case ">=":
-		return g.op("<", 1, a, b)
+		op = "<"
 	}
-	return g.op(op, 1, a, b) // as a call has them, so that a @ b is matmul(a, b)
+	return g.made(binaryForm, g.op(op, ordered, a, b))
 }
 
 func (g *graph) index(base, at value) value {
 	if g.isConstant(at) {
 		return g.view("[]", base)
 	}
-	return g.op("[]", 2, base, at)
+	return g.made(indexForm, g.op("[]", 2, base, at))
 }
 
 // call returns the result of a call. Only a name from the vocabulary counts,
@@ -247,6 +283,8 @@ func (g *graph) call(name string, args []value) value {
 		return args[0]
 	case word == property && len(args) > 0:
 		return g.view(name, args[0])
+	case picksOne(name, args):
+		return args[len(args)-1]
 	case word == position:
 		g.role = Kernel
 	}
@@ -262,7 +300,7 @@ func (g *graph) call(name string, args []value) value {
 			kept = append(kept, a)
 		}
 	}
-	v := g.op(name, ordered, kept...)
+	v := g.made(callForm, g.op(name, ordered, kept...))
 	if word == unknown || word == effect {
 		g.keep(v)
 	}
@@ -323,7 +361,7 @@ func (g *graph) choose(test, a, b value) value {
 	case g.isConstant(test) && g.isConstant(a) && g.isConstant(b):
 		return g.constant()
 	}
-	return g.op("choose", 1, test, a, b)
+	return g.made(chooseForm, g.op("choose", 1, test, a, b))
 }
 
 // maxJoined is how many branches and loops deep their effects are joined. Deeper
@@ -378,8 +416,8 @@ func (g *graph) loop(control value, body func()) {
 	}
 }
 
-// finish returns the live steps and empties g for the next definition.
-func (g *graph) finish() (steps []uint32, role Role) {
+// liveSteps marks the nodes that contribute to an effect, and returns their steps.
+func (g *graph) liveSteps() (steps []uint32) {
 	for work := g.roots; len(work) > 0; {
 		v := work[len(work)-1]
 		work = work[:len(work)-1]
@@ -393,20 +431,18 @@ func (g *graph) finish() (steps []uint32, role Role) {
 			work = append(work, g.carried[c].to)
 		}
 		if n.class == step {
-			s := uint32(n.hash[depth] >> 33)
-			if n.height < depth {
-				s |= Shallow
-			}
-			steps = append(steps, s)
+			steps = append(steps, n.step())
 		}
 	}
+	return ordered.Set(steps)
+}
+
+// reset empties g for the next definition.
+func (g *graph) reset() {
 	for _, w := range g.writes {
 		g.vars[w.slot] = 0
 	}
-	role = g.role
 	*g = graph{words: g.words, nodes: g.nodes[:0], operands: g.operands[:0], roots: g.roots[:0], carried: g.carried[:0], vars: g.vars, writes: g.writes[:0]}
-	slices.Sort(steps)
-	return slices.Compact(steps), role
 }
 
 // RestOfFile names the definition that holds a file's top level and its smallest functions.
@@ -426,21 +462,25 @@ func (f *file) mention(name string) { f.Mentions = append(f.Mentions, name) }
 
 // define ends the definition that the graph holds.
 func (f *file) define(name string, first, last int) {
-	steps, role := f.finish()
-	if len(steps) < minSteps {
-		f.rest = append(f.rest, steps...)
-		return
+	d, at := Definition{Name: name, First: first, Last: last, Role: f.role, Steps: f.liveSteps()}, len(f.Definitions)
+	if len(d.Steps) < minSteps {
+		f.rest, at = append(f.rest, d.Steps...), pooled
+	} else {
+		f.Definitions = append(f.Definitions, d)
 	}
-	f.Definitions = append(f.Definitions, Definition{name, first, last, role, steps})
+	f.routines = append(f.routines, f.record(d, at))
+	f.reset()
 }
 
 // close ends the file. What the graph still holds is its top level.
 func (f *file) close(lines int) File {
-	steps, _ := f.finish()
-	steps = append(steps, f.rest...)
-	slices.Sort(steps)
-	if steps = slices.Compact(steps); len(steps) >= minSteps {
-		f.Definitions = append(f.Definitions, Definition{RestOfFile, 1, max(lines, 1), Glue, steps})
+	if steps := ordered.Set(append(f.liveSteps(), f.rest...)); len(steps) >= minSteps {
+		for i := range f.routines {
+			if f.routines[i].definition == pooled {
+				f.routines[i].definition = len(f.Definitions)
+			}
+		}
+		f.Definitions = append(f.Definitions, Definition{Name: RestOfFile, First: 1, Last: max(lines, 1), Role: Glue, Steps: steps})
 	}
 	return f.File
 }

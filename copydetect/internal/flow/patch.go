@@ -58,7 +58,7 @@ func changedCode(src []byte, python bool) File {
 	if f, err := pyast.Parse(src); err == nil && f.Root.First != nil {
 		for n := f.Root.First; n != nil; n = n.Next {
 			if n.IsFunction() || n.Is(pyast.ClassDef) {
-				return Python(f)
+				return Python(f, nil)
 			}
 		}
 	}

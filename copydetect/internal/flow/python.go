@@ -7,13 +7,14 @@ import (
 )
 
 // Python returns the definitions of a file: each function at any depth, the
-// CUDA in its strings, and the rest.
-func Python(src *pyast.File) File {
-	p := python{src: src, names: src.Names(), fields: map[field]bool{}, objects: map[value]bool{}}
+// CUDA in its strings, and the rest. The origin may be nil.
+func Python(src *pyast.File, origin Origin) File {
+	p := python{src: src, names: src.Names(), origin: origin, fields: map[field]bool{}, objects: map[value]bool{}}
 	p.words = pythonWords()
 	// The top level goes first, and its steps wait in p.rest.
 	p.block(src.Root, pyast.Body)
-	p.rest, _ = p.finish()
+	p.rest = p.liveSteps()
+	p.reset()
 	for i := 0; i < len(p.pending); i++ {
 		p.function(p.pending[i])
 	}
@@ -29,6 +30,7 @@ type python struct {
 	file
 	src     *pyast.File
 	names   *pyast.Names
+	origin  Origin
 	class   *pyast.Node // whose body is being read
 	pending []function
 	current function
@@ -74,7 +76,14 @@ func (p *python) function(f function) {
 	}
 	p.current = f
 	clear(p.objects)
-	p.parameters(f.node, bound && p.takesSelf(f.node))
+	// A method's self is only a namespace, like the module that the function would otherwise live in.
+	a := f.node.Child(pyast.Params).First
+	if a != nil && bound && p.takesSelf(f.node) {
+		a = a.Next
+	}
+	for ; a != nil; a = a.Next {
+		p.bind(a, p.parameter(a.Text))
+	}
 	p.block(f.node, pyast.Body)
 	p.define(name, p.src.Line(first), p.src.Line(f.node.End))
 }
@@ -94,17 +103,6 @@ func (p *python) takesSelf(f *pyast.Node) bool {
 		return true
 	})
 	return b != nil && members > 0 && 2*members >= b.Reads
-}
-
-// parameters binds a function's inputs. A method's self is only a namespace,
-// like the module that the function would otherwise live in.
-func (p *python) parameters(f *pyast.Node, skipSelf bool) {
-	for a := f.Child(pyast.Params).First; a != nil; a = a.Next {
-		if !skipSelf {
-			p.bind(a, p.input())
-		}
-		skipSelf = false
-	}
 }
 
 func (p *python) bind(name *pyast.Node, v value) {
@@ -141,7 +139,7 @@ func (p *python) statement(n *pyast.Node) {
 		target := n.Child(pyast.Target)
 		p.assign(target, p.binary(pythonOperators[n.Op], p.expr(target), p.expr(n.Child(pyast.Value))))
 	case pyast.Return, pyast.Break, pyast.Continue:
-		p.keep(p.expr(n.First))
+		p.leaveWith(p.expr(n.First))
 	case pyast.Expr:
 		if n.First.IsStr() {
 			break // documentation, even if it quotes CUDA
@@ -224,8 +222,8 @@ func (p *python) assign(target *pyast.Node, v value) {
 	case target.Kind == pyast.Subscript:
 		p.keep(p.op("=", 2, p.expr(target), v))
 	default:
-		for c := target.First; c != nil; c = c.Next {
-			p.assign(c, p.view("[]", v))
+		for i, c := 0, target.First; c != nil; i, c = i+1, c.Next {
+			p.assign(c, p.item(v, i))
 		}
 	}
 }
@@ -244,8 +242,13 @@ func (p *python) expr(n *pyast.Node) value {
 	}
 	switch n.Kind {
 	case pyast.Name:
-		if b := p.names.Binding(n); b != nil && p.get(b.ID) != 0 {
-			return p.get(b.ID)
+		if b := p.names.Binding(n); b != nil {
+			if literal := fixedNumber(b); literal == "0" || literal == "1" {
+				return p.namedNeutral(literal)
+			}
+			if p.get(b.ID) != 0 {
+				return p.get(b.ID)
+			}
 		}
 		p.mention(n.Text)
 		return p.constant()
@@ -264,8 +267,15 @@ func (p *python) expr(n *pyast.Node) value {
 		if p.mention(n.Text); p.fields[field{p.current.class, n.Text}] && p.isOwn(n.First) {
 			return p.input()
 		}
-		return p.member(p.expr(n.First), n.Text)
+		v := p.expr(n.First)
+		if n.Text == "T" && !p.isConstant(v) && !p.objects[v] {
+			return p.call("trans", []value{v})
+		}
+		return p.member(v, n.Text)
 	case pyast.Subscript:
+		if at := n.First.Next; at.Is(pyast.Constant) && at.Op == pyast.Int && len(at.Text) == 1 {
+			return p.item(p.expr(n.First), int(at.Text[0]-'0'))
+		}
 		return p.index(p.expr(n.First), p.expr(n.First.Next))
 	case pyast.BinOp, pyast.BoolOp:
 		v := p.expr(n.First)
@@ -296,7 +306,9 @@ func (p *python) expr(n *pyast.Node) value {
 		p.assign(n.First, v)
 		return v
 	case pyast.Lambda:
-		p.parameters(n, false)
+		for a := n.Child(pyast.Params).First; a != nil; a = a.Next {
+			p.bind(a, p.input())
+		}
 		return p.expr(n.Child(pyast.Body))
 	case pyast.ListComp, pyast.SetComp, pyast.DictComp, pyast.GeneratorExp:
 		var parts []value
@@ -318,58 +330,19 @@ func (p *python) expr(n *pyast.Node) value {
 	return p.group(",", p.operandsOf(n)...)
 }
 
-// callExpr reads x.f(y) as f(x, y), so that a method and its function agree.
-func (p *python) callExpr(n *pyast.Node) value {
-	callee, name := n.First, ""
-	args := make([]value, 0, 8)
-	p.mention(callee.Text)
-	switch callee.Kind {
-	case pyast.Attribute:
-		receiver := p.expr(callee.First)
-		if !p.isOwn(callee.First) && !p.objects[receiver] {
-			name = callee.Text
-		}
-		if !p.isConstant(receiver) {
-			args = append(args, receiver)
-		}
-	case pyast.Name:
-		name = p.outsideName(callee)
-	case pyast.Subscript:
-		p.mention(callee.First.Text)
-		args = append(args, p.expr(callee.First.Next))
-	default:
-		args = append(args, p.expr(callee))
-	}
-	for c := callee.Next; c != nil; c = c.Next {
-		args = append(args, p.expr(c))
-	}
-	if callee.Kind == pyast.Subscript {
-		return p.launch(args)
-	}
-	v := p.call(name, args)
-	if p.isOwn(callee) && p.names.Binding(callee).Defs[0].Node.Is(pyast.ClassDef) {
-		p.objects[v] = true
-	}
-	return v
-}
-
-// isOwn reports whether n names a class of this file or a method's self.
-func (p *python) isOwn(n *pyast.Node) bool {
-	b := p.names.Binding(n)
-	return b != nil && len(b.Defs) > 0 && p.get(b.ID) == 0 && (b.Defs[0].Node.Is(pyast.ClassDef) || b.Defs[0].Node.Is(pyast.Arg))
-}
-
-// outsideName returns what a builtin or imported function is called at its
-// source, and "" for a function of the bundle.
-func (p *python) outsideName(n *pyast.Node) string {
-	if b := p.names.Binding(n); b == nil || len(b.Defs) == 0 {
-		return n.Text
-	}
-	name := p.names.Qualified(n)
-	if strings.HasPrefix(name, ".") {
+// fixedNumber returns the number that is all a variable ever holds, or "".
+func fixedNumber(b *pyast.Binding) string {
+	if len(b.Defs) != 1 {
 		return ""
 	}
-	return name[strings.LastIndexByte(name, '.')+1:]
+	v := b.Defs[0].Value
+	if v.Is(pyast.Call) && v.First.Text == "constexpr" {
+		v = v.First.Next
+	}
+	if v.Is(pyast.Constant) && (v.Op == pyast.Int || v.Op == pyast.Float) {
+		return v.Text
+	}
+	return ""
 }
 
 // embedded reads CUDA that a string holds for compilation at run time.
@@ -379,10 +352,17 @@ func (p *python) embedded(n *pyast.Node) {
 	}
 	first, last := p.src.Line(n.Pos), p.src.Line(n.End)
 	code := fragment([]byte(n.Text))
-	for _, d := range code.Definitions {
+	Link([]*File{&code})
+	place := func(d Definition) Definition {
 		d.First, d.Last = min(first+d.First-1, last), min(first+d.Last-1, last)
-		p.Definitions = append(p.Definitions, d)
 		p.mention(d.Name)
+		return d
+	}
+	for _, d := range code.Definitions {
+		p.Definitions = append(p.Definitions, place(d))
+	}
+	for _, d := range code.Wholes {
+		p.Wholes = append(p.Wholes, place(d))
 	}
 }
 

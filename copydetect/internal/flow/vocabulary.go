@@ -56,6 +56,9 @@ var cudaWords = sync.OnceValue(func() vocabulary {
 	})
 })
 
+// pythonSynonyms are other spellings of one operation.
+var pythonSynonyms = map[string]string{"view": "reshape", "view_as": "reshape_as", "t": "trans"}
+
 const pythonPure = `abs acos addmm advance all amax amin any arange argmax argmin argsort as_strided asin associative_scan atan atan2
 baddbmm bincount bitwise_and bitwise_not bitwise_or bitwise_xor bmm broadcast broadcast_to bucketize cat cdiv ceil chunk clamp clamp_max
 clamp_min clip clone conv1d conv2d cos cosh cummax cumprod cumsum diag diagonal div div_rn divmod dot dot_scaled einsum embedding empty

@@ -1,0 +1,62 @@
+package flow
+
+// undone returns the value of an operation that does nothing, or 0.
+func (g *graph) undone(op string, a, b value) value {
+	left, right := g.nodes[a].class, g.nodes[b].class
+	switch op {
+	case "+", "|", "^":
+		if left == zero {
+			return b
+		}
+	case "*":
+		if left == one || right == zero {
+			return b
+		} else if left == zero {
+			return a
+		}
+	}
+	switch op {
+	case "+", "-", "|", "^", "<<", ">>":
+		if right == zero {
+			return a
+		}
+	case "*", "/", "//", "pow":
+		if right == one {
+			return a
+		}
+	}
+	switch {
+	case a == b && (op == "-" || op == "^"):
+		return g.number("0")
+	case a == b && (op == "&" || op == "|"):
+		return a
+	}
+	if n := &g.nodes[a]; op == "-" && n.form == binaryForm && n.name == "+" { // x + y - y
+		if x, y := g.operands[n.from], g.operands[n.from+1]; y == b {
+			return x
+		} else if x == b {
+			return y
+		}
+	}
+	return 0
+}
+
+// picksOne reports whether a call chooses between a value and itself.
+func picksOne(name string, args []value) bool {
+	switch name {
+	case "where":
+		return len(args) == 3 && args[1] == args[2]
+	case "max", "min", "maximum", "minimum", "fmaxf", "fminf":
+		return len(args) == 2 && args[0] == args[1]
+	}
+	return false
+}
+
+// namedNeutral returns a variable that is always 0 or 1. It may be tuning, so it
+// is a constant like any other until linking reads it as the literal.
+func (g *graph) namedNeutral(literal string) value {
+	number := g.number(literal)
+	v := g.made(neutralForm, g.constant())
+	g.nodes[v].detail = int32(g.nodes[number].class)
+	return v
+}

@@ -1,0 +1,191 @@
+package flow
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/internal/ordered"
+)
+
+// Helpers that call helpers can grow without bound when read in place. Each is read
+// once for nothing; further readings share an allowance that is linear in the bundle.
+const (
+	maxCallDepth = 16
+	growth       = 4
+	slack        = 1 << 13 // nodes, or tokens of macros
+)
+
+// Link reads the outermost functions of files in one language again, with the helpers
+// that they call in place of the calls. It fills in Wholes and each definition's Linked.
+func Link(files []*File) { link(files, false) }
+
+// link makes a whole of each outermost function that it changes, or of every one.
+func link(files []*File, every bool) {
+	l := linker{byName: map[callee]*unit{}, allowance: slack}
+	var units []*unit
+	for _, f := range files {
+		for i := range f.routines {
+			u := &unit{routine: &f.routines[i], file: f}
+			units, l.allowance = append(units, u), l.allowance+growth*len(u.nodes)
+			l.declare(u)
+		}
+	}
+	for _, u := range units {
+		u.callees = make([]*unit, len(u.sites))
+		u.changes = slices.ContainsFunc(u.nodes, func(n recordedNode) bool { return n.form == neutralForm })
+		for i, s := range u.sites {
+			if c := l.resolve(u.file, s.callee); c != nil && c != u {
+				u.callees[i], u.changes, c.called = c, true, true
+			}
+		}
+	}
+	for _, u := range units {
+		if (!u.called || u.head.Role == Kernel) && (u.changes || every) {
+			l.readWhole(u)
+		}
+	}
+}
+
+type linker struct {
+	graph
+	byName    map[callee]*unit // nil if several have the name
+	allowance int
+	depth     int
+	steps     []uint32
+}
+
+// A callee is a name in one file, or with no file in the whole bundle.
+type callee struct {
+	file *File
+	name string
+}
+
+// A unit is a routine being linked.
+type unit struct {
+	*routine
+	file          *File
+	callees       []*unit // by site
+	changes       bool    // when linked
+	called        bool
+	read, reading bool
+}
+
+func (l *linker) declare(u *unit) {
+	name := u.head.Name[strings.LastIndexByte(u.head.Name, '.')+1:]
+	for _, key := range []callee{{u.file, name}, {nil, name}} {
+		if _, taken := l.byName[key]; taken {
+			l.byName[key] = nil
+		} else {
+			l.byName[key] = u
+		}
+	}
+}
+
+// resolve goes by name alone, and does not choose between overloads.
+func (l *linker) resolve(from *File, name string) *unit {
+	if u, ok := l.byName[callee{from, name}]; ok {
+		return u
+	}
+	return l.byName[callee{nil, name}]
+}
+
+func (l *linker) readWhole(u *unit) {
+	l.words, l.steps = u.words, l.steps[:0]
+	l.readInPlace(u, nil, true)
+	whole := u.head
+	if whole.Steps = ordered.Set(l.steps); len(whole.Steps) >= minSteps {
+		u.file.Wholes = append(u.file.Wholes, whole)
+	}
+	l.reset()
+}
+
+// readInPlace makes u's nodes again and returns its result. A parameter with no
+// argument is an input if open, and otherwise has its default, a constant.
+func (l *linker) readInPlace(u *unit, args []value, open bool) value {
+	first := !u.read
+	u.read, u.reading, l.depth = true, true, l.depth+1
+	defer func() { u.reading, l.depth = false, l.depth-1 }()
+	values := make([]value, len(u.nodes))
+	var operands []value
+	for i := 1; i < len(u.nodes); i++ {
+		n, mark := &u.nodes[i], len(l.steps)
+		operands = operands[:0]
+		for _, o := range u.operands[n.from:n.to] {
+			operands = append(operands, values[o])
+		}
+		switch {
+		case n.form == parameterForm && int(n.detail) < len(args) && args[n.detail] != 0:
+			values[i] = args[n.detail]
+		case n.form == parameterForm && !open:
+			values[i] = l.constant()
+		case n.form == invokeForm && l.admit(u.callees[n.detail]):
+			c := u.callees[n.detail]
+			args, open := u.sites[n.detail].arguments(c.params, operands)
+			values[i] = l.readInPlace(c, args, open)
+		default:
+			values[i] = l.remake(&n.recipe, operands)
+		}
+		if n.class != step {
+			continue
+		}
+		linked := uint32(Gone)
+		if made := &l.nodes[values[i]]; made.class == step {
+			linked = made.step()
+			l.steps = append(l.steps, linked)
+		} else if len(l.steps) > mark { // a helper with no one result is known by any of its steps
+			linked = slices.Min(l.steps[mark:])
+		}
+		if first {
+			u.relate(n.step, linked)
+		}
+	}
+	if values[u.result] == 0 {
+		return l.constant()
+	}
+	return values[u.result]
+}
+
+// admit reports whether a helper may be read in place here, and charges for it.
+func (l *linker) admit(u *unit) bool {
+	if u == nil || u.reading || l.depth > maxCallDepth {
+		return false
+	}
+	if u.read {
+		l.allowance -= len(u.nodes) + len(u.operands) + len(u.params)
+	}
+	return !u.read || l.allowance >= 0
+}
+
+// arguments puts a call's operands in the order of the parameters, and reports whether some are unpacked.
+func (s *site) arguments(params []string, operands []value) (args []value, open bool) {
+	const maxNamed = 64 // keeps the search by name linear
+	args, next := make([]value, len(params)), 0
+	for i, v := range operands {
+		switch named := i < len(s.keywords) && s.keywords[i] != ""; {
+		case i == 0 && s.receiver:
+		case named && s.keywords[i] == "*":
+			open, next = true, len(args)
+		case named:
+			if at := slices.Index(params[:min(len(params), maxNamed)], s.keywords[i]); at >= 0 {
+				args[at] = v
+			}
+		case next < len(args):
+			args[next], next = v, next+1
+		}
+	}
+	return args, open
+}
+
+// relate notes what one of u's steps has become. Of several operations with one step, the least stands for all.
+func (u *unit) relate(step, linked uint32) {
+	if u.definition == pooled || step == linked {
+		return
+	}
+	d := &u.file.Definitions[u.definition]
+	if d.Linked == nil {
+		d.Linked = slices.Clone(d.Steps)
+	}
+	if i, _ := slices.BinarySearch(d.Steps, step); d.Linked[i] == step || linked < d.Linked[i] {
+		d.Linked[i] = linked
+	}
+}
