@@ -238,16 +238,12 @@ func (s *subject) probes(m Machine, p *plan) ([]*trial, error) {
 		}
 	}
 	if len(stated) > 0 && len(stated[0].calls) > 0 {
-		c := stated[0].calls[0]
-		t := newTrial(Case{Name: "two-layers", Kind: KindProbe, Shape: c.Shape, Why: "two layers of one shape, both set up before either is called"},
-			call{c.Case, s.opts.Seed + 40009}, call{c.Case, s.opts.Seed + 40013})
-		t.ownWeights = true
-		stated = append(stated, t)
-		if slices.ContainsFunc(c.Inputs, func(in reference.Input) bool { return !in.Dynamic && !in.Prepared }) {
-			t := newTrial(Case{Name: "new-constants", Kind: KindProbe, Shape: c.Shape, Open: true, Why: "new values at the addresses of the inputs that a graph holds fixed"},
-				call{c.Case, s.opts.Seed + 40031})
-			t.recalls, t.newConstants = 1, true
-			open = append(open, t)
+		for _, t := range s.stateProbes(stated) {
+			if t.result.Open {
+				open = append(open, t)
+			} else {
+				stated = append(stated, t)
+			}
 		}
 	}
 	if m.Fences && len(p.singles) > 0 {
@@ -257,6 +253,58 @@ func (s *subject) probes(m Machine, p *plan) ([]*trial, error) {
 		stated = append(stated, t)
 	}
 	return append(stated, open...), nil
+}
+
+// stateProbes returns the trials that look for what a kernel keeps from call to
+// call. They take their shapes from the stated probes, mostly from the first.
+func (s *subject) stateProbes(stated []*trial) []*trial {
+	first := stated[0].calls[0].Case
+	probe := func(name, why string, seed int64, cases ...*reference.Case) *trial {
+		t := newTrial(Case{Name: name, Kind: KindProbe, Shape: first.Shape, Why: why})
+		for i, c := range cases {
+			t.calls = append(t.calls, call{c, s.opts.Seed + seed + 4*int64(i)})
+		}
+		return t
+	}
+	t := probe("two-layers", "two layers of one shape, both set up before either is called", 40009, first, first)
+	t.ownWeights = true
+	trials := []*trial{t}
+
+	// Only a small call is worth repeating.
+	if first.Bytes() <= 4<<20 {
+		t = probe("many-calls", "nine calls at the same addresses, more than a warm-up", 40063, first)
+		t.recalls = 8
+		trials = append(trials, t)
+	}
+	if fewer, more := batchRange(stated); len(first.Prepare) > 0 && fewer != more {
+		t = probe("changing-batch", "one prepared layer for a small batch, a larger one, and the small one again", 40087, fewer, more, fewer)
+		t.result.Shape, t.result.Sequence = nil, fmt.Sprintf("num_tokens %d->%d->%[1]d", tokens(t.calls[0]), tokens(t.calls[1]))
+		trials = append(trials, t)
+	}
+	if slices.ContainsFunc(first.Inputs, func(in reference.Input) bool { return !in.Dynamic && !in.Prepared }) {
+		t = probe("new-constants", "new values at the addresses of the inputs that a graph holds fixed", 40031, first)
+		t.result.Open, t.recalls, t.newConstants = true, 1, true
+		trials = append(trials, t)
+	}
+	return trials
+}
+
+// batchRange returns, of the trials' cases that have the first one's weight
+// shapes, those with the fewest and the most tokens.
+func batchRange(trials []*trial) (fewest, most *reference.Case) {
+	lo, hi := trials[0].calls[0], trials[0].calls[0]
+	for _, t := range trials {
+		for _, c := range t.calls {
+			switch {
+			case weightsKey(c.Case) != weightsKey(lo.Case):
+			case tokens(c) < tokens(lo):
+				lo = c
+			case tokens(c) > tokens(hi):
+				hi = c
+			}
+		}
+	}
+	return lo.Case, hi.Case
 }
 
 // beyondPlans reports whether the row is a launch plan and the case has other
