@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/vec"
 	"github.com/cacheon-go/cacheon/verify/tensor"
 )
@@ -65,6 +66,9 @@ func (a *attender) attend(want result, q, k, v *tensor.Tensor, queries, keys []i
 		logit := max(top, -top, sqrt(vec.Dot(rows.Row(i), rows.Row(i)))*keySize*max(scale, -scale))
 		norm, others := sqrt(vec.Dot(p, p)), float64(max(sum-1, 1e-7)/sum)
 		contest := min(float64(norm), 2*others*math.Exp(want.Bound.Rel*float64(logit)))
+		if len(p) == 1 {
+			contest = 0 // a lone key has no rival, however large its logit
+		}
 		terms[i] = max(norm, float32(contest)*logit/3)
 	}
 	out := matrix(&a.mixed, len(queries), v.Width())
@@ -85,8 +89,14 @@ func (c *Case) attentionInputs() (q, k, v filler) {
 	return shifted(shift, std), shifted(-shift, std), shifted(s.Float("v_mean", 0), s.Float("v_std", 1))
 }
 
-// attentionProbes returns the probes that the slots with a softmax share.
-func attentionProbes(cfg Config, s Shape) []Probe {
+// attentionProbes returns the probes that the slots with a softmax share. In the
+// shape long, each query sees about 2000 keys.
+func attentionProbes(cfg Config, s, long Shape) []Probe {
+	// In float32 the error of a long sum of one sign depends on how the hardware rounds it.
+	tailMean := 4.0
+	if cfg.DType == catalog.Float32 {
+		tailMean = 0
+	}
 	return append([]Probe{
 		s.probe("one-head", "a single head", "num_q_heads", 1, "num_kv_heads", 1),
 		s.probe("no-grouping", "as many kv heads as query heads", "num_q_heads", 4, "num_kv_heads", 4, "head_dim", 32),
@@ -99,6 +109,9 @@ func attentionProbes(cfg Config, s Shape) []Probe {
 		s.probe("moderate-logits", "logits that reach 50, past common caps", "std", 4.0),
 		s.probe("large-logits", "logits above 89, where exp overflows", "std", 7.0),
 		s.probe("negative-logits", "logits all below -104, where exp is zero", "opposed", 4.5),
+		long.probe("late-maximum", "large logits over many tiles, where a later maximum dwarfs an earlier one", "std", 12.0),
+		long.probe("long-tail", "many keys of little weight, which together count", "std", 1.6, "v_mean", tailMean),
+		s.probe("finite-mask", "logits below -10000, which a finite stand-in for -inf would beat", "opposed", 50.0).open(),
 		s.probe("large-products", "products of q and k that overflow float16 until they are scaled", "std", 100.0, "sm_scale", 2e-5),
 		s.probe("small-values", "results far below the absolute tolerance", "v_std", 0.004),
 		s.probe("large-values", "values far from 1", "v_std", 500.0),

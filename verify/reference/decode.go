@@ -26,7 +26,16 @@ func decode(model string) *Definition {
 			{Field: "head_dim", Key: "head_dim"}, {Field: "last_dim", Key: "head_dim"}, {Field: "top_k", Key: "top_k"},
 			{Field: "block_size", Key: "block_size"}, {Field: "page_size", Key: "block_size"}, {Field: "kv_len", Key: "context"},
 		},
+		stretch: stretchDecode,
 	}
+}
+
+func stretchDecode(was, now Shape) Shape {
+	block, context := now.Int("block_size"), reblock(was.Int("context"), was.Int("block_size"), now.Int("block_size"))
+	if was.Int("context") >= was.Int("top_k")*was.Int("block_size") {
+		context += max(0, now.Int("top_k")-was.Int("top_k")) * block
+	}
+	return now.With("context", context)
 }
 
 // A decodeBatch draws the index structure of a decode call.
@@ -35,6 +44,7 @@ type decodeBatch struct {
 	batch, context, kvHeads, block, topK int
 	pages                                int // in a row of the table
 	base                                 int // unused slots at the start of the cache
+	regions                              int // of the cache, each as long as a row, which rows take in turn
 }
 
 func buildDecode(c *Case, model string) error {
@@ -44,6 +54,7 @@ func buildDecode(c *Case, model string) error {
 	}
 	heads, dim := n[2], n[4]
 	d := decodeBatch{Shape: c.Shape, batch: n[0], context: n[1], kvHeads: n[3], block: n[5], topK: n[6], pages: ceilDiv(n[1], n[5])}
+	d.regions = max(1, lookup(c.Shape, "regions", 2))
 	if heads%d.kvHeads != 0 {
 		return errHeads
 	}
@@ -57,7 +68,7 @@ func buildDecode(c *Case, model string) error {
 	c.describeEngine()
 	c.Scalars["sm_scale"], c.Scalars["block_size"] = c.Shape.Float("sm_scale", 1/math.Sqrt(float64(dim))), d.block
 	q, k, v := c.attentionInputs()
-	slots := d.base + 2*length
+	slots := d.base + d.regions*length
 	cache := c.strided(c.dense(slots, d.kvHeads, dim))
 	c.Inputs = []Input{
 		{Name: "q", Layout: c.strided(c.dense(d.batch, heads, dim)), Fill: q},
@@ -92,7 +103,7 @@ func (d decodeBatch) table(src Source) []int {
 	}
 	table := make([]int, 0, (d.batch+2)*length)
 	for r := range d.batch + 2 {
-		table = appendPages(table, rng, d.base+r%2*length, length/page, page)
+		table = appendPages(table, rng, d.base+r%d.regions*length, length/page, page)
 	}
 	return table
 }
@@ -235,6 +246,7 @@ func appendSlots(slots []int, table *tensor.Tensor, row, from, to, cacheSize int
 
 func decodeProbes(cfg Config) []Probe {
 	s := Shape{{"batch", 7}, {"context", 96}, {"num_q_heads", 4}, {"num_kv_heads", 2}, {"head_dim", 64}, {"block_size", 16}, {"top_k", 4}, {"ragged", true}}
+	long := s.and("batch", 4, "context", 2100, "num_q_heads", 16, "num_kv_heads", 1, "block_size", 128, "top_k", 16, "ragged", false)
 	return slices.Concat([]Probe{
 		s.probe("plain", "short sequences, so that rows of topk_idx end in -1"),
 		s.probe("one-request", "a single request", "batch", 1, "context", 90),
@@ -247,12 +259,14 @@ func decodeProbes(cfg Config) []Probe {
 		s.probe("served-shape", "the served model's sizes on short sequences", "num_q_heads", 16, "num_kv_heads", 1, "head_dim", 128, "block_size", 128, "top_k", 16, "context", 640),
 		s.probe("large-blocks", "blocks of 256 tokens", "block_size", 256, "top_k", 2, "context", 700),
 		s.probe("odd-blocks", "a block size that is no power of two", "block_size", 24),
-		s.probe("long-context", "positions past 32768", "batch", 2, "context", 40000, "block_size", 64, "num_kv_heads", 1, "head_dim", 16),
+		s.probe("long-context", "positions past 32768", "batch", 1, "context", 50000, "regions", 1, "block_size", 128, "top_k", 16, "num_kv_heads", 1, "head_dim", 16),
+		s.probe("longer-context", "positions past 65536, in more than 1024 blocks", "batch", 1, "context", 70000, "regions", 1, "block_size", 64, "num_kv_heads", 1, "head_dim", 16),
+		long.probe("many-keys", "about 2000 keys, a few of which hold most of the weight", "std", 1.5),
 		s.probe("many-requests", "more than 256 requests", "batch", 259, "num_q_heads", 2, "num_kv_heads", 1, "head_dim", 32, "top_k", 3),
 		s.probe("shifted-values", "values with a mean, which shows weights that do not sum to 1", "v_mean", 4.0),
 		s.probe("repeated-blocks", "a block id that appears twice and counts once", "top_k", 6, "repeats", true).open(),
 		s.probe("scattered-tokens", "pages whose tokens do not lie side by side", "scattered", true).open(),
 		s.probe("stale-cache", "NaN in cache slots that no request holds", "batch", 2, "context", 91, "top_k", 8, "stale", true).open(),
 		s.probe("huge", "a cache of more than 2^31 elements", "far", true).large(),
-	}, attentionProbes(cfg, s), s.batches("batch", 8, 64))
+	}, attentionProbes(cfg, s, long), s.batches("batch", 8, 64))
 }

@@ -34,6 +34,9 @@ type Definition struct {
 	Axes []Axis
 
 	synthesize func(*Definition, Config, manifest.Domain) ([]Shape, string)
+	// stretch returns now, a shape that was moved into a domain, with lengths that
+	// stand to its blocks and top-k as they did before.
+	stretch func(was, now Shape) Shape
 }
 
 // An Axis ties a field of the call descriptor to the key of a shape that sets it.

@@ -206,7 +206,7 @@ func expertsProbes(cfg Config) []Probe {
 		s.probe("many-experts", "more than 256 experts, some of them idle", "num_experts", 259, "num_tokens", 130, "topk", 4, "hidden", 32, "inter", 16),
 		s.probe("crowded", "every token on the same experts", "num_tokens", 257, "num_experts", 16, "crowded", true),
 		s.probe("whole-tiles", "sizes that fill their tiles", "num_tokens", 64, "hidden", 128, "inter", 128, "num_experts", 4),
-		s.probe("many-tokens", "more than 1024 tokens", "num_tokens", 1029, "hidden", 32, "inter", 16, "num_experts", 4),
+		s.probe("many-tokens", "more than 4096 tokens, and more than 1024 for each expert", "num_tokens", 4099, "hidden", 32, "inter", 16, "num_experts", 4),
 		s.probe("odd-widths", "widths that are no multiple of a vector", "hidden", 131, "inter", 37),
 		s.probe("wide", "a hidden size above 1024", "hidden", 1056, "num_experts", 3),
 		s.probe("wide-inter", "an intermediate size above 1024, and above the hidden size", "inter", 1056, "num_experts", 3),

@@ -12,7 +12,8 @@ import (
 )
 
 // buildQuantized completes a case under a model profile. With "alphas", the outer
-// scales differ from 1 and from expert to expert.
+// scales differ from 1 and from expert to expert. With "light", routed
+// experts get that much less weight, and outer scales that make up for it.
 func (m mixture) buildQuantized(c *Case, profile *catalog.Profile, reduce bool) error {
 	if m.hidden%tensor.NVFP4Block != 0 || m.inter%tensor.NVFP4Block != 0 {
 		return fmt.Errorf("hidden and inter must be multiples of %d", tensor.NVFP4Block)
@@ -46,6 +47,14 @@ func (m mixture) buildQuantized(c *Case, profile *catalog.Profile, reduce bool) 
 			const outer = 1.0 / 32 // as in a real checkpoint, block scales are large and the outer one small
 			pool.std /= outer
 			alphas = func(t *tensor.Tensor, src Source) { src.Uniform(t, 0.3*outer/w.inputScale, 1.7*outer/w.inputScale) }
+		}
+		if drawn := alphas; w.name == "w2" && m.Has("light") {
+			alphas = func(t *tensor.Tensor, src Source) {
+				drawn(t, src)
+				routed := t.Float32s()[:m.experts-1]
+				vec.Scale(routed, float32(m.Float("light", 1)))
+				t.Write(routed, 0)
+			}
 		}
 		codes, scales := tensor.NVFP4Layouts(m.experts, w.rows, w.cols)
 		c.Inputs = append(c.Inputs,
@@ -108,7 +117,7 @@ func (m mixture) weighShared(t *tensor.Tensor, src Source) {
 			sum += row[k]
 		}
 		for k := range m.topK - 1 {
-			row[k] = 2 * row[k] / sum
+			row[k] = 2 * row[k] / sum / float32(m.Float("light", 1))
 		}
 		row[m.topK-1] = 1
 		t.Write(row, token*m.topK)
@@ -234,7 +243,7 @@ func quantizedProbes(Config) []Probe {
 		s.probe("plain", "results near 1, from blocks whose scales differ"),
 		s.probe("one-token", "a single token, with gates where the sigmoid's slope decides", "num_tokens", 1, "gate_std", 0.6),
 		s.probe("clamps", "gates and ups far beyond the limit of the activation", "gate_std", 12.0),
-		s.probe("outer-scales", "alphas and input scales that are not 1", "alphas", true),
+		s.probe("outer-scales", "alphas and input scales that are not 1, and experts that count despite small routing weights", "alphas", true, "light", 32.0),
 		s.probe("crowded", "every token on the same experts", "num_tokens", 131, "crowded", true, "gate_std", 0.6),
 		s.probe("top-9", "more than 8 experts for each token", "num_experts", 17, "topk", 9),
 		s.probe("padded-scales", "sizes that do not fill the tiles of the swizzle", "hidden", 336, "inter", 208),

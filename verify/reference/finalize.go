@@ -89,7 +89,7 @@ func finalizeProbes(cfg Config) []Probe {
 		s.probe("top-9", "more than 8 experts for each token", "topk", 9),
 		s.probe("large-scales", "scales up to 4", "max_scale", 4.0),
 		s.probe("small-scales", "scales below 0.01", "max_scale", 0.01, "residual_std", 0.003),
-		s.probe("many-rows", "row numbers past 65535", "num_tokens", 8190, "exp_tokens", 8200, "topk", 8, "hidden", 16),
+		s.probe("many-rows", "row numbers past 65535", "num_tokens", 8190, "exp_tokens", 8200, "topk", 8, "hidden", 32),
 		s.probe("repeated-rows", "a row of gemm_out that serves twice", "repeats", true).open(),
 		s.probe("stale-rows", "NaN in the rows of trimmed tokens", "stale", true).open(),
 	)

@@ -35,7 +35,21 @@ func prefill(model string) *Definition {
 			{Field: "kv_len", Key: "prefix_len_override"},
 		},
 		synthesize: synthesizePrefill,
+		stretch:    stretchPrefill,
 	}
+}
+
+func stretchPrefill(was, now Shape) Shape {
+	fromK, toK, fromQ, toQ := was.Int("block_size"), now.Int("block_size"), was.Int("block_size_q"), now.Int("block_size_q")
+	if toQ == fromQ {
+		toQ = reblock(fromQ, fromK, toK)
+	}
+	prefix := reblock(was.Int("prefix_len_override"), fromK, toK)
+	if prefix > 0 {
+		prefix += max(0, now.Int("topk")-was.Int("topk")) * toK
+	}
+	return now.and("prefix_len_override", prefix, "block_size_q", toQ,
+		"q_len", reblock(was.Int("q_len"), fromQ, toQ), "stagger", reblock(was.Int("stagger"), fromQ, toQ))
 }
 
 // A prefillBatch is the index structure of a prefill call.
@@ -282,6 +296,7 @@ func prefillProbes(cfg Config) []Probe {
 		s.probe("none-forced", "no forced block, so that the last one's mask matters", "local_blocks", 0, "block_size_q", 1, "prefix_len_override", 37, "topk", 3),
 		s.probe("look-ahead", "a hidden block that would score best", "causal_probe", true, "block_size_q", 3, "local_blocks", 0),
 		s.probe("prefix-on-edge", "a prefix of whole blocks, and keys that fill their last one", "prefix_len_override", 128, "q_len", 48, "stagger", 8),
+		s.probe("query-before-edge", "queries that end their key block, so that one key more is a block more", "prefix_len_override", 127, "stagger", 8),
 		s.probe("one-key-past-edge", "a last query block and a last key block of one token each", "prefix_len_override", 128, "q_len", 33, "batch_size", 1),
 		s.probe("small-query-blocks", "query blocks smaller than key blocks", "block_size", 16, "block_size_q", 4),
 		s.probe("large-query-blocks", "query blocks larger than key blocks", "block_size_q", 32, "q_len", 97),

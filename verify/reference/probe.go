@@ -86,7 +86,7 @@ func (d *Definition) Probes(cfg Config, domain manifest.Domain) []Probe {
 	f := fitter{d, cfg, domain, probeBytes, probeWork}
 	if least, ok := f.fit(list[0].Shape); ok {
 		f.bytes, f.work = max(f.bytes, least.Bytes()*3/2), max(f.work, least.work*4)
-		list = slices.Concat(list, f.edges(least.Shape))
+		list = slices.Concat(list, f.edges(f.stretch(list[0].Shape, least).Shape, least.Shape))
 	}
 	var probes []Probe
 	seen := map[string]bool{}
@@ -99,7 +99,7 @@ func (d *Definition) Probes(cfg Config, domain manifest.Domain) []Probe {
 		}
 		if ok && !seen[c.Shape.String()] {
 			seen[c.Shape.String()] = true
-			p.Shape = c.Shape
+			p.Shape = f.stretch(p.Shape, c).Shape
 			probes = append(probes, p)
 		}
 	}
@@ -181,9 +181,46 @@ func nearest(set manifest.Set, v int) int {
 	return best
 }
 
+func (f fitter) affords(c *Case) bool { return c.Bytes() <= f.bytes && c.work <= f.work }
+
+// stretch lengthens the sequences of c, which was fitted from the shape was, as far
+// as the budget allows. Short ones in large blocks would leave no block to choose.
+func (f fitter) stretch(was Shape, c *Case) *Case {
+	if f.def.stretch == nil {
+		return c
+	}
+	s := slices.Clone(f.def.stretch(was, c.Shape))
+	for range 4 {
+		if longer, ok := f.fit(s); ok && f.affords(longer) {
+			return longer
+		}
+		for i, p := range s {
+			if n, ok := p.Value.(int); ok {
+				s[i].Value = (n + c.Shape.Int(p.Key)) / 2
+			}
+		}
+	}
+	return c
+}
+
+// reblock returns a length that spans as many blocks of the size to as n does of
+// the size from, if those are smaller. A length on or beside an edge stays so.
+func reblock(n, from, to int) int {
+	if to <= from {
+		return n
+	}
+	rest := n % from
+	if rest > 1 && rest == from-1 {
+		rest = to - 1
+	} else if rest > 1 {
+		rest = rest * to / from
+	}
+	return n/from*to + rest
+}
+
 // shrink halves the first axis, which counts tokens, until c is within the budget.
 func (f fitter) shrink(c *Case) (*Case, bool) {
-	for c.Bytes() > f.bytes || c.work > f.work {
+	for !f.affords(c) {
 		if len(f.def.Axes) == 0 {
 			return nil, false
 		}
@@ -199,8 +236,9 @@ func (f fitter) shrink(c *Case) (*Case, bool) {
 }
 
 // edges returns probes at the ends of each declared range and just inside them,
-// and at the listed values of each declared list.
-func (f fitter) edges(model Shape) []Probe {
+// and at the listed values of each declared list. They vary the shape model or,
+// where that would cost too much, the shape short.
+func (f fitter) edges(model, short Shape) []Probe {
 	var probes []Probe
 	for i, a := range f.def.Axes {
 		set := f.domain.Set(a.Field)
@@ -221,9 +259,12 @@ func (f fitter) edges(model Shape) []Probe {
 				continue
 			}
 			s := f.steer(model, a, v)
+			if c, ok := f.fit(s); !ok || !f.affords(c) {
+				s = f.steer(short, a, v)
+			}
 			got, _ := f.field(s, a)
 			// Shrinking the first axis would move it off the edge.
-			if c, ok := f.fit(s); ok && (i > 0 || c.Bytes() <= f.bytes && c.work <= f.work) {
+			if c, ok := f.fit(s); ok && (i > 0 || f.affords(c)) {
 				probes = append(probes, Probe{
 					Name: fmt.Sprintf("edge-%s-%d", a.Field, got), Shape: s,
 					Why: fmt.Sprintf("%s = %d, on an edge of the declared domain", a.Field, got),

@@ -73,6 +73,33 @@ func TestProbesStayInsideTheDomain(t *testing.T) {
 	}
 }
 
+// In large blocks a short sequence has fewer of them than are selected, and any selection is right.
+func TestProbesLeaveAChoiceOfBlocks(t *testing.T) {
+	domain := domainOf(t, `{"capabilities": {"head_dim": 128, "block_size": 128, "top_k": 16, "num_q_heads": 16, "num_kv_heads": 1}}`)
+	for slot, names := range map[string][]string{
+		"attention.decode":                  {"plain", "padding-anywhere", "large-logits", "many-requests", "long-context"},
+		"attention.msa_prefill_block_score": {"plain", "init-blocks", "local-blocks", "none-forced", "look-ahead", "negative-scores", "many-blocks"},
+	} {
+		d, blocks := definition(t, slot, ""), map[string]int{}
+		for _, p := range d.Probes(Config{}, domain) {
+			blocks[p.Name] = ceilDiv(must(d.Case(Config{}, p.Shape)).Call["kv_len"].(int), 128)
+		}
+		for _, name := range names {
+			if blocks[name] <= 16 {
+				t.Errorf("%s, %s: %d blocks, of which 16 are selected", slot, name, blocks[name])
+			}
+		}
+	}
+}
+
+func TestReblockKeepsEdges(t *testing.T) {
+	for n, want := range map[int]int{0: 0, 1: 1, 4: 64, 7: 127, 8: 128, 9: 129, 23: 383} {
+		if got := reblock(n, 8, 128); got != want {
+			t.Errorf("reblock(%d, 8, 128) = %d, want %d", n, got, want)
+		}
+	}
+}
+
 func TestProbesHonourAFieldThatTheDescriptorLacks(t *testing.T) {
 	probes := definition(t, "activation.silu_and_mul", "").Probes(Config{}, domainOf(t, `{"min_num_tokens": 4, "max_num_tokens": 4096}`))
 	var counts []int

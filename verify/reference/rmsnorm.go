@@ -65,7 +65,7 @@ func normProbes(s Shape) []Probe {
 		s.probe("eps-smaller", "eps = 1e-9 on small inputs", "std", 3e-4, "eps", 1e-9),
 		s.probe("large-values", "values whose squares overflow float16", "std", 300.0),
 		s.probe("offset", "rows whose mean is far from zero", "mean", 3.0),
-		s.probe("outlier", "a long row whose last element holds much of its energy", "num_tokens", 2, "hidden", 16416, "outlier", 200.0),
+		s.probe("outlier", "a long row of odd width, whose last element holds much of its energy", "num_tokens", 2, "hidden", 16417, "outlier", 200.0),
 		s.probe("small-weight", "results far below the absolute tolerance", "weight_std", 0.004),
 		s.probe("large-weight", "weights far from 1", "weight_std", 50.0),
 	}

@@ -93,5 +93,5 @@ func sdpaProbes(cfg Config) []Probe {
 		s.probe("many-queries", "more than 1024 queries", "num_tokens", 1027, "num_q_heads", 2, "num_kv_heads", 1, "head_dim", 32),
 		s.probe("many-keys", "more than 4096 keys", "num_tokens", 9, "extra_keys", 4500, "sm_scale", 0.25),
 		s.probe("shifted-values", "values with a mean, which shows weights that do not sum to 1", "extra_keys", 150, "v_mean", 4.0),
-	}, attentionProbes(cfg, s)...)
+	}, attentionProbes(cfg, s, s.and("extra_keys", 2030))...)
 }
