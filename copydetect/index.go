@@ -75,7 +75,9 @@ type record struct {
 
 // NewIndex returns an empty index.
 func NewIndex(opts Options) *Index {
-	opts.Public, opts.References = slices.Clone(opts.Public), slices.DeleteFunc(slices.Clone(opts.References), func(e Entry) bool { return e.Fingerprint == nil })
+	absent := func(c *Code) bool { return c == nil }
+	opts.Public, opts.Library = slices.DeleteFunc(slices.Clone(opts.Public), absent), slices.DeleteFunc(slices.Clone(opts.Library), absent)
+	opts.References = slices.DeleteFunc(slices.Clone(opts.References), func(e Entry) bool { return e.Fingerprint == nil })
 	return &Index{opts: opts, public: sync.OnceValue(opts.publicCode), library: opts.libraryEntries(), ids: map[string]int32{}, epoch: 1}
 }
 
