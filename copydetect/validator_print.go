@@ -70,8 +70,12 @@ func exactDigest(b *manifest.Bundle, rows []manifest.Row, paths []string) uint64
 		text, _ := b.File(path)
 		parts = append(parts, digest(path, xxh3.HashString(text)))
 	}
+	metadata := map[string]any{"": manifest.Metadata{}} // many rows may share one large file
 	for _, row := range rows {
-		parts = append(parts, digest(callIdentity(row), row.Variant, row.Source, row.MetadataPath, row.Metadata,
+		if metadata[row.MetadataPath] == nil {
+			metadata[row.MetadataPath] = digest(row.Metadata)
+		}
+		parts = append(parts, digest(callIdentity(row), row.Variant, row.Source, row.MetadataPath, metadata[row.MetadataPath],
 			ordered.Set(row.DTypes), ordered.Set(row.Architectures), ordered.Set(row.CUDASources)))
 	}
 	for _, patch := range b.Patches() {
