@@ -69,7 +69,7 @@ func (c *Catalog) order(ids []string) []string {
 	left := ordered.Set(ids)
 	waits := map[string]int{}
 	after := map[string][]string{}
-	for _, r := range c.rules {
+	for _, r := range c.spec.Rules {
 		if _, ok := slices.BinarySearch(left, r.Precedence[0]); ok {
 			waits[r.Precedence[1]]++
 			after[r.Precedence[0]] = append(after[r.Precedence[0]], r.Precedence[1])

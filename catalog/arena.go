@@ -13,36 +13,102 @@ import (
 )
 
 // An Arena is a deployment in which submissions are measured. Its JSON is the
-// short form that [ParseArena] reads.
+// short form that [ParseArena] reads. A text that is empty is not known.
 type Arena struct {
-	Name         string `json:"name"`
-	Model        string `json:"model"`
+	Name  string `json:"name"`
+	Model string `json:"model"`
+	// HubID names the model on Hugging Face, and ModelArchitecture is the class in its config.json.
+	HubID             string `json:"hub_id,omitempty"`
+	ModelArchitecture string `json:"model_architecture,omitempty"`
+	// Quant is the format of the weights, such as "nvfp4", if they are quantised.
+	Quant string `json:"quant,omitempty"`
+	// Architecture is that of the GPU, such as "sm103".
 	Architecture string `json:"architecture"`
+	GPU          string `json:"gpu,omitempty"`
 	DType        DType  `json:"dtype"`
-	WorldSize    int    `json:"world_size"`
+	// WorldSize is the tensor-parallel size; that of decoding, where prefill has its own engines.
+	WorldSize int `json:"world_size"`
+	// SGLang is the engine's version.
+	SGLang string `json:"sglang,omitempty"`
+	// AuditFloor replaces the floor of the rule set's [Audit].
+	AuditFloor Decimal `json:"audit_floor,omitempty"`
+
 	// Closed maps each target that the arena cannot measure to the reason.
 	Closed map[string]string `json:"closed"`
+	// Only, if set, closes every target that it does not list.
+	Only []string `json:"only,omitempty"`
+	// Crowned lists the targets that have a winner, for [Target.Awaits]. Nil
+	// means that this is not known, and an empty list that there is none.
+	Crowned []string `json:"crowned,omitzero"`
+
+	// Runs lists addresses that are known to run. NeverRuns maps those known not
+	// to run to the reason, and Risky those where an honest bundle has failed.
+	Runs      []Address          `json:"runs,omitempty"`
+	NeverRuns map[Address]string `json:"never_runs,omitempty"`
+	Risky     map[Address]string `json:"risky,omitempty"`
 
 	// For an arena read from the validator's manifest: that manifest's digest,
 	// and the digest of the fields as they were read.
 	manifestDigest, fieldsDigest string
 }
 
-// DefaultArena returns the MiniMax-M3 arena as of 2026-08-20.
+// DefaultArena returns the arena of [Default]: MiniMax-M3 as of 2026-08-20.
 func DefaultArena() *Arena {
-	return &Arena{
-		Name: "minimax-m3-2026-08-20", Model: DefaultModel, Architecture: "sm103", DType: BFloat16, WorldSize: 4,
-		Closed: map[string]string{
-			"norm.rmsnorm":              "the served model normalises with GemmaRMSNorm, which this slot does not replace, so its kernel would never run",
-			"attention.msa_block_score": "the pinned runtime has no adapter that installs this slot, so its kernel would never run",
-		},
-	}
+	a, _ := Default().Arena("")
+	return a
 }
 
-// Available reports whether the arena measures the target.
+// Arenas returns the set's arenas. The first is that of a bundle that names none.
+func (c *Catalog) Arenas() []Arena { return cloneAll(c.spec.Arenas, Arena.clone) }
+
+// Arena returns the arena with the name, or the default one for "". For a name
+// that c does not know it reports false, and returns the default under that name.
+func (c *Catalog) Arena(name string) (*Arena, bool) {
+	if len(c.spec.Arenas) == 0 {
+		return &Arena{Name: name}, false
+	}
+	i := slices.IndexFunc(c.spec.Arenas, func(a Arena) bool { return name == "" || a.Name == name })
+	a := c.spec.Arenas[max(i, 0)].clone()
+	a.Name = cmp.Or(name, a.Name)
+	return &a, i >= 0
+}
+
+// Clone returns a copy of a that shares nothing with it.
+func (a *Arena) Clone() *Arena { return new(a.clone()) }
+
+func (a Arena) clone() Arena {
+	a.Closed, a.NeverRuns, a.Risky = maps.Clone(a.Closed), maps.Clone(a.NeverRuns), maps.Clone(a.Risky)
+	a.Only, a.Crowned, a.Runs = slices.Clone(a.Only), slices.Clone(a.Crowned), slices.Clone(a.Runs)
+	return a
+}
+
+// Available reports whether the arena has left the target open.
 func (a *Arena) Available(target string) bool {
 	_, closed := a.Closed[target]
-	return !closed
+	return !closed && (len(a.Only) == 0 || slices.Contains(a.Only, target))
+}
+
+// Refuses says why the arena would not measure the target, because it is closed
+// or awaits another's winner. It is empty if no such reason is known.
+func (a *Arena) Refuses(t Target) string {
+	switch reason, closed := a.Closed[t.ID]; {
+	case closed:
+		return cmp.Or(reason, closedWithoutReason)
+	case !a.Available(t.ID):
+		return "the arena takes only " + strings.Join(a.Only, " and ")
+	case len(t.Awaits) > 0 && a.Crowned != nil && !slices.ContainsFunc(t.Awaits, func(id string) bool { return slices.Contains(a.Crowned, id) }):
+		return "it is parked until the arena has crowned a bundle for " + strings.Join(t.Awaits, " or ")
+	}
+	return ""
+}
+
+// Profile returns Model if [ProfileOf] knows it, and otherwise "": slots are
+// verified without a profile for any other model.
+func (a *Arena) Profile() string {
+	if slices.Contains(profileKeys(), a.Model) {
+		return a.Model
+	}
+	return ""
 }
 
 // Digest identifies the arena: any change to it makes a new one. It is the
@@ -83,26 +149,58 @@ func ParseArena(data []byte) (*Arena, error) {
 	if err := jsonfile.Decode(data, a, "arena_invalid"); err != nil {
 		return nil, err
 	}
+	faults := a.normalise()
+	if a.Architecture == "" {
+		faults = append(faults, problem.Errorf("arena_invalid", "architecture is empty; want a GPU architecture such as sm90 or sm103"))
+	}
+	// Any model will do, but a slip in a profile's key would turn the profile off unseen.
+	if a.Profile() == "" && slices.ContainsFunc(profileKeys(), func(key string) bool { return strings.HasPrefix(foldName(key), foldName(a.Model)) }) {
+		_, err := ProfileOf(a.Model)
+		faults = append(faults, problem.Errorf("arena_invalid", "%v", err))
+	}
+	if faults != nil {
+		return nil, faults
+	}
+	return a, nil
+}
+
+// foldName drops the case and the punctuation of a model's name.
+func foldName(s string) string {
+	return strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(s))
+}
+
+// normalise respells a's values and returns its faults.
+func (a *Arena) normalise() problem.List {
 	a.Architecture = strings.NewReplacer("sm_", "sm", "sm-", "sm").Replace(strings.ToLower(strings.TrimSpace(a.Architecture)))
 	a.Name = strings.TrimSpace(a.Name)
 
 	var c arenaCheck
 	c.require(a.Name != "", "the arena needs a name")
-	c.architecture("architecture", a.Architecture)
-	dtype, err := ParseDType(string(a.DType))
+	if a.Architecture != "" {
+		c.architecture("architecture", a.Architecture)
+	}
+	dtype, err := ParseDType(string(cmp.Or(a.DType, BFloat16)))
 	c.require(err == nil, "%v", err)
 	a.DType = dtype
-	_, err = ProfileOf(a.Model)
-	c.require(err == nil, "%v", err)
 	c.positive("world_size", a.WorldSize)
-	for _, id := range slices.Sorted(maps.Keys(a.Closed)) {
-		c.require(isID(id), "closed: %q is not a target ID", id)
-		a.Closed[id] = cmp.Or(a.Closed[id], closedWithoutReason)
+	if a.AuditFloor != "" {
+		a.AuditFloor, err = a.AuditFloor.canonical()
+		c.require(err == nil && 0 < a.AuditFloor.Float() && a.AuditFloor.Float() < 1, "audit_floor must be a number between 0 and 1, such as 0.15")
 	}
-	if c.faults != nil {
-		return nil, c.faults
+	if a.Closed == nil {
+		a.Closed = map[string]string{}
 	}
-	return a, nil
+	for id, reason := range a.Closed {
+		a.Closed[id] = cmp.Or(reason, closedWithoutReason)
+	}
+	for _, id := range slices.Concat(slices.Sorted(maps.Keys(a.Closed)), a.Only, a.Crowned) {
+		c.require(isID(id), "%q is not a target ID", id)
+	}
+	for _, address := range slices.Concat(a.Runs, slices.Sorted(maps.Keys(a.NeverRuns)), slices.Sorted(maps.Keys(a.Risky))) {
+		err := address.Check()
+		c.require(err == nil, "%v", err)
+	}
+	return c.faults
 }
 
 const closedWithoutReason = "the arena lists it as closed"

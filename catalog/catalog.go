@@ -2,43 +2,57 @@ package catalog
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/ordered"
 )
 
-// A Spec is the material of a catalog. To extend one, start from [Catalog.Spec].
+// A Spec is the material of a rule set, and its JSON is a rules file. To extend
+// a set, start from [Catalog.Spec]. A Format, Arenas, AddressKinds or Audit that
+// is left out is that of [Current] if the targets have roots, and otherwise that
+// of [Default].
 type Spec struct {
-	Targets []Target
-	Rules   []CompositionRule
+	// Name is how results refer to the set; "custom" if empty.
+	Name string `json:"name"`
+	// Either every target has roots, or none has.
+	Targets []Target          `json:"targets"`
+	Rules   []CompositionRule `json:"composition_rules,omitempty"`
 	// Slots gives the signatures of slot targets. A slot target with no entry
 	// here can be resolved to, but not verified.
-	Slots []Slot
+	Slots []Slot `json:"slots,omitempty"`
+	// AddressKinds gives the kind of an address by its first segment. One that is not listed is a [Node].
+	AddressKinds map[string]AddressKind `json:"address_kinds,omitempty"`
+	Format       *Format                `json:"format,omitempty"`
+	Audit        *Audit                 `json:"audit,omitempty"`
+	// Arenas are the published ones. The first is that of a bundle that names none.
+	Arenas []Arena `json:"arenas,omitempty"`
 }
 
-// A Catalog is a valid, immutable set of targets and their slots.
+// A Catalog is a valid, immutable rule set: targets with their slots or address
+// roots, the format of bundles, and arenas.
 type Catalog struct {
-	targets []Target          // sorted by ID
-	slots   []Slot            // sorted by ID
-	rules   []CompositionRule // sorted by ID
-	digest  func() string     // computed on first use, since most commands never need it
+	spec     Spec          // with targets, slots and rules sorted by ID
+	profiles []Profile     // of a built-in set
+	digest   func() string // computed on first use, since most commands never need it
 }
 
 // New builds a catalog from a copy of spec. If spec breaks any rule, the error
 // is a problem.List that names each fault, with the code catalog_invalid.
 func New(spec Spec) (*Catalog, error) {
-	spec = spec.clone()
-	c := &Catalog{targets: spec.Targets, rules: spec.Rules}
-	slices.SortStableFunc(c.targets, func(a, b Target) int { return cmp.Compare(a.ID, b.ID) })
-	slices.SortStableFunc(c.rules, func(a, b CompositionRule) int { return cmp.Compare(a.ID, b.ID) })
+	c := &Catalog{spec: spec.clone()}
+	slices.SortStableFunc(c.spec.Targets, func(a, b Target) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortStableFunc(c.spec.Rules, func(a, b CompositionRule) int { return cmp.Compare(a.ID, b.ID) })
+	c.inherit()
 
 	v := validator{c: c}
 	v.checkTargets()
 	if v.faults == nil { // the later rules take the targets' form for granted
 		v.checkRelations()
 		v.checkRules()
-		c.slots = v.bindSlots(spec.Slots)
+		v.checkPolicy()
+		c.spec.Slots = v.bindSlots(c.spec.Slots)
 	}
 	if v.faults != nil {
 		return nil, v.faults
@@ -47,8 +61,37 @@ func New(spec Spec) (*Catalog, error) {
 	return c, nil
 }
 
+// inherit fills in the parts that the spec leaves out. A built-in set leaves out none.
+func (c *Catalog) inherit() {
+	s, base := &c.spec, Default
+	s.Name = cmp.Or(s.Name, "custom")
+	if c.UsesAddresses() {
+		base = Current
+		if s.AddressKinds == nil {
+			s.AddressKinds = base().Spec().AddressKinds
+		}
+		if s.Audit == nil {
+			s.Audit = base().Spec().Audit
+		}
+	}
+	if s.Format == nil {
+		s.Format = base().Spec().Format
+	}
+	if len(s.Arenas) == 0 {
+		s.Arenas = base().Spec().Arenas
+	}
+}
+
 func (s Spec) clone() Spec {
-	return Spec{Targets: cloneAll(s.Targets, Target.clone), Rules: slices.Clone(s.Rules), Slots: cloneAll(s.Slots, Slot.clone)}
+	s.Targets, s.Rules, s.Slots = cloneAll(s.Targets, Target.clone), slices.Clone(s.Rules), cloneAll(s.Slots, Slot.clone)
+	s.AddressKinds, s.Arenas = maps.Clone(s.AddressKinds), cloneAll(s.Arenas, Arena.clone)
+	if s.Format != nil {
+		s.Format = new(s.Format.clone())
+	}
+	if s.Audit != nil {
+		s.Audit = new(*s.Audit)
+	}
+	return s
 }
 
 func cloneAll[T any](items []T, clone func(T) T) []T {
@@ -60,9 +103,10 @@ func cloneAll[T any](items []T, clone func(T) T) []T {
 }
 
 // Spec returns a copy of what c holds, from which [New] builds an equal catalog.
-func (c *Catalog) Spec() Spec {
-	return Spec{Targets: c.targets, Rules: c.rules, Slots: c.slots}.clone()
-}
+func (c *Catalog) Spec() Spec { return c.spec.clone() }
+
+// Name returns the name of the rule set, such as "2026-11".
+func (c *Catalog) Name() string { return c.spec.Name }
 
 // Digest returns the digest of the catalog's snapshot. Signatures are no part of it.
 // The zero Catalog has none.
@@ -74,7 +118,7 @@ func (c *Catalog) Digest() string {
 }
 
 // Targets returns all targets, sorted by ID.
-func (c *Catalog) Targets() []Target { return cloneAll(c.targets, Target.clone) }
+func (c *Catalog) Targets() []Target { return cloneAll(c.spec.Targets, Target.clone) }
 
 // Target returns the target with the ID.
 func (c *Catalog) Target(id string) (Target, bool) {
@@ -85,10 +129,17 @@ func (c *Catalog) Target(id string) (Target, bool) {
 }
 
 // TargetOf returns the target whose members are exactly the given slots, in
-// any order and with any repeats.
+// any order and with any repeats. Under rules of addresses it is the target with
+// the fewest roots among those that hold them all, and none if two tie.
 func (c *Catalog) TargetOf(slots ...string) (Target, bool) {
+	if c.UsesAddresses() {
+		if t := c.narrowest(slots); t != nil {
+			return t.clone(), true
+		}
+		return Target{}, false
+	}
 	want := ordered.Set(slots)
-	for _, t := range c.targets {
+	for _, t := range c.spec.Targets {
 		if len(t.Members) == len(want) && slices.Equal(ordered.Set(t.Members), want) {
 			return t.clone(), true
 		}
@@ -96,22 +147,22 @@ func (c *Catalog) TargetOf(slots ...string) (Target, bool) {
 	return Target{}, false
 }
 
-// Slots returns all slots, sorted by ID.
-func (c *Catalog) Slots() []Slot { return cloneAll(c.slots, Slot.clone) }
+// Slots returns all slots, sorted by ID. Rules of addresses have none.
+func (c *Catalog) Slots() []Slot { return cloneAll(c.spec.Slots, Slot.clone) }
 
 // Slot returns the slot with the ID.
 func (c *Catalog) Slot(id string) (Slot, bool) {
-	i, ok := slices.BinarySearchFunc(c.slots, id, func(s Slot, id string) int { return strings.Compare(s.ID, id) })
+	i, ok := slices.BinarySearchFunc(c.spec.Slots, id, func(s Slot, id string) int { return strings.Compare(s.ID, id) })
 	if !ok {
 		return Slot{}, false
 	}
-	return c.slots[i].clone(), true
+	return c.spec.Slots[i].clone(), true
 }
 
 func (c *Catalog) find(id string) *Target {
-	i, ok := slices.BinarySearchFunc(c.targets, id, func(t Target, id string) int { return strings.Compare(t.ID, id) })
+	i, ok := slices.BinarySearchFunc(c.spec.Targets, id, func(t Target, id string) int { return strings.Compare(t.ID, id) })
 	if !ok {
 		return nil
 	}
-	return &c.targets[i]
+	return &c.spec.Targets[i]
 }

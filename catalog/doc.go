@@ -1,16 +1,18 @@
-// Package catalog describes what can be competed for: slots, targets, arenas
-// and model profiles, with digests equal to the validator's.
+// Package catalog describes what can be competed for. A [Catalog] is one rule
+// set: its targets, the format of its bundles, and its arenas.
 //
-//	cat := catalog.Default()
-//	slot, _ := cat.Slot("norm.rmsnorm")
-//	fmt.Println(slot.Signature()) // entry(x, weight, out, eps)
+//	rules := catalog.Current()
+//	target, _ := rules.TargetOf("model.layers.*.mlp")
+//	fmt.Println(target.ID) // forward_pass
 //
-// A [Slot] is a call boundary in the inference engine. A [Target] is a reward
-// unit over one or more slots; a bundle asks for exactly one. An [Arena] is the
-// deployment that measures submissions, and may close some targets.
+// A [Target] is a reward unit, and a bundle asks for exactly one. Under the
+// [Current] rules a target has roots, and a bundle names an [Address] below them,
+// such as a module of the served model. Under the retired rules of [Default] a
+// target is made of slots; a [Slot] is a fixed call boundary with a signature. An
+// [Arena] is a deployment that measures submissions, and may close some targets.
 //
-// The competition changes its targets from time to time, so the built-in
-// catalog is only a default: [Parse] reads another from the validator's JSON
-// snapshot, and [New] builds one from Go values. A [Catalog] is immutable and
-// safe for concurrent use; its methods return copies.
+// The built-in sets are embedded data, and [For] picks the one that a manifest
+// is written for. [Parse] reads another from a rules file or the validator's
+// snapshot, and [New] builds one from Go values. A Catalog is immutable and safe
+// for concurrent use; its methods return copies.
 package catalog

@@ -35,18 +35,18 @@ func (p Profile) Changes(slot string) bool { return slices.Contains(p.Slots, slo
 
 // ProfileOf returns the profile of a model key, or an error that lists the known keys.
 func ProfileOf(model string) (Profile, error) {
-	p := miniMaxM3()
-	if !slices.Contains(p.Models, model) {
-		return Profile{}, fmt.Errorf("unknown model %q; the known keys are %s (case matters)", model, strings.Join(p.Models, " and "))
+	for _, p := range Default().profiles {
+		if slices.Contains(p.Models, model) {
+			p.Models, p.Slots = slices.Clone(p.Models), slices.Clone(p.Slots)
+			return p, nil
+		}
 	}
-	return p, nil
+	return Profile{}, fmt.Errorf("unknown model %q; the known keys are %s (case matters)", model, strings.Join(profileKeys(), " and "))
 }
 
-func miniMaxM3() Profile {
-	return Profile{
-		Models: []string{DefaultModel, DefaultModel + "-NVFP4"}, Slots: []string{moeSlot, moeReduceSlot},
-		Activation: "swigluoai", Alpha: 1.702, Limit: 7, Quant: "nvfp4",
-		Correctness: Correctness{Mode: Cosine, MinCosine: "0.985"}.withDefaults(),
-		Experts:     129, Hidden: 6144, Intermediate: 768, TopK: 5,
+func profileKeys() (keys []string) {
+	for _, p := range Default().profiles {
+		keys = append(keys, p.Models...)
 	}
+	return keys
 }

@@ -2,17 +2,19 @@ package catalog
 
 import (
 	"encoding/json"
+	"reflect"
 	"slices"
+	"strconv"
 
 	"github.com/cacheon-go/cacheon/internal/canonjson"
 	"github.com/cacheon-go/cacheon/internal/jsonfile"
 	"github.com/cacheon-go/cacheon/internal/ordered"
 )
 
-// Parse builds a catalog from its JSON snapshot, as [Catalog.MarshalJSON] and
-// the validator write it, alone or under the key "snapshot" beside its
-// "catalog_digest". Digests that are present must be right; an author may leave
-// them out.
+// Parse builds a catalog from JSON: a rules file, which is a [Spec], or the
+// validator's snapshot, alone or under the key "snapshot" beside its
+// "catalog_digest". Digests that are present in a snapshot must be right; an
+// author may leave them out.
 //
 // A snapshot has no signatures. A slot gets the built-in one if its contract
 // names the same input and output ABIs as the built-in contract.
@@ -21,41 +23,114 @@ func Parse(data []byte) (*Catalog, error) {
 	if err := jsonfile.Decode(data, &keys, "catalog_invalid"); err != nil {
 		return nil, err
 	}
+	wrapped := keys["snapshot"] != nil
+	if wrapped {
+		_ = json.Unmarshal(keys["snapshot"], &keys) // what is no object is refused below
+	}
+	var policy string
+	_ = json.Unmarshal(keys["policy_version"], &policy) // likewise
+	switch {
+	case !wrapped && keys["schema_version"] == nil && keys["policy_version"] == nil:
+		var spec Spec
+		if err := jsonfile.Decode(data, &spec, "catalog_invalid"); err != nil {
+			return nil, err
+		}
+		return New(spec)
+	case policy == rootedPolicyVersion && string(keys["schema_version"]) == strconv.Itoa(rootedSchemaVersion):
+		return parseSnapshot(data, wrapped, (*validator).readRooted, func(v *validator, s rootedSnapshot) {
+			for _, e := range s.Targets {
+				v.requireDigest(e.ContractDigest, v.c.find(e.ID).ContractDigest, "the contract_digest of "+e.ID)
+			}
+		})
+	}
+	return parseSnapshot(data, wrapped, (*validator).readSnapshot, func(v *validator, s snapshot) {
+		for _, e := range s.Targets {
+			t := v.c.find(e.ID)
+			v.requireDigest(e.ContractDigest, t.ContractDigest, "the contract_digest of "+e.ID)
+			v.require(e.MemberDigests == nil || slices.Equal(e.MemberDigests, v.c.entry(*t).MemberDigests),
+				"the member_contract_digests of %s are not those of its members", e.ID)
+		}
+	})
+}
+
+// parseSnapshot reads a snapshot of the form S, and holds it to the digests that it states.
+func parseSnapshot[S any](data []byte, wrapped bool, read func(*validator, S) Spec, checkDigests func(*validator, S)) (*Catalog, error) {
 	var file struct {
-		Snapshot    snapshot          `json:"snapshot"`
+		Snapshot    S                 `json:"snapshot"`
 		Digest      string            `json:"catalog_digest"`
 		SpecDigests map[string]string `json:"target_spec_digests"`
 		Vectors     json.RawMessage   `json:"digest_vectors"`
 	}
 	var into any = &file.Snapshot
-	if keys["snapshot"] != nil {
+	if wrapped {
 		into = &file
 	}
-	if err := jsonfile.Decode(data, into, "catalog_invalid"); err != nil {
-		return nil, err
-	}
-
-	var v validator
-	spec := v.readSnapshot(file.Snapshot)
-	if v.faults != nil {
-		return nil, v.faults
-	}
-	c, err := New(spec)
+	err := jsonfile.Decode(data, into, "catalog_invalid")
 	if err != nil {
 		return nil, err
 	}
-	for _, e := range file.Snapshot.Targets {
-		t := c.find(e.ID)
-		v.requireDigest(e.ContractDigest, t.ContractDigest, "the contract_digest of "+e.ID)
-		v.requireDigest(file.SpecDigests[e.ID], t.SpecDigest, "the spec digest of "+e.ID)
-		v.require(e.MemberDigests == nil || slices.Equal(e.MemberDigests, c.entry(*t).MemberDigests),
-			"the member_contract_digests of %s are not those of its members", e.ID)
-	}
-	v.requireDigest(file.Digest, c.Digest(), "catalog_digest")
+	var v validator
+	spec := read(&v, file.Snapshot)
 	if v.faults != nil {
 		return nil, v.faults
 	}
-	return c, nil
+	if v.c, err = New(spec); err != nil {
+		return nil, err
+	}
+	checkDigests(&v, file.Snapshot)
+	for _, t := range v.c.spec.Targets {
+		v.requireDigest(file.SpecDigests[t.ID], t.SpecDigest, "the spec digest of "+t.ID)
+	}
+	v.requireDigest(file.Digest, v.c.Digest(), "catalog_digest")
+	if v.faults != nil {
+		return nil, v.faults
+	}
+	for _, b := range slices.Backward(builtins) {
+		if b.load().Digest() == v.c.Digest() {
+			return b.load(), nil
+		}
+	}
+	return v.c, nil
+}
+
+// MarshalJSON writes what [Parse] reads back whole: the validator's snapshot
+// for a built-in set, and for any other the rules file, since a snapshot would
+// lose its signatures and arenas.
+func (c *Catalog) MarshalJSON() ([]byte, error) {
+	if data, err := c.Snapshot(); err == nil {
+		if again, err := Parse(data); err == nil && reflect.DeepEqual(again.spec, c.spec) {
+			return data, nil
+		}
+	}
+	return c.Encode()
+}
+
+// UnmarshalJSON sets c as [Parse] would.
+func (c *Catalog) UnmarshalJSON(data []byte) error {
+	parsed, err := Parse(data)
+	if err == nil {
+		*c = *parsed
+	}
+	return err
+}
+
+// Encode returns the catalog as a rules file to edit, without what [New] computes.
+func (c *Catalog) Encode() ([]byte, error) {
+	spec := c.Spec()
+	for i := range spec.Targets {
+		t := &spec.Targets[i]
+		if t.ContractDigest, t.SpecDigest = "", ""; t.Roots != nil {
+			t.Members = nil
+		}
+	}
+	for i := range spec.Slots {
+		s := &spec.Slots[i]
+		if s.Correctness == s.Contract.Correctness {
+			s.Correctness = Correctness{} // so that it follows an edited contract
+		}
+		s.Contract = Contract{}
+	}
+	return json.MarshalIndent(spec, "", "  ")
 }
 
 func (v *validator) requireDigest(stated, computed, name string) {
@@ -64,7 +139,8 @@ func (v *validator) requireDigest(stated, computed, name string) {
 
 func (v *validator) readSnapshot(s snapshot) Spec {
 	v.require(s.SchemaVersion == schemaVersion && s.PolicyVersion == policyVersion,
-		"the snapshot has schema_version %d and policy_version %q; this release reads %d and %q", s.SchemaVersion, s.PolicyVersion, schemaVersion, policyVersion)
+		"the snapshot has schema_version %d and policy_version %q; this release reads %d and %q, or %d and %q",
+		s.SchemaVersion, s.PolicyVersion, schemaVersion, policyVersion, rootedSchemaVersion, rootedPolicyVersion)
 	if s.Providers != nil {
 		digest, err := canonjson.Digest(providersDomain, s.Providers)
 		v.require(err == nil && digest == providersDigest(), "the snapshot's artifact_provider_registry is not the one that this release knows")

@@ -68,7 +68,7 @@ type Slot struct {
 	PrepareArgs []Arg `json:"prepare_args,omitempty"`
 	// Correctness is the comparator when no model profile applies. [New] takes
 	// it from the contract if its mode is empty.
-	Correctness Correctness `json:"correctness"`
+	Correctness Correctness `json:"correctness,omitzero"`
 	// LiveFields, if set, are the only capability fields that the engine's calls
 	// carry; a variant that constrains any other is never chosen there.
 	LiveFields []string `json:"live_fields,omitempty"`
@@ -76,7 +76,7 @@ type Slot struct {
 	// supplying a whole kernel.
 	Overrides []Override `json:"overrides,omitempty"`
 	// Contract is that of the slot's singleton target. [New] fills it in.
-	Contract Contract `json:"contract"`
+	Contract Contract `json:"contract,omitzero"`
 }
 
 // An Override is a point in one of the validator's kernels that a bundle may replace.

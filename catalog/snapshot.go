@@ -62,19 +62,23 @@ type ruleEntry struct {
 	BindingDigest   string   `json:"binding_contract_digest"`
 }
 
-// MarshalJSON returns the catalog's snapshot in canonical form, byte for byte
-// as the validator writes it. [Parse] reads it back.
-func (c *Catalog) MarshalJSON() ([]byte, error) { return canonjson.Marshal(c.snapshot()) }
+// Snapshot returns the catalog's snapshot in canonical form, byte for byte as
+// the validator writes it. It holds the targets alone. [Parse] reads it back.
+func (c *Catalog) Snapshot() ([]byte, error) { return canonjson.Marshal(c.snapshot()) }
 
 // seal computes the digests of a valid catalog.
 func (c *Catalog) seal() {
-	for i, t := range c.targets {
-		if t.Contract != nil {
-			c.targets[i].ContractDigest = canonjson.MustDigest("cacheon.target-contract", t.Contract.entry())
+	for i, t := range c.spec.Targets {
+		if c.spec.Targets[i].ContractDigest = ""; t.Contract != nil {
+			c.spec.Targets[i].ContractDigest = canonjson.MustDigest("cacheon.target-contract", t.Contract.entry())
 		}
 	}
-	for i := range c.targets {
-		t := &c.targets[i]
+	for i := range c.spec.Targets {
+		t := &c.spec.Targets[i]
+		if t.Roots != nil {
+			t.SpecDigest = canonjson.MustDigest("cacheon.target-spec", c.rootedEntry(*t))
+			continue
+		}
 		if t.Contract == nil {
 			t.ContractDigest = canonjson.MustDigest("cacheon.atomic-target-contract", map[string]any{
 				"schema_version": schemaVersion, "target_id": t.ID,
@@ -83,9 +87,9 @@ func (c *Catalog) seal() {
 		}
 		t.SpecDigest = canonjson.MustDigest("cacheon.target-spec", c.entry(*t))
 	}
-	for i, r := range c.rules {
+	for i, r := range c.spec.Rules {
 		if r.BindingDigest == "" {
-			c.rules[i].BindingDigest = canonjson.MustDigest("cacheon.binding-contract", map[string]any{
+			c.spec.Rules[i].BindingDigest = canonjson.MustDigest("cacheon.binding-contract", map[string]any{
 				"schema_version": schemaVersion, "binding_family_id": r.BindingFamilyID,
 				"precedence": r.Precedence, "mode": firstApplicable,
 			})
@@ -94,16 +98,19 @@ func (c *Catalog) seal() {
 	c.digest = sync.OnceValue(func() string { return canonjson.MustDigest("cacheon.target-catalog", c.snapshot()) })
 }
 
-func (c *Catalog) snapshot() snapshot {
+func (c *Catalog) snapshot() any {
+	if c.UsesAddresses() {
+		return c.rootedSnapshot()
+	}
 	s := snapshot{
 		SchemaVersion: schemaVersion, PolicyVersion: policyVersion,
 		Providers: json.RawMessage(providers), ProvidersDigest: providersDigest(),
 		Rules: []ruleEntry{},
 	}
-	for _, t := range c.targets {
+	for _, t := range c.spec.Targets {
 		s.Targets = append(s.Targets, c.entry(t))
 	}
-	for _, r := range c.rules {
+	for _, r := range c.spec.Rules {
 		pair := r.pair()
 		s.Rules = append(s.Rules, ruleEntry{schemaVersion, r.ID, pair[:], r.Precedence[:], firstApplicable, r.BindingFamilyID, r.BindingDigest})
 	}

@@ -39,12 +39,17 @@ func (f Feature) Known() bool {
 	return false
 }
 
-// A Target is a reward unit over one or more slots.
+// A Target is a reward unit: one or more slots, or the addresses under some roots.
 type Target struct {
 	ID   string `json:"id"`
 	Mode Mode   `json:"mode"`
-	// Members are slot IDs. Their order affects digests.
-	Members []string `json:"members"`
+	// Members are slot IDs. Their order affects digests. A target with roots is
+	// its own only member; a bundle's members are then the addresses that it names.
+	Members []string `json:"members,omitempty"`
+	// Roots are the addresses at or below which a bundle may replace things.
+	Roots []string `json:"roots,omitempty"`
+	// Awaits names targets of which an arena must have crowned one before it measures this one.
+	Awaits []string `json:"awaits,omitempty"`
 	// Features are those that a bundle may use; by default [FeatureEntry] alone.
 	Features []Feature `json:"features"`
 	// Displaces, CompatibleWith and Requires name other targets; see [Catalog.Activate].
@@ -52,11 +57,12 @@ type Target struct {
 	CompatibleWith []string `json:"compatible_with,omitempty"`
 	Requires       []string `json:"requires,omitempty"`
 	// Contract is set for a slot target, and SemanticsID for an atomic one.
+	// A target with roots has a contract where the validator's is known.
 	Contract    *Contract `json:"contract,omitempty"`
 	SemanticsID string    `json:"atomic_semantics_id,omitempty"`
 	// The digests are computed by [New], which ignores any given here.
-	ContractDigest string `json:"contract_digest"`
-	SpecDigest     string `json:"spec_digest"`
+	ContractDigest string `json:"contract_digest,omitempty"`
+	SpecDigest     string `json:"spec_digest,omitempty"`
 }
 
 // Allows reports whether a bundle for t may use the feature.
@@ -64,6 +70,7 @@ func (t Target) Allows(f Feature) bool { return slices.Contains(t.Features, f) }
 
 func (t Target) clone() Target {
 	t.Members, t.Features = slices.Clone(t.Members), slices.Clone(t.Features)
+	t.Roots, t.Awaits = slices.Clone(t.Roots), slices.Clone(t.Awaits)
 	t.Displaces, t.CompatibleWith, t.Requires = slices.Clone(t.Displaces), slices.Clone(t.CompatibleWith), slices.Clone(t.Requires)
 	if t.Contract != nil {
 		t.Contract = new(t.Contract.clone())

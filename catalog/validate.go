@@ -30,17 +30,22 @@ func (v *validator) requireID(id, owner, field string) {
 }
 
 func (v *validator) checkTargets() {
-	v.require(len(v.c.targets) > 0, "the catalog has no targets")
-	if len(v.c.targets) > maxTargets {
-		v.require(false, "the catalog has %d targets; the limit is %d", len(v.c.targets), maxTargets)
+	v.require(len(v.c.spec.Targets) > 0, "the catalog has no targets")
+	if len(v.c.spec.Targets) > maxTargets {
+		v.require(false, "the catalog has %d targets; the limit is %d", len(v.c.spec.Targets), maxTargets)
 		return
 	}
 	owners := map[string]string{}
-	for i := range v.c.targets {
-		t := &v.c.targets[i]
+	for i := range v.c.spec.Targets {
+		t := &v.c.spec.Targets[i]
 		v.requireID(t.ID, "a target", "the ID")
-		v.require(i == 0 || v.c.targets[i-1].ID != t.ID, "target %s is listed twice", t.ID)
-		v.checkMembers(t)
+		v.require(i == 0 || v.c.spec.Targets[i-1].ID != t.ID, "target %s is listed twice", t.ID)
+		v.require(len(t.Roots) > 0 == v.c.UsesAddresses(), "of %s and %s, one has roots and the other has none; a rule set has addresses or slots, not both", v.c.spec.Targets[0].ID, t.ID)
+		if t.Roots = ordered.Set(t.Roots); t.Roots != nil {
+			v.checkRoots(t)
+		} else {
+			v.checkMembers(t)
+		}
 		set := strings.Join(ordered.Set(t.Members), " ")
 		v.require(owners[set] == "" || owners[set] == t.ID, "targets %s and %s have the same members", owners[set], t.ID)
 		owners[set] = t.ID
@@ -55,7 +60,7 @@ func (v *validator) checkTargets() {
 		v.require(!t.Allows(FeatureSetup), "target %s allows setup, which no target may", t.ID)
 
 		t.Displaces, t.CompatibleWith, t.Requires = ordered.Set(t.Displaces), ordered.Set(t.CompatibleWith), ordered.Set(t.Requires)
-		for _, other := range slices.Concat(t.Displaces, t.CompatibleWith, t.Requires) {
+		for _, other := range slices.Concat(t.Displaces, t.CompatibleWith, t.Requires, t.Awaits) {
 			v.require(other != t.ID && v.c.find(other) != nil, "target %s is related to %q, which is not another target of the catalog", t.ID, other)
 		}
 	}
@@ -143,13 +148,13 @@ func (v *validator) bindSlots(given []Slot) []Slot {
 	for _, s := range given {
 		t := v.c.find(s.ID)
 		_, repeated := byID[s.ID]
-		v.require(t != nil && t.Mode == ModeSlot, "slot %q has no slot target", s.ID)
+		v.require(t != nil && t.Mode == ModeSlot && t.Roots == nil, "slot %q has no slot target", s.ID)
 		v.require(!repeated, "slot %s is listed twice", s.ID)
 		byID[s.ID] = s
 	}
 	var slots []Slot
-	for _, t := range v.c.targets {
-		if t.Mode != ModeSlot {
+	for _, t := range v.c.spec.Targets {
+		if t.Mode != ModeSlot || t.Roots != nil {
 			continue
 		}
 		s := byID[t.ID]

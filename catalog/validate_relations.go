@@ -9,15 +9,15 @@ import (
 
 func (v *validator) checkRelations() {
 	displaced := map[string][]string{}
-	for _, t := range v.c.targets {
+	for _, t := range v.c.spec.Targets {
 		displaced[t.ID] = v.c.reach(t.ID, displaces)
 	}
-	for i, t := range v.c.targets {
+	for i, t := range v.c.spec.Targets {
 		for _, id := range t.CompatibleWith {
 			v.require(slices.Contains(v.c.find(id).CompatibleWith, t.ID), "%s is compatible with %s, but not the other way round", t.ID, id)
 			v.require(!slices.Contains(t.Displaces, id), "%s both displaces %s and is compatible with it", t.ID, id)
 		}
-		for _, u := range v.c.targets[:i] {
+		for _, u := range v.c.spec.Targets[:i] {
 			if slices.ContainsFunc(t.Members, func(m string) bool { return slices.Contains(u.Members, m) }) {
 				v.require(slices.Contains(t.Displaces, u.ID) || slices.Contains(u.Displaces, t.ID), "%s and %s share a member, so one must displace the other", u.ID, t.ID)
 			}
@@ -45,10 +45,10 @@ func (v *validator) checkSatisfiable(id string, needed []string, displaced map[s
 func (v *validator) checkRules() {
 	covered := map[[2]string]int{}
 	var ruled []string
-	for i, r := range v.c.rules {
+	for i, r := range v.c.spec.Rules {
 		owner := "rule " + r.ID
 		v.requireID(r.ID, "a rule", "the ID")
-		v.require(i == 0 || v.c.rules[i-1].ID != r.ID, "%s is listed twice", owner)
+		v.require(i == 0 || v.c.spec.Rules[i-1].ID != r.ID, "%s is listed twice", owner)
 		v.requireID(r.BindingFamilyID, owner, "binding_family_id")
 		v.require(r.BindingDigest == "" || canonjson.IsDigest(r.BindingDigest), "%s: binding_contract_digest must be 64 lower-case hex digits", owner)
 		first := v.c.find(r.Precedence[0])
@@ -63,7 +63,7 @@ func (v *validator) checkRules() {
 			ruled = append(ruled, id)
 		}
 	}
-	for _, t := range v.c.targets {
+	for _, t := range v.c.spec.Targets {
 		for _, id := range t.CompatibleWith {
 			n := covered[sortedPair(t.ID, id)]
 			v.require(n == 1 || id < t.ID, "the compatible targets %s and %s have %d composition rules; want one", t.ID, id, n)

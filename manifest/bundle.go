@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"io/fs"
 	"slices"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 // immutable and safe for concurrent use; its methods return copies.
 type Bundle struct {
 	*Tree
+	opts     Options // with the catalog that read the bundle
 	manifest Manifest
 	doc      *document.Document
 	rows     []Row
@@ -52,9 +54,11 @@ func (r Row) MetadataLine(path ...string) int { return r.file.line(path...) }
 
 // Options adjusts how a bundle is read. The zero value is what [Open] uses.
 type Options struct {
-	// Catalog supplies the signatures that launch plans are checked against;
-	// nil means [catalog.Default].
+	// Catalog is the rule set to read the bundle under. If it is nil, the
+	// manifest's own names choose a built-in one; see [catalog.For].
 	Catalog *catalog.Catalog
+	// Arena, if set, replaces the arena that the manifest names.
+	Arena *catalog.Arena
 	// Parity refuses ordinary files, such as one with a byte order mark, where
 	// the validator's loader does.
 	Parity bool
@@ -100,8 +104,60 @@ func New(t *Tree, opts Options) (*Bundle, error) {
 	if list = list.Sorted(); refused {
 		return nil, list
 	}
-	b.problems = list
+	b.problems, b.opts = list, Options{Catalog: l.catalog, Parity: opts.Parity}
+	if opts.Arena != nil {
+		b.opts.Arena = opts.Arena.Clone()
+	}
 	return b, nil
+}
+
+// Rules returns the rule set that read the bundle.
+func (b *Bundle) Rules() *catalog.Catalog {
+	if b == nil || b.opts.Catalog == nil {
+		return catalog.Default()
+	}
+	return b.opts.Catalog
+}
+
+// Arena returns the arena that would measure the bundle: that of [Options], or
+// the one that the manifest names, or the default one of its rules. It reports
+// false if the manifest names an arena of which nothing is known.
+func (b *Bundle) Arena() (*catalog.Arena, bool) {
+	switch {
+	case b != nil && b.opts.Arena != nil:
+		return b.opts.Arena.Clone(), true
+	case b != nil && b.manifest.Competition != nil:
+		return b.Rules().Arena(b.manifest.Competition.Arena)
+	}
+	return b.Rules().Arena("")
+}
+
+// Under returns the bundle as read under another rule set and arena. A nil
+// argument keeps the bundle's own. The error is that of [New].
+func (b *Bundle) Under(rules *catalog.Catalog, arena *catalog.Arena) (*Bundle, error) {
+	if b == nil {
+		return nil, errNoTree
+	}
+	opts := Options{Catalog: cmp.Or(rules, b.opts.Catalog), Arena: cmp.Or(arena, b.opts.Arena), Parity: b.opts.Parity}
+	switch {
+	case opts.Catalog != b.opts.Catalog:
+		return New(b.Tree, opts)
+	case arena == nil:
+		return b, nil
+	}
+	moved := *b
+	moved.opts.Arena = arena.Clone()
+	return &moved, nil
+}
+
+// Rules returns the built-in rule set that the names in a tree's manifest choose,
+// whether or not the bundle loads. It is [catalog.Default] if there are none to read.
+func (t *Tree) Rules() *catalog.Catalog {
+	l := loader{Tree: t.orZero()}
+	if doc := l.parseManifest(); doc != nil {
+		return chooseRules(doc)
+	}
+	return catalog.Default()
 }
 
 // Manifest returns the content of manifest.toml.

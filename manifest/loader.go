@@ -23,17 +23,17 @@ type loader struct {
 // load returns a bundle that is whole only if no error was reported.
 func (l *loader) load() *Bundle {
 	metadataSchema.CompileAhead()
-	resolved, _ := l.follow(manifestFile)
-	data, ok := l.File(resolved)
-	if !ok {
-		l.add(l.manifestMissing())
+	if l.doc = l.parseManifest(); l.doc == nil {
 		return nil
 	}
-	b := &Bundle{Tree: l.Tree}
-	if b.manifest, b.doc = readManifest(&l.report, data); b.doc == nil {
+	if l.catalog == nil {
+		l.catalog = chooseRules(l.doc)
+	}
+	b := &Bundle{Tree: l.Tree, doc: l.doc}
+	var ok bool
+	if b.manifest, ok = readManifest(&l.report, l.doc, l.catalog); !ok {
 		return nil
 	}
-	l.doc = b.doc
 	for i := range b.manifest.Ops {
 		b.rows = append(b.rows, l.row(i, &b.manifest.Ops[i]))
 	}
@@ -50,6 +50,17 @@ func (l *loader) load() *Bundle {
 	return b
 }
 
+// parseManifest returns nil after reporting why there is no manifest to read.
+func (l *loader) parseManifest() *document.Document {
+	resolved, _ := l.follow(manifestFile)
+	data, ok := l.File(resolved)
+	if !ok {
+		l.add(l.manifestMissing())
+		return nil
+	}
+	return l.parse("manifest_syntax", manifestFile, data, document.ParseTOML)
+}
+
 func (l *loader) row(index int, op *Op) Row {
 	at := func(path ...string) []string { return append([]string{"ops", strconv.Itoa(index)}, path...) }
 	l.declared(&op.Source, at("source"))
@@ -60,14 +71,14 @@ func (l *loader) row(index int, op *Op) Row {
 	if data, ok := l.declared(&op.MetadataPath, at("metadata")); ok {
 		if l.metadata[op.MetadataPath] == nil {
 			reported := len(l.list)
-			f := readMetadata(&l.report, op.MetadataPath, data)
+			f := readMetadata(&l.report, op.MetadataPath, data, l.catalog)
 			f.refused, l.metadata[op.MetadataPath] = l.list[reported:].Err() != nil, f
 		}
 		row.file = l.metadata[op.MetadataPath]
 		row.Metadata, row.Domain = row.file.Metadata, row.file.domain.narrow(*op)
 		row.Model = row.file.model
 	} else {
-		row.Domain = NewDomain(*op, Metadata{})
+		row.Domain = NewDomain(*op, Metadata{GraphSafe: !l.catalog.Reads(catalog.KeyGraphSafe)})
 	}
 	row.Op = *op
 	if len(op.AOTExports)+len(op.ArtifactResources) > 0 {
@@ -77,9 +88,6 @@ func (l *loader) row(index int, op *Op) Row {
 }
 
 func (l *loader) artifact(row Row) *direct.Artifact {
-	if l.catalog == nil {
-		l.catalog = catalog.Default()
-	}
 	slot, ok := l.catalog.Slot(row.Slot)
 	if !ok {
 		slot = catalog.Slot{ID: row.Slot}

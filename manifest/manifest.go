@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/document"
 	"github.com/pelletier/go-toml/v2"
 )
 
@@ -34,10 +35,13 @@ type Manifest struct {
 type Competition struct {
 	Target string       `json:"target" toml:"target"`
 	Mode   catalog.Mode `json:"mode" toml:"mode"`
+	// Arena is the ID of the arena to be measured in; empty means the default one.
+	Arena string `json:"arena,omitempty" toml:"arena,omitempty"`
 }
 
 // An Op is one [[ops]] table: a variant of a slot's kernel.
 type Op struct {
+	// Slot is a slot's ID or, under rules of addresses, a [catalog.Address].
 	Slot    string `json:"slot" toml:"slot"`
 	Variant string `json:"variant" toml:"variant,omitempty"`
 	// Source is the Python file that defines Entry, Prepare and Setup.
@@ -93,7 +97,9 @@ func (m Manifest) Encode() ([]byte, error) {
 		return nil, err
 	}
 	var r report
-	readManifest(&r, text.String())
+	if doc := r.parse("manifest_syntax", manifestFile, text.String(), document.ParseTOML); doc != nil {
+		readManifest(&r, doc, chooseRules(doc))
+	}
 	if err := r.list.Sorted().Err(); err != nil {
 		return nil, err
 	}

@@ -25,27 +25,26 @@ var (
 // past faults, leaving the values at fault empty, so that all are reported.
 type manifestReader struct {
 	*report
-	doc *document.Document
+	doc   *document.Document
+	rules *catalog.Catalog
 }
 
-// readManifest returns a nil document if nothing more can be said of the file.
-func readManifest(rep *report, data string) (Manifest, *document.Document) {
-	doc := rep.parse("manifest_syntax", manifestFile, data, document.ParseTOML)
-	if doc == nil {
-		return Manifest{}, nil
-	}
-	r := manifestReader{rep, doc}
+// readManifest reports false if nothing more can be said of the file.
+func readManifest(rep *report, doc *document.Document, rules *catalog.Catalog) (Manifest, bool) {
+	r := manifestReader{rep, doc, rules}
 	top := doc.Value.(map[string]any)
+	r.dropForeignKeys(top)
 	ops, patches := tablesOf(top["ops"]), tablesOf(top["dep_patches"])
 	if len(ops) > maxRows {
 		r.at(problem.Errorf("manifest_field", "the manifest has %d rows; the limit is %d", len(ops), maxRows), "ops")
-		return Manifest{}, nil
+		return Manifest{}, false
 	}
 
 	// Values are made plain in place first, since the schema describes plain ones.
 	m := Manifest{BundleID: r.coerced(top, "bundle_id"), ABIVersion: r.coerced(top, "abi_version")}
 	if table, ok := top["competition"].(map[string]any); ok {
-		m.Competition = &Competition{text(table, "target"), catalog.Mode(text(table, "mode"))}
+		arena, _ := table["arena"].(string) // the validator does not trim it
+		m.Competition = &Competition{text(table, "target"), catalog.Mode(text(table, "mode")), arena}
 	}
 	for i, table := range ops {
 		m.Ops = append(m.Ops, r.op(table, "ops", strconv.Itoa(i)))
@@ -57,7 +56,7 @@ func readManifest(rep *report, data string) (Manifest, *document.Document) {
 	r.checkShape(top)
 	r.checkRepeats(m, ops)
 	r.warnOfIgnoredKeys(top)
-	return m, doc
+	return m, true
 }
 
 func (r manifestReader) at(p problem.Problem, path ...string) {
@@ -85,13 +84,17 @@ func (r manifestReader) op(table map[string]any, at ...string) Op {
 		OverridePoint: r.coerced(table, "override_point", at...),
 		CUDASources:   stringsOf(table["cuda_sources"]),
 	}
-	op.AOTExports, _ = table["aot_exports"].([]any)
-	op.ArtifactResources, _ = table["artifact_resources"].([]any)
 	for key := range table {
-		if !slices.Contains(opKeys, key) {
+		optional := "ops."+key == catalog.KeyAOTExports || "ops."+key == catalog.KeyArtifactResources
+		if !slices.Contains(opKeys, key) || optional && !r.rules.Reads("ops."+key) {
 			op.UnknownKeys = append(op.UnknownKeys, key)
+			if optional {
+				delete(table, key) // the schema describes the keys of every rule set
+			}
 		}
 	}
+	op.AOTExports, _ = table["aot_exports"].([]any)
+	op.ArtifactResources, _ = table["artifact_resources"].([]any)
 	slices.Sort(op.UnknownKeys)
 	return op
 }
@@ -136,8 +139,7 @@ func (r manifestReader) checkShape(top map[string]any) {
 			p.Code = "abi_unsupported"
 			p.Fix = cmp.Or(p.Fix, "write abi_version = \""+ABIVersion+"\"; if the competition has moved to a newer one, update this program")
 		case slices.Equal(f.Path, []string{"competition", "arena"}):
-			p.Message += "; the bundle seems meant for a newer arena, and this program's rules and catalog may be out of date"
-			p.Fix = "update this program; to judge the bundle by the rules that it knows, remove the key"
+			p.Fix = "copy the arena's ID exactly, without spaces; `cacheon targets --rules current` lists the published ones"
 		}
 		r.at(p, f.Path...)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/document"
 	"github.com/cacheon-go/cacheon/internal/pytext"
 	"github.com/cacheon-go/cacheon/internal/spell"
@@ -37,7 +38,7 @@ var metadataKeys = []string{"graph_safe", "dtypes", "architectures", "quant", "m
 // if the file is refused, errors.
 func ParseMetadata(data []byte) (Metadata, problem.List) {
 	var r report
-	return readMetadata(&r, "", string(data)).Metadata, r.list.Sorted()
+	return readMetadata(&r, "", string(data), catalog.Default()).Metadata, r.list.Sorted()
 }
 
 func (m Metadata) clone() Metadata {
@@ -53,13 +54,15 @@ func (m Metadata) clone() Metadata {
 // A metadataFile is read once, however many rows name it.
 type metadataFile struct {
 	Metadata
-	domain   Domain
-	path     string
-	refused  bool
-	model    string
-	doc      *document.Document
-	object   map[string]any    // the known keys, trimmed, with normal field names
-	spelling map[string]string // how the file writes each capability field
+	domain  Domain
+	path    string
+	refused bool
+	// alwaysCaptured says that the rules capture every row in CUDA graphs, and do not read graph_safe.
+	alwaysCaptured bool
+	model          string
+	doc            *document.Document
+	object         map[string]any    // the known keys, trimmed, with normal field names
+	spelling       map[string]string // how the file writes each capability field
 }
 
 // line returns the line of a path whose field name, if any, is normal.
@@ -99,8 +102,8 @@ func (f *metadataFile) pins() []byte {
 	return text
 }
 
-func readMetadata(r *report, path, data string) *metadataFile {
-	f := &metadataFile{path: path, object: map[string]any{}, spelling: map[string]string{}}
+func readMetadata(r *report, path, data string, rules *catalog.Catalog) *metadataFile {
+	f := &metadataFile{path: path, alwaysCaptured: !rules.Reads(catalog.KeyGraphSafe), object: map[string]any{}, spelling: map[string]string{}}
 	if f.doc = r.parse("metadata_invalid", path, data, document.ParseJSON); f.doc == nil {
 		return f
 	}
@@ -141,6 +144,13 @@ func readMetadata(r *report, path, data string) *metadataFile {
 // gather keeps the known keys, and warns of those that look meant to be known.
 func (f *metadataFile) gather(r *report, object map[string]any) {
 	for key, v := range object {
+		if key == "graph_safe" && f.alwaysCaptured {
+			if v != true {
+				r.add(problem.Warnf("key_ignored", "graph_safe is ignored: under these rules every node is captured in CUDA graphs").At(f.path, f.line(key)).
+					WithFix("remove the key, and make the entry safe to capture"))
+			}
+			continue
+		}
 		if slices.Contains(metadataKeys, key) {
 			f.object[key] = trimmed(v)
 			continue
@@ -197,7 +207,9 @@ func (f *metadataFile) decode() {
 		}
 		f.Capabilities[field] = p
 	}
-	f.domain = f.Metadata.domain()
+	m := f.Metadata
+	m.GraphSafe = m.GraphSafe || f.alwaysCaptured
+	f.domain = m.domain()
 }
 
 // listedValues returns the values of a predicate in any of its forms but a range.

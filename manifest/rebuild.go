@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,24 +22,17 @@ type RebuildStep struct {
 	Line int `json:"line"`
 }
 
-const patcherFolder = "cacheon/patchers/"
-
-// patchers lists the validator's scripts in the order in which they run.
-var patchers = [...]RebuildStep{
-	{Feature: catalog.FeatureApplyDepPatch, Path: patcherFolder + "apply_dep_patch.py", PatcherID: "cacheon.apply-dep-patch.v1",
-		PatcherSHA256: "e0e019b342ab78b725aa4d032cc790455fbf17627dd05c109f49527ed4fc619d"},
-	{Feature: catalog.FeatureBuildCUDAExt, Path: patcherFolder + "build_cuda_ext.py", PatcherID: "cacheon.build-cuda-ext.v1",
-		PatcherSHA256: "77bf763135705e7b80082a8ffde001a13fdbe646b7412927d60b5f154c9cd180"},
-	{Feature: catalog.FeatureBuildCuteCubin, Path: patcherFolder + "build_cute_cubin.py", PatcherID: "cacheon.build-cute-cubin.v1",
-		PatcherSHA256: "48b7a7617a046976abc5e00534f086196f689ef99047b27a1e827ec99b5908c0"},
-}
-
 // readSteps returns the valid steps of rebuild.json, in running order.
 func (l *loader) readSteps() []RebuildStep {
 	const code = "rebuild_invalid"
-	const form = `write {"steps": [{"type": "repo_python", "path": "build_cuda_ext.py"}]}, with any of apply_dep_patch.py, build_cuda_ext.py and build_cute_cubin.py`
+	known := l.catalog.Format().BuildSteps
+	var scripts []string
+	for _, step := range known {
+		scripts = append(scripts, path.Base(step.Path))
+	}
 	fail := func(line int, format string, args ...any) {
-		l.add(problem.Errorf(code, format, args...).At(rebuildFile, line).WithFix(form))
+		l.add(problem.Errorf(code, format, args...).At(rebuildFile, line).
+			WithFix(`write {"steps": [{"type": "repo_python", "path": "build_cuda_ext.py"}]}; the scripts are %s`, strings.Join(scripts, ", ")))
 	}
 	data, ok := l.File(rebuildFile)
 	if !ok {
@@ -63,11 +57,11 @@ func (l *loader) readSteps() []RebuildStep {
 		line := doc.Line("steps", strconv.Itoa(i))
 		name, ok := table["path"].(string)
 		kind, _ := table["type"].(string)
-		step, known := patcher(name)
+		step, found := patcher(known, name)
 		switch {
 		case !ok || len(table) != 2 || kind != "repo_python":
 			fail(line, `a step must have "type": "repo_python", a "path", and nothing else`)
-		case !known:
+		case !found:
 			fail(line, "%.100q is not one of the validator's build scripts, and a bundle cannot bring its own", name)
 		case slices.ContainsFunc(steps, func(s RebuildStep) bool { return s.Path == step.Path }):
 			fail(line, "the step %s is listed twice", step.Path)
@@ -76,16 +70,17 @@ func (l *loader) readSteps() []RebuildStep {
 			steps = append(steps, step)
 		}
 	}
-	slices.SortFunc(steps, func(a, b RebuildStep) int { return strings.Compare(a.Path, b.Path) })
+	order := func(s RebuildStep) int { return slices.Index(scripts, path.Base(s.Path)) }
+	slices.SortFunc(steps, func(a, b RebuildStep) int { return order(a) - order(b) })
 	return steps
 }
 
-func patcher(written string) (RebuildStep, bool) {
+func patcher(known []catalog.BuildStep, written string) (RebuildStep, bool) {
 	parts := slices.DeleteFunc(strings.Split(written, "/"), func(s string) bool { return s == "" || s == "." })
 	name := strings.Join(parts, "/")
-	for _, step := range patchers {
-		if !strings.HasPrefix(written, "/") && (step.Path == name || step.Path == patcherFolder+name) {
-			return step, true
+	for _, step := range known {
+		if !strings.HasPrefix(written, "/") && (step.Path == name || path.Base(step.Path) == name) {
+			return RebuildStep{Feature: step.Feature, Path: step.Path, PatcherID: step.PatcherID, PatcherSHA256: step.PatcherSHA256}, true
 		}
 	}
 	return RebuildStep{}, false

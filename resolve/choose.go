@@ -10,7 +10,7 @@ import (
 
 // A Change describes an optimisation before it is written.
 type Change struct {
-	// Slots are the narrowest that own the values that the change computes
+	// Slots are the narrowest slots or addresses that own the values that the change computes
 	// differently. Work fused across two slots belongs to a slot that owns all
 	// of it, where there is one.
 	Slots []string `json:"slots"`
@@ -24,17 +24,21 @@ type Change struct {
 
 // A Choice is the one target that fits a change, or the reasons why none does.
 type Choice struct {
-	Submittable bool `json:"submittable"`
+	// Rules and Notice are as in a [Resolution].
+	Rules       string `json:"rules"`
+	Notice      string `json:"notice,omitempty"`
+	Submittable bool   `json:"submittable"`
 	// Target, Mode, Members and Features are set if the change is submittable.
 	Target   string            `json:"target,omitempty"`
 	Mode     catalog.Mode      `json:"mode,omitempty"`
 	Members  []string          `json:"members,omitempty"`
 	Features []catalog.Feature `json:"features,omitempty"`
-	// Problems are the reasons if it is not.
+	// Problems are the reasons if it is not, and otherwise warnings.
 	Problems problem.List `json:"problems"`
 }
 
-// ChooseOptions says where a change would compete. A nil field means the default.
+// ChooseOptions says where a change would compete. A nil Catalog means the rule
+// set that the change's names choose, and a nil Arena that set's default.
 type ChooseOptions struct {
 	Catalog *catalog.Catalog
 	Arena   *catalog.Arena
@@ -44,9 +48,9 @@ type ChooseOptions struct {
 // singleton target, one atomic target with all its members, or that the change
 // is not submittable; never the closest slot.
 func Choose(change Change, opts ChooseOptions) Choice {
-	cat, arena := orDefault(opts.Catalog), opts.Arena
+	cat, arena := orChosen(opts.Catalog, "", change.Slots), opts.Arena
 	if arena == nil {
-		arena = catalog.DefaultArena()
+		arena, _ = cat.Arena("")
 	}
 	var list problem.List
 	for _, part := range change.Outside {
@@ -54,9 +58,9 @@ func Choose(change Change, opts ChooseOptions) Choice {
 			WithFix(`drop that part, or find a slot whose whole contract matches the change; "cacheon slots --json" says what each computes`))
 	}
 	if len(change.Slots) == 0 && len(list) > 0 {
-		return Choice{Problems: list}
+		return Choice{Rules: cat.Name(), Problems: list}
 	}
-	features := withBuildSteps(change.Features)
+	features := withBuildSteps(cat, change.Features)
 	r, err := Claim{Slots: change.Slots, Features: features}.Resolve(Options{Catalog: cat})
 	faults, _ := errors.AsType[problem.List](err)
 	for _, p := range faults {
@@ -65,22 +69,31 @@ func Choose(change Change, opts ChooseOptions) Choice {
 		}
 		list = append(list, p)
 	}
-	if target, ok := cat.TargetOf(change.Slots...); ok && !arena.Available(target.ID) {
-		list = append(list, problem.Errorf("target_closed", "the arena %s cannot measure %s: %s", arena.Name, target.ID, arena.Closed[target.ID]).
+	if target, ok := cat.TargetOf(change.Slots...); ok && arena.Refuses(target) != "" {
+		list = append(list, problem.Errorf("target_closed", "the arena %s cannot measure %s: %s", arena.Name, target.ID, arena.Refuses(target)).
 			WithFix("do not pay for a submission to it until the arena opens it"))
 	}
 	if len(list) > 0 {
-		return Choice{Problems: list}
+		return Choice{Rules: cat.Name(), Problems: list}
 	}
-	return Choice{Submittable: true, Target: r.Target, Mode: r.Mode, Members: r.Members, Features: r.Features}
+	if cat.UsesAddresses() {
+		target, _ := cat.Target(r.Target)
+		list = awaited(arena, target)
+		for _, address := range r.Members {
+			list = append(list, addressInArena(arena, catalog.Address(address))...)
+		}
+	}
+	return Choice{Rules: r.Rules, Notice: r.Notice, Submittable: true, Target: r.Target, Mode: r.Mode, Members: r.Members, Features: r.Features, Problems: list}
 }
 
-func withBuildSteps(features []catalog.Feature) []catalog.Feature {
+func withBuildSteps(cat *catalog.Catalog, features []catalog.Feature) []catalog.Feature {
 	features = slices.Clone(features)
 	for _, pair := range buildSteps {
-		switch {
+		switch step, _ := buildStep(cat, pair.step); {
 		case indexInput(features, pair.input) >= 0:
-			features = append(features, pair.step)
+			if step.Required {
+				features = append(features, pair.step)
+			}
 		case !slices.Contains(features, pair.step):
 		case pair.input == patchPrefix:
 			features = append(features, catalog.FeatureFlashInferPatch)

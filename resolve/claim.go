@@ -27,7 +27,7 @@ type Claim struct {
 // Resolve checks the claim against the options' catalog. The error is a
 // [problem.List], whose problems have no places.
 func (c Claim) Resolve(opts Options) (*Resolution, error) {
-	r, list := c.check(orDefault(opts.Catalog), func(p problem.Problem, _ subject) problem.Problem { return p })
+	r, list := c.check(orChosen(opts.Catalog, c.Target, c.Slots), func(p problem.Problem, _ subject) problem.Problem { return p })
 	if len(list) > 0 {
 		return nil, list
 	}
@@ -54,6 +54,15 @@ var buildSteps = [...]struct{ input, step catalog.Feature }{
 	{catalog.FeatureCuteCubin, catalog.FeatureBuildCuteCubin},
 }
 
+func buildStep(cat *catalog.Catalog, feature catalog.Feature) (catalog.BuildStep, bool) {
+	for _, step := range cat.Format().BuildSteps {
+		if step.Feature == feature {
+			return step, true
+		}
+	}
+	return catalog.BuildStep{}, false
+}
+
 func indexInput(features []catalog.Feature, input catalog.Feature) int {
 	return slices.IndexFunc(features, func(f catalog.Feature) bool {
 		return f == input || input == patchPrefix && strings.HasPrefix(string(f), patchPrefix)
@@ -67,7 +76,11 @@ func (c Claim) check(cat *catalog.Catalog, place func(problem.Problem, subject) 
 	c.Slots, c.Features = ordered.Set(c.Slots), ordered.Set(append(slices.Clip(c.Features), catalog.FeatureEntry))
 
 	target, found := c.findTarget(cat, fail)
-	if found {
+	members := target.Members
+	if found && cat.UsesAddresses() {
+		members = c.Slots
+		c.checkAddresses(cat, target, fail)
+	} else if found {
 		c.checkMembers(target, fail)
 	}
 	for _, f := range c.Features {
@@ -83,9 +96,13 @@ func (c Claim) check(cat *catalog.Catalog, place func(problem.Problem, subject) 
 		}
 	}
 	for _, pair := range buildSteps {
+		step, known := buildStep(cat, pair.step)
+		if !known {
+			continue
+		}
 		script := strings.TrimPrefix(string(pair.step), "rebuild:") + ".py"
 		switch i, hasStep := indexInput(c.Features, pair.input), slices.Contains(c.Features, pair.step); {
-		case i >= 0 && !hasStep:
+		case i >= 0 && !hasStep && step.Required:
 			fail(subject{feature: c.Features[i]}, problem.Errorf("feature_incomplete", "%s needs the step %s", c.Features[i], pair.step).
 				WithFix(`add {"type": "repo_python", "path": %q} to the list "steps" in rebuild.json`, script))
 		case i < 0 && hasStep:
@@ -96,19 +113,24 @@ func (c Claim) check(cat *catalog.Catalog, place func(problem.Problem, subject) 
 	if !found {
 		return nil, list
 	}
-	return &Resolution{Target: target.ID, Mode: target.Mode, Members: target.Members, Features: c.Features, Inferred: c.Target == ""}, list
+	return &Resolution{
+		Rules: cat.Name(), Notice: cat.Notice(target.ID),
+		Target: target.ID, Mode: target.Mode, Members: members, Features: c.Features, Inferred: c.Target == "",
+	}, list
 }
 
 func (c Claim) findTarget(cat *catalog.Catalog, fail func(subject, problem.Problem)) (catalog.Target, bool) {
 	const code = "target_unregistered"
 	if c.Mode == "system" {
 		fail(subject{key: "mode"}, problem.Errorf(code, `the mode "system" is no longer a way to compete`).
-			WithFix(`ask for a registered target with the mode "slot" or "atomic"; "cacheon targets" lists them`))
+			WithFix(`ask for a registered target with its own mode; "cacheon targets" lists them`))
 		return catalog.Target{}, false
 	}
 	if c.Target != "" {
 		target, ok := cat.Target(c.Target)
-		if !ok {
+		if p, elsewhere := inOtherRules(cat, c.Target); !ok && elsewhere {
+			fail(subject{key: "target"}, p)
+		} else if !ok {
 			fail(subject{key: "target"}, problem.Errorf(code, "the target %.100q is not in the catalog, which may be out of date", c.Target).WithFix("%s", unknownIDFix(cat, c.Target)))
 		} else if c.Mode != "" && c.Mode != target.Mode {
 			fail(subject{key: "mode"}, problem.Errorf("mode_mismatch", "%s has the mode %q, not %q", target.ID, target.Mode, c.Mode).WithFix("write mode = %q", target.Mode))
@@ -116,11 +138,21 @@ func (c Claim) findTarget(cat *catalog.Catalog, fail func(subject, problem.Probl
 		return target, ok
 	}
 	target, ok := cat.TargetOf(c.Slots...)
+	if cat.UsesAddresses() {
+		if !ok {
+			c.explainNoTarget(cat, fail)
+		}
+		return target, ok
+	}
 	known := true
 	for _, slot := range c.Slots {
 		if _, ok := cat.Slot(slot); !ok {
 			known = false
-			fail(subject{slot: slot}, problem.Errorf(code, "the slot %.100q is not in the catalog, which may be out of date", slot).WithFix("%s", unknownIDFix(cat, slot)))
+			p, elsewhere := inOtherRules(cat, slot)
+			if !elsewhere {
+				p = problem.Errorf(code, "the slot %.100q is not in the catalog, which may be out of date", slot).WithFix("%s", unknownIDFix(cat, slot))
+			}
+			fail(subject{slot: slot}, p)
 		}
 	}
 	switch {
@@ -152,6 +184,20 @@ func (c Claim) checkMembers(target catalog.Target, fail func(subject, problem.Pr
 	}
 }
 
+// inOtherRules explains a target, slot or address that only another built-in rule set has.
+func inOtherRules(cat *catalog.Catalog, name string) (problem.Problem, bool) {
+	other := catalog.For(name, []string{name}, nil)
+	_, isTarget := other.Target(name)
+	if !isTarget && other.KindOf(catalog.Address(name)) == "" || other.UsesAddresses() == cat.UsesAddresses() {
+		return problem.Problem{}, false
+	}
+	p := problem.Errorf("target_unregistered", "%.130q belongs to the rules %s, and the rules %s do not have it", name, other.Name(), cat.Name())
+	if other.Retired() {
+		return p.WithFix("the competition has retired it; replace the module that computes it, by an address such as model.layers.*.mlp"), true
+	}
+	return p.WithFix("judge the bundle with --rules %s", other.Name()), true
+}
+
 func unknownIDFix(cat *catalog.Catalog, id string) string {
 	var ids []string
 	for _, t := range cat.Targets() {
@@ -165,6 +211,9 @@ func unknownIDFix(cat *catalog.Catalog, id string) string {
 
 func unknownKeyFix(key string) string {
 	rowKeys := []string{"variant", "prepare", "dtypes", "architectures", "metadata", "base_kernel", "override_point", "cuda_sources", "aot_exports", "artifact_resources"}
+	if slices.Contains(rowKeys, key) {
+		return "remove it; these rules have retired the key"
+	}
 	if near := spell.Nearest(key, rowKeys); near != "" {
 		return "write " + near + "; keys are case-sensitive"
 	}

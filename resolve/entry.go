@@ -31,6 +31,7 @@ func checkFunctions(slots map[string]*catalog.Slot, b *manifest.Bundle, rows []m
 			}
 		}
 		switch {
+		case b.Rules().UsesAddresses(): // checkAddressRows knows these calls
 		case len(row.AOTExports) > 0: // the validator launches these itself
 		case row.OverridePoint != "": // it calls the override's reference in place of the entry
 			check("entry", row.Entry+"_ref", nil)
@@ -150,24 +151,38 @@ func findDefinition(t *manifest.Tree, path, name string, seen map[[2]string]bool
 
 // callFault says why a function cannot be called with n positional arguments.
 func callFault(file *pyast.File, def *pyast.Node, n int) string {
+	if why, plain := definitionFault(file, def); why != "" || !plain {
+		return why
+	}
+	return parameterFault(def, n)
+}
+
+// definitionFault says why a function cannot be an entry at all, and reports
+// whether its parameters are those that a caller sees.
+func definitionFault(file *pyast.File, def *pyast.Node) (why string, plain bool) {
 	if decorator := def.Child(pyast.Decorators); decorator != nil {
 		if decorator.Is(pyast.Call) {
 			decorator = decorator.Child(pyast.Func)
 		}
 		switch file.Names().Qualified(decorator) {
 		case "triton.jit", "triton.autotune", "triton.heuristics":
-			return "it is a Triton kernel, which a plain function must launch on a grid"
+			return "it is a Triton kernel, which a plain function must launch on a grid", false
 		case "torch.no_grad", "torch.inference_mode", "torch.compile":
 			if def.Count(pyast.Decorators) > 1 {
-				return ""
+				return "", false
 			}
 		default:
-			return "" // the decorator may change the signature
+			return "", false // the decorator may change the signature
 		}
 	}
 	if def.Is(pyast.AsyncFunctionDef) {
-		return "it is async, so calling it runs nothing"
+		return "it is async, so calling it runs nothing", false
 	}
+	return "", true
+}
+
+// parameterFault says why a function's parameters do not take n positional arguments.
+func parameterFault(def *pyast.Node, n int) string {
 	least, most, params := 0, 0, def.Child(pyast.Params)
 	for p := params.First; p != nil; p = p.Next {
 		required := p.Child(pyast.Default) == nil

@@ -12,10 +12,16 @@ import (
 
 // A Resolution is an accepted claim to a target.
 type Resolution struct {
+	// Rules names the rule set. Notice is set if that is retired, and says that
+	// today's validator refuses the target.
+	Rules  string       `json:"rules"`
+	Notice string       `json:"notice,omitempty"`
 	Target string       `json:"target"`
 	Mode   catalog.Mode `json:"mode"`
-	// Members are the target's slots, in catalog order.
+	// Members are the target's slots, in catalog order, or the bundle's addresses, sorted.
 	Members []string `json:"members"`
+	// Arena is the one that the manifest names, if any.
+	Arena string `json:"arena,omitempty"`
 	// Features are those observed, sorted.
 	Features []catalog.Feature `json:"features"`
 	// Inferred says that the target follows from the slots, none being named.
@@ -32,8 +38,10 @@ type Resolution struct {
 	Problems problem.List `json:"problems"`
 }
 
-// Options adjusts resolution. The zero value uses the default catalog.
+// Options adjusts resolution. The zero value is what most callers want.
 type Options struct {
+	// Catalog pins a rule set. If it is nil, a bundle is resolved under the set
+	// that read it, and a [Claim] under the one that its names choose.
 	Catalog *catalog.Catalog
 	// Parity answers exactly as the validator's intake does: an ordinary file
 	// that it refuses is an error, not a warning.
@@ -48,7 +56,11 @@ func Bundle(b *manifest.Bundle, opts Options) (*Resolution, error) {
 	if b == nil || b.Tree == nil || len(b.Manifest().Ops) == 0 {
 		return nil, errors.New("resolve: no bundle")
 	}
-	cat, rows := orDefault(opts.Catalog), b.Rows()
+	b, err := b.Under(opts.Catalog, nil)
+	if err != nil {
+		return nil, err
+	}
+	cat, rows := b.Rules(), b.Rows()
 	seen := observe(b, rows)
 	r, faults := seen.claim.check(cat, seen.place)
 	list := b.Problems()
@@ -65,6 +77,9 @@ func Bundle(b *manifest.Bundle, opts Options) (*Resolution, error) {
 	sources := closure.Of(b)
 	list = slices.Concat(list, faults, checkUnits(b, rows), checkDomains(rows), findSlips(slots, rows),
 		sources.Dynamic, sources.Unreadable, sources.Other, sources.Slips, checkFunctions(slots, b, rows))
+	if cat.UsesAddresses() {
+		list = slices.Concat(list, checkAddressRows(b, rows), checkArena(b, rows))
+	}
 	for _, p := range append(checkBuild(b, rows), checkRewrites(b, rows, sources)...) {
 		p.ValidatorRefuses = !opts.Parity // intake accepts these; only the build refuses them
 		list = append(list, p)
@@ -82,12 +97,16 @@ func Bundle(b *manifest.Bundle, opts Options) (*Resolution, error) {
 	r.PayloadDigest = payloadDigest(slots, b, rows, sources)
 	r.DeltaDigest = deltaDigest(r.PayloadDigest, target.ID, target.SpecDigest)
 	r.PythonFiles, r.Problems = slices.Clone(sources.Python), list
+	if c := b.Manifest().Competition; c != nil {
+		r.Arena = c.Arena
+	}
 	return r, nil
 }
 
-func orDefault(cat *catalog.Catalog) *catalog.Catalog {
+// orChosen returns cat or, if that is nil, the rule set that the names choose.
+func orChosen(cat *catalog.Catalog, target string, slots []string) *catalog.Catalog {
 	if cat == nil {
-		return catalog.Default()
+		return catalog.For(target, slots, nil)
 	}
 	return cat
 }

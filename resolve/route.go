@@ -1,6 +1,9 @@
 package resolve
 
-import "github.com/cacheon-go/cacheon/manifest"
+import (
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/manifest"
+)
 
 // Route returns the one row of a slot whose domain holds the call, as a pointer
 // into rows. If none does, or several do, it returns nil: the stock kernel runs.
@@ -20,4 +23,18 @@ func Route(rows []manifest.Row, slot string, call manifest.Call) (*manifest.Row,
 		}
 	}
 	return chosen, nil
+}
+
+// NodeCall describes a call of a node by all that the engine's routing sees:
+// the dtype and last dimension of its first floating tensor, the GPU's
+// architecture (empty on a CPU), and whether a CUDA graph is being captured.
+func NodeCall(dtype catalog.DType, lastDim int, architecture string, capturing bool) manifest.Call {
+	call := manifest.Call{"dtype": string(dtype), "last_dim": lastDim, "graph_mode": "eager"}
+	if architecture != "" {
+		call["architecture"] = architecture
+	}
+	if capturing {
+		call["graph_mode"] = "cuda_graph"
+	}
+	return call
 }

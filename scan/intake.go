@@ -1,7 +1,6 @@
 package scan
 
 import (
-	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
@@ -44,8 +43,8 @@ func closureFindings(c *closure.Closure, known []Finding) (findings []Finding) {
 
 // resolveFindings passes on what resolution says. Whether a bundle fits its
 // target is not the scan's verdict to give, so those refusals are warnings.
-func resolveFindings(b *manifest.Bundle, cat *catalog.Catalog, known []Finding) (findings []Finding) {
-	r, err := resolve.Bundle(b, resolve.Options{Catalog: cat})
+func resolveFindings(b *manifest.Bundle, known []Finding) (findings []Finding) {
+	r, err := resolve.Bundle(b, resolve.Options{})
 	list, _ := err.(problem.List)
 	if err == nil {
 		list = r.Problems

@@ -15,7 +15,7 @@ import (
 
 // Options adjusts a scan. The zero value reports everything.
 type Options struct {
-	// Catalog is the one that the bundle is resolved in; nil means [catalog.Default].
+	// Catalog pins a rule set; nil means the one that read the bundle.
 	Catalog *catalog.Catalog
 	// Parity answers as the validator does: [Finding.Extra] findings are left
 	// out, and a warning of something that intake refuses is a violation.
@@ -33,10 +33,16 @@ func Bundle(ctx context.Context, b *manifest.Bundle, opts Options) (*Report, err
 	if b == nil || b.Tree == nil || len(b.Manifest().Ops) == 0 {
 		return nil, errors.New("scan: no bundle")
 	}
+	b, err := b.Under(opts.Catalog, nil)
+	if list, ok := errors.AsType[problem.List](err); ok {
+		return Refusal(list), nil
+	} else if err != nil {
+		return nil, err
+	}
 	paths, findings := checkTree(b)
 	findings = append(findings, checkNames(b.Tree, findings)...)
 	p := newProgram(b, paths)
-	err := parallel.For(ctx, len(p.modules), 1, func(i, _ int) { p.read(p.modules[i]) })
+	err = parallel.For(ctx, len(p.modules), 1, func(i, _ int) { p.read(p.modules[i]) })
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +60,7 @@ func Bundle(ctx context.Context, b *manifest.Bundle, opts Options) (*Report, err
 	kernels, byDef := p.findKernels()
 	findings = slices.Concat(findings, p.checkKernels(kernels, byDef), p.graphHazards(byDef))
 	if !opts.SourcesOnly {
-		findings = append(findings, resolveFindings(b, opts.Catalog, findings)...)
+		findings = append(findings, resolveFindings(b, findings)...)
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
