@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -111,11 +112,16 @@ func (a *Arena) Profile() string {
 	return ""
 }
 
-// Digest identifies the arena: any change to it makes a new one. It is the
-// validator's own digest for an arena read from the validator's manifest and
-// not changed since, and otherwise the digest of the fields.
+// Equal reports whether a and b are the same in every field.
+func (a Arena) Equal(b Arena) bool { return reflect.DeepEqual(a, b) }
+
+// Digest identifies the arena: any change to it makes a new one, except to what
+// it has crowned and what is known of its addresses. It is the validator's own
+// digest for an arena read from the validator's manifest and not changed since,
+// and otherwise the digest of the fields.
 func (a *Arena) Digest() string {
 	fields := *a
+	fields.Crowned, fields.Runs, fields.NeverRuns, fields.Risky = nil, nil, nil, nil
 	if fields.Closed == nil {
 		fields.Closed = map[string]string{}
 	}

@@ -46,7 +46,7 @@ func (r Rules) Admit(ctx context.Context, req Request) (Submission, problem.List
 	switch {
 	case c.lacks("arena"):
 		target := c.report.Target
-		own, queued = Disposition{Status: Expired, Decision: NoDecision, Reason: "target_unavailable:" + target, Detail: c.Rules.Arena.Closed[target]}, false
+		own, queued = Disposition{Status: Expired, Decision: NoDecision, Reason: "target_unavailable:" + target, Detail: c.refusedTarget()}, false
 	case len(names) > 0 && r.Parity: // otherwise the caller's transport decides
 		own, queued = failed("publication_source:"+firstError(names), ""), false
 	case c.lacks("scan") && (c.violated || !r.Parity): // the validator meets a broken kernel only when it runs it

@@ -6,19 +6,22 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/runner"
 )
 
-// Options says how to check a bundle. The zero value checks it against the
-// default catalog and arena, with any Python that has Torch.
+// Options says how to check a bundle. The zero value checks it under its own
+// rules and arena, with any Python that has Torch.
 type Options struct {
 	// Rules gives the catalog, the arena, Parity and the code to look for copies of.
 	Rules Rules
 	// Strict makes warnings fail their gate.
 	Strict bool
+	// Static leaves out the gates that run the bundle's code or a compiler.
+	Static bool
 	// Related returns the recorded submissions that may share code or bytes with
 	// the one given; a ledger's method of that name serves. Without it, replays
 	// and copies of other submissions are not looked for.
@@ -62,16 +65,21 @@ func admissionGates() []gate {
 	return []gate{
 		{"package", (*checker).open, nil, "fix the files, then run `cacheon pack`"},
 		{"resolve", (*checker).resolve, []string{"package"}, "fix the problems above; `cacheon resolve --parity` repeats this gate"},
-		{"arena", (*checker).arena, []string{"resolve"}, "choose an open target; `cacheon targets` lists them"},
+		{"arena", (*checker).arena, []string{"resolve"}, "choose an open target or another arena; `cacheon targets` lists them"},
 		{"scan", (*checker).scan, []string{"load"}, "fix the findings above; `cacheon scan` repeats this gate"},
 	}
 }
 
-func allGates() []gate {
-	safe := []string{"resolve", "scan"}
+func staticGates() []gate {
 	return append(admissionGates(), []gate{
 		{"replay", (*checker).replay, []string{"resolve"}, "fix what failed; the same bytes are not evaluated again"},
 		{"copy", (*checker).copy, []string{"resolve"}, "submit your own work; `cacheon compare` shows what matches"},
+	}...)
+}
+
+func allGates() []gate {
+	safe := []string{"resolve", "scan"}
+	return append(staticGates(), []gate{
 		{"compile", (*checker).compile, safe, "fix the kernel; `cacheon compile` repeats this gate"},
 		{"verify", (*checker).verify, safe, "fix the kernel; `cacheon verify` shows every case"},
 		{"graphs", (*checker).graphs, safe, "make the kernel safe to capture, for a domain that the arena runs"},
@@ -89,11 +97,14 @@ func Check(ctx context.Context, req Request, opts Options) (_ *Report, err error
 		return nil, err
 	}
 	c := newChecker(req, opts)
-	if c.Runner == nil {
-		c.Runner = runner.New(runner.Options{Catalog: c.Rules.Catalog})
+	gates := allGates()
+	if c.Static {
+		gates, c.report.Static = staticGates(), true
+	} else if c.Runner == nil {
+		c.Runner = runner.New(runner.Options{Catalog: c.pinned.Catalog})
 		defer func() { err = cmp.Or(err, c.Runner.Close()) }()
 	}
-	if err := c.pass(ctx, allGates()); err != nil {
+	if err := c.pass(ctx, gates); err != nil {
 		return nil, err
 	}
 	c.report.conclude()
@@ -103,6 +114,7 @@ func Check(ctx context.Context, req Request, opts Options) (_ *Report, err error
 // A checker carries one bundle through the gates.
 type checker struct {
 	Options
+	pinned    manifest.Options // the catalog and arena that the caller gave, if any
 	req       Request
 	report    Report
 	admitting bool // the gates decide a disposition, not a checklist
@@ -116,11 +128,20 @@ type checker struct {
 }
 
 func newChecker(req Request, opts Options) *checker {
+	pinned := manifest.Options{Catalog: opts.Rules.Catalog, Arena: opts.Rules.Arena}
 	opts.Rules = opts.Rules.withDefaults()
 	if opts.Progress == nil {
 		opts.Progress = func(string) {}
 	}
-	return &checker{Options: opts, req: req}
+	c := &checker{Options: opts, pinned: pinned, req: req}
+	c.adopt(opts.Rules.Catalog)
+	return c
+}
+
+// adopt takes the rule set that applies to the bundle, with its default arena.
+func (c *checker) adopt(rules *catalog.Catalog) {
+	arena, _ := rules.Arena("")
+	c.Rules.Catalog, c.Rules.Arena, c.report.Rules = rules, cmp.Or(c.pinned.Arena, arena), rules.Name()
 }
 
 func (c *checker) pass(ctx context.Context, gates []gate) error {

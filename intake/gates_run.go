@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/python"
@@ -43,7 +44,10 @@ func (c *checker) compile(ctx context.Context) (Gate, error) {
 func (c *checker) verifyOptions() verify.Options {
 	o := c.Verify
 	o.Catalog, o.Arena, o.Parity, o.Strict, o.Progress = c.Rules.Catalog, c.Rules.Arena, c.Rules.Parity, c.Strict, c.Progress
-	o.DType, o.Model = cmp.Or(o.DType, c.Rules.Arena.DType), cmp.Or(o.Model, c.Rules.Arena.Model)
+	o.DType, o.Model = cmp.Or(o.DType, c.Rules.Arena.DType), cmp.Or(o.Model, c.Rules.Arena.Profile())
+	if c.Rules.Catalog.UsesAddresses() {
+		return o // a miniature has no need of the arena's ranks
+	}
 	o.WorldSize = cmp.Or(o.WorldSize, o.TPSize, c.Rules.Arena.WorldSize)
 	o.TPSize = cmp.Or(o.TPSize, o.WorldSize)
 	return o
@@ -79,7 +83,13 @@ func (c *checker) verify(ctx context.Context) (Gate, error) {
 
 // flagsToRepeat spells the conditions of a run, which are not the defaults of `cacheon verify`.
 func flagsToRepeat(o verify.Options) string {
-	flags := fmt.Sprintf("--seed %d --dtype %s --model %s --world-size %d --tp-size %d", o.Seed, o.DType, o.Model, o.WorldSize, o.TPSize)
+	flags := fmt.Sprintf("--seed %d --dtype %s", o.Seed, o.DType)
+	if o.Model != "" {
+		flags += " --model " + o.Model
+	}
+	if o.WorldSize > 0 {
+		flags += fmt.Sprintf(" --world-size %d --tp-size %d", o.WorldSize, o.TPSize)
+	}
 	if o.Device != "" {
 		flags += " --device " + string(o.Device)
 	}
@@ -155,6 +165,11 @@ func bothAnswers(parity bool, ours, validators string) string {
 }
 
 func (c *checker) graphs(context.Context) (Gate, error) {
+	rules := c.Rules.Catalog
+	isNode := func(r manifest.Row) bool { return rules.KindOf(catalog.Address(r.Slot)) == catalog.Node }
+	if rules.UsesAddresses() && !slices.ContainsFunc(c.bundle.Rows(), isNode) {
+		return notRun("the cache and the scheduler run outside CUDA graphs", ""), nil
+	}
 	if c.predicted.Err() != nil {
 		return judged("known from the metadata alone", c.predicted), nil
 	}

@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,31 +43,56 @@ func (c *checker) packingFaults() problem.List {
 }
 
 func (c *checker) resolve(context.Context) (_ Gate, err error) {
-	if c.bundle = c.req.Bundle; c.bundle == nil {
-		if c.bundle, err = manifest.New(c.tree, manifest.Options{Catalog: c.Rules.Catalog}); err != nil {
-			return Gate{}, err
-		}
+	if c.req.Bundle != nil {
+		c.bundle, err = c.req.Bundle.Under(c.pinned.Catalog, c.pinned.Arena)
+	} else {
+		c.bundle, err = manifest.New(c.tree, c.pinned)
 	}
+	if err != nil {
+		c.adopt(cmp.Or(c.pinned.Catalog, c.tree.Rules()))
+		return Gate{}, err
+	}
+	c.adopt(c.bundle.Rules())
+	c.Rules.Arena, _ = c.bundle.Arena()
 	// Parity would pass what the validator admits and refuses only when it builds.
-	r, err := resolve.Bundle(c.bundle, resolve.Options{Catalog: c.Rules.Catalog, Parity: c.Rules.Parity && c.admitting})
+	r, err := resolve.Bundle(c.bundle, resolve.Options{Parity: c.Rules.Parity && c.admitting})
 	if err != nil {
 		return Gate{}, err
 	}
-	c.report.Target, c.submission.DeltaDigest = r.Target, r.DeltaDigest
+	c.report.Target, c.report.Notice, c.submission.DeltaDigest = r.Target, r.Notice, r.DeltaDigest
 	problems := r.Problems.ForValidator()
 	if c.Rules.Parity {
 		problems = problems.Errors()
 	}
-	return judged(r.Target, problems), nil
+	ofArena := resolve.InArena(c.bundle) // the next gate reports these
+	return judged(r.Target, slices.DeleteFunc(problems, func(p problem.Problem) bool { return slices.Contains(ofArena, p) })), nil
+}
+
+// refusedTarget says why the arena will not measure the bundle's target, or is empty.
+func (c *checker) refusedTarget() string {
+	target, _ := c.Rules.Catalog.Target(c.report.Target)
+	return c.Rules.Arena.Refuses(target)
 }
 
 func (c *checker) arena(context.Context) (Gate, error) {
-	if reason, closed := c.Rules.Arena.Closed[c.report.Target]; closed {
-		return judged(c.Rules.Arena.Name, problem.List{
+	name := c.Rules.Arena.Name
+	if reason := c.refusedTarget(); reason != "" {
+		return judged(name, problem.List{
 			problem.Errorf("target_unavailable", "%s is closed: %s", c.report.Target, reason).At("manifest.toml", c.bundle.Line("competition", "target")),
 		}), nil
 	}
-	return judged("open in "+c.Rules.Arena.Name, nil), nil
+	problems := resolve.InArena(c.bundle)
+	if !c.admitting { // intake takes such a bundle, and the fee, but it can never pass
+		for i, p := range problems {
+			if p.Code == "address_never_runs" || p.Code == "row_never_runs" {
+				problems[i].Severity = problem.Error
+			}
+		}
+	}
+	if problems.Err() != nil || problems.Has("arena_unknown") {
+		return judged(name, problems), nil
+	}
+	return judged("open in "+name, problems), nil
 }
 
 func (c *checker) scan(ctx context.Context) (Gate, error) {

@@ -31,14 +31,19 @@ type Gate struct {
 
 // A Report is the answer of [Check].
 type Report struct {
-	// OK says that no gate failed and that the numerics were verified.
-	OK bool `json:"ok"`
+	// OK says that no gate failed and that the numerics were verified, unless
+	// the check was Static and so left them out.
+	OK     bool `json:"ok"`
+	Static bool `json:"static,omitempty"`
 	// Decision is [Fail] if a gate failed, [NoDecision] if the numerics could not
 	// be verified at all, and otherwise [Pass]. It says nothing of speed.
 	Decision Decision `json:"decision"`
 	Hash     string   `json:"hash,omitempty"`
 	Target   string   `json:"target,omitempty"`
-	Gates    []Gate   `json:"gates"`
+	// Rules and Notice are as in a resolve.Resolution.
+	Rules  string `json:"rules"`
+	Notice string `json:"notice,omitempty"`
+	Gates  []Gate `json:"gates"`
 	// Verify is the whole report behind the verify and graphs gates, if they ran.
 	Verify *verify.Report `json:"verify,omitempty"`
 }
@@ -72,7 +77,7 @@ func (r *Report) conclude() {
 	case slices.ContainsFunc(r.Gates, func(g Gate) bool { return g.Status == GateFailed }):
 		r.Decision = Fail
 	case r.Gate("verify").Status != GatePassed:
-		r.Decision = NoDecision
+		r.OK, r.Decision = r.Static, NoDecision
 	default:
 		r.OK, r.Decision = true, Pass
 	}

@@ -10,8 +10,8 @@ import (
 )
 
 // Rules decide dispositions. Their methods are pure: each takes submissions as
-// values and returns new ones, and the caller stores them. The zero Rules use
-// the default catalog and arena.
+// values and returns new ones, and the caller stores them. With no Catalog or
+// Arena, each bundle is judged under the rule set and the arena that it names.
 type Rules struct {
 	Catalog *catalog.Catalog
 	Arena   *catalog.Arena

@@ -11,9 +11,13 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// checkArena warns of what intake accepts, and so charges for, although the
-// bundle's arena will never run it.
-func checkArena(b *manifest.Bundle, rows []manifest.Row) problem.List {
+// InArena warns of what intake accepts in a bundle of addresses although its
+// arena may never run it: an unknown arena, a closed or parked target, an address
+// or a domain that does not run there. A [Resolution] has these among its problems.
+func InArena(b *manifest.Bundle) problem.List {
+	if !b.Rules().UsesAddresses() {
+		return nil
+	}
 	arena, known := b.Arena()
 	if !known {
 		return problem.List{unknownArena(b.Rules(), arena.Name).At(manifestFile, b.Line("competition", "arena"))}
@@ -24,16 +28,30 @@ func checkArena(b *manifest.Bundle, rows []manifest.Row) problem.List {
 			At(manifestFile, b.Line("competition", "arena")).WithFix("name one arena in both places"))
 	}
 	byAddress := map[catalog.Address][]manifest.Row{}
-	for _, row := range rows {
+	var slots []string
+	for _, row := range b.Rows() {
+		slots = append(slots, row.Slot)
 		byAddress[catalog.Address(row.Slot)] = append(byAddress[catalog.Address(row.Slot)], row)
+	}
+	target, found := b.Rules().TargetOf(slots...)
+	if c := b.Manifest().Competition; c != nil {
+		target, found = b.Rules().Target(c.Target)
+	}
+	if reason := arena.Refuses(target); found && reason != "" {
+		list = append(list, problem.Warnf("target_unavailable", "the arena %s will not measure %s: %s", arena.Name, target.ID, reason).
+			At(manifestFile, b.Line("competition", "target")).WithFix("name another arena, or wait until this one opens the target"))
+	} else {
+		for _, p := range awaited(arena, target) {
+			list = append(list, p.At(manifestFile, b.Line("competition", "target")))
+		}
 	}
 	for _, address := range slices.Sorted(maps.Keys(byAddress)) {
 		variants := byAddress[address]
-		found := addressInArena(arena, address)
+		doubts := addressInArena(arena, address)
 		if b.Rules().KindOf(address) == catalog.Node {
-			found = append(found, domainsInArena(arena, variants)...)
+			doubts = append(doubts, domainsInArena(arena, variants)...)
 		}
-		for _, p := range found[:min(len(found), maxListed-len(list))] {
+		for _, p := range doubts[:min(len(doubts), maxListed-len(list))] {
 			list = append(list, p.At(manifestFile, variants[0].Line("slot")))
 		}
 	}

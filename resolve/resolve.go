@@ -78,7 +78,7 @@ func Bundle(b *manifest.Bundle, opts Options) (*Resolution, error) {
 	list = slices.Concat(list, faults, checkUnits(b, rows), checkDomains(rows), findSlips(slots, rows),
 		sources.Dynamic, sources.Unreadable, sources.Other, sources.Slips, checkFunctions(slots, b, rows))
 	if cat.UsesAddresses() {
-		list = slices.Concat(list, checkAddressRows(b, rows), checkArena(b, rows))
+		list = slices.Concat(list, checkAddressRows(b, rows), InArena(b))
 	}
 	for _, p := range append(checkBuild(b, rows), checkRewrites(b, rows, sources)...) {
 		p.ValidatorRefuses = !opts.Parity // intake accepts these; only the build refuses them

@@ -22,7 +22,7 @@ type KernelFor func(ctx context.Context, b *manifest.Bundle, row manifest.Row) (
 // bundle runs unless it resolves and its scan finds no violation. Package runner
 // supplies kernelFor for all the kinds of row that the catalog allows.
 func Bundle(ctx context.Context, b *manifest.Bundle, kernelFor KernelFor, opts Options) (*Report, error) {
-	opts, err := opts.complete()
+	opts, err := opts.forBundle(b).complete()
 	if err != nil {
 		return nil, err
 	}

@@ -130,9 +130,9 @@ func PredictGraphs(b *manifest.Bundle, opts Options) problem.List {
 	if b == nil || b.Tree == nil {
 		return nil
 	}
-	opts, _ = Options{Catalog: opts.Catalog, Arena: opts.Arena, Definitions: opts.Definitions}.complete()
+	opts, _ = Options{Catalog: opts.Catalog, Arena: opts.Arena, Definitions: opts.Definitions}.forBundle(b).complete()
 	arena := opts.Arena
-	opts.Device, opts.DType, opts.Model, opts.RequireGraphs = CUDA, arena.DType, arena.Model, true
+	opts.Device, opts.DType, opts.Model, opts.RequireGraphs = CUDA, arena.DType, arena.Profile(), true
 	opts.WorldSize, opts.TPSize = arena.WorldSize, arena.WorldSize
 	machine := Machine{Device: CUDA, Architecture: arena.Architecture, Graphs: true}
 

@@ -66,6 +66,13 @@ func (o Options) Validate() error {
 	return err
 }
 
+// forBundle takes the rule set and the arena that o leaves open from the bundle.
+func (o Options) forBundle(b *manifest.Bundle) Options {
+	arena, _ := b.Arena()
+	o.Catalog, o.Arena = cmp.Or(o.Catalog, b.Rules()), cmp.Or(o.Arena, arena)
+	return o
+}
+
 // complete checks o and fills in its defaults.
 func (o Options) complete() (Options, error) {
 	var err error

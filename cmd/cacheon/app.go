@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -12,7 +11,6 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/intake"
 	"github.com/cacheon-go/cacheon/internal/jsonfile"
-	"github.com/cacheon-go/cacheon/internal/spell"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/spf13/cobra"
 )
@@ -34,8 +32,13 @@ type app struct {
 	json, parity, strict   bool
 	catalogFile, arenaFile string
 	expectHash             string
-	catalog                *catalog.Catalog
-	arena                  *catalog.Arena
+	rulesName              string
+	// catalog and arena are nil unless a flag pins them: each bundle then names its own.
+	catalog *catalog.Catalog
+	arena   *catalog.Arena
+	// applied is the rule set behind the result to be printed, and notice what that result must say of it.
+	applied *catalog.Catalog
+	notice  string
 
 	started  bool // the command line was well formed
 	status   int
@@ -52,49 +55,15 @@ func (a *app) refuse() { a.status = exitRefused }
 func (a *app) undecided() { a.status = max(a.status, exitUndecided) }
 
 // start loads what the global flags name.
-func (a *app) start(cmd *cobra.Command) (err error) {
+func (a *app) start(cmd *cobra.Command) error {
 	// An unset shell variable must not turn a check off, or bring the default back.
-	for _, name := range []string{"catalog", "arena", "expect-hash"} {
+	for _, name := range []string{"rules", "catalog", "arena", "expect-hash"} {
 		if f := cmd.Flag(name); f.Changed && f.Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}
 	}
 	a.started = true
-	a.catalog, a.arena = catalog.Default(), catalog.DefaultArena()
-	if a.catalogFile != "" {
-		if a.catalog, err = parseFile(a.catalogFile, catalog.Parse); err != nil {
-			return err
-		}
-	}
-	if a.arenaFile != "" {
-		if a.arena, err = parseFile(a.arenaFile, catalog.ParseArena); err != nil {
-			return err
-		}
-		return a.checkClosed()
-	}
-	return nil
-}
-
-// checkClosed warns of a closed target that the catalog lacks. A slip there would leave the real one open.
-func (a *app) checkClosed() error {
-	var known []string
-	for _, t := range a.catalog.Targets() {
-		known = append(known, t.ID)
-	}
-	for _, id := range slices.Sorted(maps.Keys(a.arena.Closed)) {
-		if slices.Contains(known, id) {
-			continue
-		}
-		text := fmt.Sprintf("%s closes %s, which is no target of the catalog", a.arenaFile, id)
-		if near := spell.Nearest(id, known); near != "" {
-			text += "; did you mean " + near + "?"
-		}
-		if a.strict {
-			return errors.New(text)
-		}
-		fmt.Fprintln(a.stderr, "cacheon: warning:", problem.Escape(text))
-	}
-	return nil
+	return a.pinRules()
 }
 
 // rules returns the rules of intake under the global flags.

@@ -19,6 +19,7 @@ func checkCommand(a *app) *cobra.Command {
 		copies     copyFlags
 		req        intake.Request
 		ledgerFile string
+		static     bool
 	)
 	cmd := &cobra.Command{
 		Use:   "check BUNDLE",
@@ -27,7 +28,7 @@ func checkCommand(a *app) *cobra.Command {
 This runs the bundle's code (see --launcher), and records nothing.
 
 Exits with 2 if a gate failed, with 1 if the numerics could not be verified at
-all, and otherwise with 0.`,
+all, and otherwise with 0. With --static no code runs, and the status is 2 or 0.`,
 		Example: `  cacheon check --install-torch my_silu
   cacheon check my_silu --ledger intake.db --author alice --library cacheon_kernels`,
 		GroupID: groupBundle,
@@ -36,11 +37,11 @@ all, and otherwise with 0.`,
 			req.Path, req.Hash = args[0], a.expectHash
 			// A bundle that does not load is left for the gates to explain.
 			if tree, err := manifest.OpenTree(req.Path); err == nil {
-				if req.Bundle, err = manifest.New(tree, manifest.Options{Catalog: a.catalog}); err == nil && python.UsesTriton(req.Bundle) {
+				if req.Bundle, err = a.readBundle(tree, false); err == nil && !static && python.UsesTriton(req.Bundle) {
 					flags.preferTriton(cmd.Context())
 				}
 			}
-			opts := intake.Options{Strict: a.strict, Progress: a.progress}
+			opts := intake.Options{Strict: a.strict, Static: static, Progress: a.progress}
 			if opts.Runner, opts.Verify, err = flags.open(a); err != nil {
 				return err
 			}
@@ -73,16 +74,17 @@ all, and otherwise with 0.`,
 		cmd.Flags().Lookup(name).Usage = usage
 	}
 	copies.register(cmd)
+	cmd.Flags().BoolVar(&static, "static", false, "run only the gates that run no code")
 	cmd.Flags().StringVar(&ledgerFile, "ledger", "", "look for copies and replays in this ledger `file`")
 	cmd.Flags().StringVar(&req.Author, "author", "", "your `name` in the ledger, so that your own submissions are not taken for another's")
 	return cmd
 }
 
 func (a *app) printCheck(r *intake.Report) {
-	switch r.Decision {
-	case intake.Fail:
+	switch {
+	case r.Decision == intake.Fail:
 		a.refuse()
-	case intake.NoDecision:
+	case !r.OK:
 		a.undecided()
 	}
 	if a.json {
@@ -106,10 +108,12 @@ func (a *app) printCheck(r *intake.Report) {
 			a.printf("%snext: %s\n", indent, g.Next)
 		}
 	}
-	switch r.Decision {
-	case intake.Fail:
+	switch {
+	case r.Decision == intake.Fail:
 		a.printf("\n%s Failed: %s.", a.paint(red, "Do not submit."), strings.Join(byStatus[intake.GateFailed], ", "))
-	case intake.NoDecision:
+	case r.Static:
+		a.printf("\n%s The bundle's code was not run, so its numerics are unknown.", a.paint(green, "No static gate failed."))
+	case !r.OK:
 		a.printf("\n%s The kernel's numerics were not verified.", a.paint(yellow, "No decision."))
 	default:
 		a.printf("\n%s", a.paint(green, "No gate failed."))
@@ -117,7 +121,7 @@ func (a *app) printCheck(r *intake.Report) {
 	if skipped := byStatus[intake.GateNotRun]; skipped != nil {
 		a.printf(" Not run: %s.", strings.Join(skipped, ", "))
 	}
-	if r.OK {
+	if r.Decision == intake.Pass {
 		a.printf(" Speed is for `cacheon bench` to judge.")
 	}
 	a.printf("\n")

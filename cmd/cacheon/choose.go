@@ -14,14 +14,15 @@ func chooseCommand(a *app) *cobra.Command {
 	var change resolve.Change
 	var features []string
 	cmd := &cobra.Command{
-		Use:   "choose SLOT...",
+		Use:   "choose ADDRESS|SLOT...",
 		Short: "Find the target that fits an idea, or why it is not submittable",
 		Long: `Find the target that fits an idea, or why it is not submittable.
 
-Name the narrowest slots that own the values your change computes differently,
-the features that it needs, and any part of it that no slot owns. The answer is
-one singleton target, one atomic target, or "not submittable" (exit 2).`,
-		Example: `  cacheon choose activation.silu_and_mul --feature variants
+Name the narrowest addresses or slots that own the values your change computes differently,
+the features that it needs, and any part of it that none owns. The answer is
+one target, or "not submittable" (exit 2).`,
+		Example: `  cacheon choose 'model.layers.*.mlp' --arena glm53-b300-node-v1
+  cacheon choose activation.silu_and_mul --feature variants
   cacheon choose norm.rmsnorm --outside "residual addition"`,
 		GroupID: groupCatalog,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -35,7 +36,7 @@ one singleton target, one atomic target, or "not submittable" (exit 2).`,
 			for _, f := range features {
 				change.Features = append(change.Features, catalog.Feature(strings.TrimSpace(f)))
 			}
-			a.printChoice(resolve.Choose(change, resolve.ChooseOptions{Catalog: a.catalog, Arena: a.arena}))
+			a.printChoice(resolve.Choose(change, resolve.ChooseOptions{Catalog: a.rulesFor(change.Slots...), Arena: a.arena}))
 		},
 	}
 	cmd.Flags().StringSliceVar(&features, "feature", nil, "a `feature` that the change needs: variants, prepare, override, cuda_sources, dep_patch:flashinfer, ... (repeatable)")
@@ -44,6 +45,9 @@ one singleton target, one atomic target, or "not submittable" (exit 2).`,
 }
 
 func (a *app) printChoice(c resolve.Choice) {
+	if a.strict && len(c.Problems) > 0 {
+		c = resolve.Choice{Rules: c.Rules, Problems: c.Problems.Strict()}
+	}
 	if !c.Submittable {
 		a.refuse()
 	}
@@ -58,6 +62,7 @@ func (a *app) printChoice(c resolve.Choice) {
 			{"  members", strings.Join(c.Members, " ")},
 			{"  features", strings.Trim(fmt.Sprint(c.Features), "[]")},
 		})
+		a.printProblems("  ", c.Problems)
 		a.printf("\nNext, profile the arena's stack to see that this boundary takes a material share of\nits time, and declare the calls that your kernel really serves.\n")
 	default:
 		a.printf("%s\n", a.paint(red, "NOT SUBMITTABLE"))

@@ -1,15 +1,23 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+)
 
 func hashCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:     "hash BUNDLE",
-		Short:   "Print a bundle's content hash, which is its identity",
-		GroupID: groupBundle,
-		Args:    operands("BUNDLE"),
+		Use:         "hash BUNDLE",
+		Short:       "Print a bundle's content hash, which is its identity",
+		GroupID:     groupBundle,
+		Annotations: map[string]string{bareOutput: "scripts read the hash alone"},
+		Args:        operands("BUNDLE"),
 		RunE: func(_ *cobra.Command, args []string) error {
 			tree, err := a.openTree(args[0])
+			if err == nil && a.json {
+				a.apply(cmp.Or(a.catalog, tree.Rules()), "")
+			}
 			switch {
 			case err != nil:
 				return a.refusal(args[0], err, map[string]any{"hash": nil})

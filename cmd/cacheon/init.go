@@ -33,7 +33,8 @@ DIR may exist, but no file in it is ever overwritten.`,
 }
 
 func (a *app) initBundle(target, dir string) error {
-	_, registered := a.catalog.Target(target)
+	rules := a.rulesFor(target)
+	t, registered := rules.Target(target)
 	if _, err := bundles.Starter(target); err != nil {
 		if registered {
 			return fmt.Errorf("%s is in the catalog, but only the built-in targets have starters", target)
@@ -47,8 +48,8 @@ func (a *app) initBundle(target, dir string) error {
 		return fmt.Errorf("the catalog has no target %s", target)
 	}
 	problems := problem.List{}
-	if !a.arena.Available(target) {
-		problems = append(problems, problem.Warnf("target_unavailable", "the arena has closed %s: %s", target, a.arena.Closed[target]).
+	if reason := a.arenaOf(rules).Refuses(t); reason != "" {
+		problems = append(problems, problem.Warnf("target_unavailable", "the arena has closed %s: %s", target, reason).
 			WithFix("learn with this bundle, but do not pay to submit it"))
 	}
 	if a.strict && len(problems) > 0 {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/cacheon-go/cacheon/manifest"
@@ -9,6 +10,7 @@ import (
 
 // openTree takes a snapshot of a BUNDLE operand, and holds it to --expect-hash.
 func (a *app) openTree(name string) (*manifest.Tree, error) {
+	a.applied, a.notice = a.catalog, ""
 	tree, err := manifest.OpenTree(name)
 	if err == nil && a.expectHash != "" {
 		err = tree.CheckHash(a.expectHash)
@@ -22,7 +24,18 @@ func (a *app) openBundle(name string) (*manifest.Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	return manifest.New(tree, manifest.Options{Catalog: a.catalog, Parity: a.parity})
+	return a.readBundle(tree, a.parity)
+}
+
+// readBundle reads a tree under the pinned rules or its own, and applies them to the result.
+func (a *app) readBundle(tree *manifest.Tree, parity bool) (*manifest.Bundle, error) {
+	b, err := manifest.New(tree, manifest.Options{Catalog: a.catalog, Arena: a.arena, Parity: parity})
+	if err != nil {
+		a.apply(cmp.Or(a.catalog, tree.Rules()), "")
+		return nil, err
+	}
+	a.applyOf(b)
+	return b, nil
 }
 
 // refusal reports err as the verdict if it is a list of problems, with keys as

@@ -26,7 +26,7 @@ func (a *app) printJSON(v any) {
 	a.clearProgress()
 	enc := json.NewEncoder(a.stdout)
 	enc.SetEscapeHTML(false)
-	a.writeErr = cmp.Or(a.writeErr, enc.Encode(v))
+	a.writeErr = cmp.Or(a.writeErr, enc.Encode(a.withRules(v)))
 }
 
 // printProblems writes each problem and its fix, escaped.

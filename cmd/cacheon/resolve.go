@@ -34,15 +34,17 @@ func resolveCommand(a *app) *cobra.Command {
 				target += " (inferred from the rows)"
 			}
 			a.printf("%s %s\n", a.paint(green, "RESOLVED"), problem.Escape(args[0]))
-			a.printTable([][]string{
-				{"  target", target},
-				{"  mode", string(r.Mode)},
+			rows := [][]string{{"  target", target}, {"  mode", string(r.Mode)}}
+			if r.Arena != "" {
+				rows = append(rows, []string{"  arena", r.Arena})
+			}
+			a.printTable(append(rows, [][]string{
 				{"  members", strings.Join(r.Members, " ")},
 				{"  features", strings.Trim(fmt.Sprint(r.Features), "[]")},
 				{"  hash", b.Hash()},
 				{"  payload", r.PayloadDigest},
 				{"  delta", r.DeltaDigest},
-			})
+			}...))
 			a.printProblems("  ", r.Problems)
 			return nil
 		},
@@ -54,6 +56,6 @@ func (a *app) resolveBundle(name string) (*manifest.Bundle, *resolve.Resolution,
 	if err != nil {
 		return nil, nil, err
 	}
-	r, err := resolve.Bundle(b, resolve.Options{Catalog: a.catalog, Parity: a.parity, Strict: a.strict})
+	r, err := resolve.Bundle(b, resolve.Options{Parity: a.parity, Strict: a.strict})
 	return b, r, err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/spf13/cobra"
 )
 
@@ -18,6 +19,9 @@ const (
 	groupCatalog   = "catalog"
 	groupValidator = "validator"
 )
+
+// bareOutput annotates a command whose text is not followed by the name of its rule set.
+const bareOutput = "bare"
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
@@ -34,6 +38,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		a.fail(errors.New("interrupted"))
 	case err != nil:
 		a.fail(err)
+	case cmd.GroupID != "" && cmd.Annotations[bareOutput] == "":
+		a.printRules()
 	}
 	if a.writeErr != nil {
 		fmt.Fprintln(stderr, "cacheon:", a.writeErr)
@@ -65,8 +71,9 @@ and 1 that no decision could be reached.`,
 	flags.BoolVar(&a.json, "json", false, "print one JSON object per result")
 	flags.BoolVar(&a.parity, "parity", false, "answer exactly as the validator would")
 	flags.BoolVar(&a.strict, "strict", false, "make warnings fail")
-	flags.StringVar(&a.catalogFile, "catalog", "", "read the catalog from this JSON snapshot `file`")
-	flags.StringVar(&a.arenaFile, "arena", "", "read the arena from this JSON `file`")
+	flags.StringVar(&a.rulesName, "rules", "", "the rule `set`: "+strings.Join(catalog.Names(), ", ")+", current or a file (default: chosen by the bundle's own names)")
+	flags.StringVar(&a.catalogFile, "catalog", "", "read the rule set from this JSON `file`: a rules file or the validator's snapshot")
+	flags.StringVar(&a.arenaFile, "arena", "", "read the arena from this JSON `file`, or name a published one (default: the bundle's)")
 	flags.StringVar(&a.expectHash, "expect-hash", "", "refuse a BUNDLE unless this is its content `hash`")
 
 	root.AddGroup(

@@ -2,9 +2,11 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/resolve"
@@ -28,10 +30,16 @@ func routeCommand(a *app) *cobra.Command {
 			if err != nil {
 				return a.refusal(args[0], err, map[string]any{"variant": nil})
 			}
-			if slot == "" && len(r.Members) == 1 {
-				slot = r.Members[0]
-			} else if _, ok := a.catalog.Slot(slot); !ok {
-				return fmt.Errorf("--slot must name a slot; the bundle has %s", strings.Join(r.Members, " and "))
+			if slot, err = routedSlot(b.Rules(), r.Members, slot); err != nil {
+				return err
+			}
+			switch b.Rules().KindOf(catalog.Address(slot)) {
+			case "":
+			case catalog.Node: // the engine's routing sees only these fields, whatever else is known
+				seen := resolve.NodeCall(catalog.BFloat16, 1, "sm90", false)
+				maps.DeleteFunc(call, func(field string, _ any) bool { return seen[field] == nil })
+			default: // the cache and the scheduler are chosen without a call
+				clear(call)
 			}
 			rows := slices.DeleteFunc(b.Rows(), func(row manifest.Row) bool { return row.Slot != slot })
 			chosen, err := resolve.Route(rows, slot, call)
@@ -41,9 +49,24 @@ func routeCommand(a *app) *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&slot, "slot", "", "the slot `ID` that is called (default: the bundle's only slot)")
+	cmd.Flags().StringVar(&slot, "slot", "", "the slot's `ID`, the address or the module's path that is called (default: the bundle's only one)")
 	cmd.Flags().StringVar(&callText, "call", "{}", "the call's capability fields, as a `JSON` object")
 	return cmd
+}
+
+// routedSlot returns the slot or address that --slot means. The path of a module means the member that matches it.
+func routedSlot(rules *catalog.Catalog, members []string, given string) (string, error) {
+	if given == "" && len(members) == 1 {
+		return members[0], nil
+	}
+	if i := slices.IndexFunc(members, func(m string) bool { return catalog.Address(m).Matches(given) }); i >= 0 {
+		return members[i], nil
+	}
+	address := catalog.Address(given)
+	if _, ok := rules.Slot(given); ok || address.Check() == nil && rules.KindOf(address) != "" {
+		return given, nil
+	}
+	return "", fmt.Errorf("--slot must name a slot or an address; the bundle has %s", strings.Join(members, " and "))
 }
 
 func (a *app) printRoute(slot string, call manifest.Call, rows []manifest.Row, chosen *manifest.Row, warnings problem.List) {

@@ -22,7 +22,7 @@ func scanCommand(a *app) *cobra.Command {
 			if list, ok := errors.AsType[problem.List](err); ok {
 				report, err = scan.Refusal(list), nil
 			} else if err == nil {
-				report, err = scan.Bundle(cmd.Context(), b, scan.Options{Catalog: a.catalog, Parity: a.parity, Strict: a.strict})
+				report, err = scan.Bundle(cmd.Context(), b, scan.Options{Parity: a.parity, Strict: a.strict})
 			}
 			if err != nil {
 				return err

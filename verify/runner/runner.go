@@ -36,7 +36,7 @@ type Options struct {
 	Binary string
 	// ImageFiles names the CUBIN, PTX or .cu file of each export of a launch plan.
 	ImageFiles map[string]string
-	// Catalog gives the slots that launch plans are bound to; nil means [catalog.Default].
+	// Catalog gives the slots that launch plans are bound to; nil means the bundle's own rules.
 	Catalog *catalog.Catalog
 }
 
@@ -64,7 +64,7 @@ func (r *Runner) Verify(ctx context.Context, b *manifest.Bundle, opts verify.Opt
 // Kernel returns a row as a kernel. It is a [verify.KernelFor], and does not resolve or scan the bundle.
 func (r *Runner) Kernel(ctx context.Context, b *manifest.Bundle, row manifest.Row) (verify.Kernel, error) {
 	if len(row.AOTExports) > 0 {
-		return r.plans(row)
+		return r.plans(b, row)
 	}
 	pool, err := r.Pool(ctx)
 	if err != nil {
@@ -73,10 +73,10 @@ func (r *Runner) Kernel(ctx context.Context, b *manifest.Bundle, row manifest.Ro
 	return pool.Kernel(b, row), nil
 }
 
-func (r *Runner) plans(row manifest.Row) (verify.Kernel, error) {
+func (r *Runner) plans(b *manifest.Bundle, row manifest.Row) (verify.Kernel, error) {
 	cat := r.opts.Catalog
 	if cat == nil {
-		cat = catalog.Default()
+		cat = b.Rules()
 	}
 	slot, _ := cat.Slot(row.Slot)
 	images := map[string]native.Image{}
