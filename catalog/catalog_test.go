@@ -116,7 +116,7 @@ func TestChangedABILosesItsSignature(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	data, _ := changed.MarshalJSON()
+	data, _ := changed.Snapshot()
 	loaded, err := catalog.Parse(data)
 	if err != nil {
 		t.Fatal(err)

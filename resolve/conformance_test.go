@@ -11,6 +11,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/casefile"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
@@ -20,6 +21,11 @@ import (
 
 // judge returns a bundle's outcome under the keys of a case's header, and its problems.
 func judge(t testing.TB, fsys fs.FS, parity bool) (map[string]string, problem.List) {
+	t.Helper()
+	return judgeUnder(t, fsys, nil, parity)
+}
+
+func judgeUnder(t testing.TB, fsys fs.FS, rules *catalog.Catalog, parity bool) (map[string]string, problem.List) {
 	t.Helper()
 	got := map[string]string{}
 	refused := func(stage string, err error) (map[string]string, problem.List) {
@@ -40,7 +46,7 @@ func judge(t testing.TB, fsys fs.FS, parity bool) (map[string]string, problem.Li
 		return refused("load", err)
 	}
 	got["hash"] = tree.Hash()
-	b, err := manifest.New(tree, manifest.Options{Parity: parity})
+	b, err := manifest.New(tree, manifest.Options{Catalog: rules, Parity: parity})
 	if err != nil {
 		return refused("load", err)
 	}
@@ -51,7 +57,27 @@ func judge(t testing.TB, fsys fs.FS, parity bool) (map[string]string, problem.Li
 	}
 	got["resolve"], got["target"], got["members"] = "ok", r.Target, strings.Join(r.Members, " ")
 	got["features"] = strings.Trim(fmt.Sprint(r.Features), "[]")
+	if r.Arena != "" {
+		got["arena"] = r.Arena
+	}
 	return got, r.Problems
+}
+
+func TestLiveCases(t *testing.T) {
+	for _, c := range casefile.Glob(t, "testdata/live/*.txtar") {
+		delete(c.Header, "unsettled")
+		for _, rules := range []*catalog.Catalog{catalog.Current(), nil} {
+			if rules == nil && c.Name == "august-target" {
+				continue // its own names choose the rules under which it resolves
+			}
+			for _, parity := range []bool{true, false} {
+				got, list := judgeUnder(t, c.FS(), rules, parity)
+				if diff := cmp.Diff(c.Header, got); diff != "" {
+					t.Errorf("%s, pinned %v, parity %v (-want +got):\n%s\n%v", c.Name, rules != nil, parity, diff, list)
+				}
+			}
+		}
+	}
 }
 
 func TestBundleCases(t *testing.T) {

@@ -47,9 +47,9 @@ func TestProblems(t *testing.T) {
 			"-- m.json --\n{\n\"capabilities\": {\n\"Quant\": \"nvfp4\"}}\n" + step("build_cuda_ext.py"),
 			"error source_invalid k/a.py:1; error source_invalid k/a.py:2; error domain_empty m.json:3; warning row_never_runs m.json:3; " +
 				"error setup_forbidden manifest.toml:7; error feature_not_allowed manifest.toml:8; error feature_incomplete rebuild.json:2", "write dtypes"},
-		{"newer slot", slot("model.layers.0") + anyEntry, "error target_unregistered manifest.toml:4", "may be out of date"},
-		{"newer target", siluRow + "[competition]\ntarget = \"forward_pass\"\nmode = \"slot\"\n" + anyEntry, "error target_unregistered manifest.toml:8", "may be out of date"},
-		{"newer arena", siluRow + "[competition]\ntarget = \"forward_pass\"\nmode = \"slot\"\narena = \"x\"\n" + anyEntry, "error manifest_field manifest.toml:10", "catalog may be out of date"},
+		{"newer slot", slot("sampler.top_p") + anyEntry, "error target_unregistered manifest.toml:4", "may be out of date"},
+		{"newer target", siluRow + "[competition]\ntarget = \"sampler\"\nmode = \"slot\"\n" + anyEntry, "error target_unregistered manifest.toml:8", "may be out of date"},
+		{"retired target in an arena", siluRow + "[competition]\ntarget = \"activation.silu_and_mul\"\nmode = \"slot\"\narena = \"glm53-b300-node-v1\"\n" + anyEntry, "error target_unregistered manifest.toml:8", "has retired it"},
 		{"target in upper case", slot("Norm.RMSNorm") + anyEntry, "error target_unregistered manifest.toml:4", `write "norm.rmsnorm"`},
 		{"symlink", "symlink: README -> k/a.py\n" + siluRow + anyEntry, "error tree_invalid README:0", ""},
 		{"symlink in a cache", "symlink: .git/x -> y\n" + siluRow + anyEntry, "error tree_invalid .git/x:0", ""},
@@ -174,7 +174,8 @@ func TestPayloadIgnoresWhatTheValidatorDrops(t *testing.T) {
 func TestClaim(t *testing.T) {
 	const shallow, deep = "collective.ar_residual_rmsnorm", "collective.moe_finalize_ar_rmsnorm"
 	got, err := resolve.Claim{Slots: []string{deep, shallow, deep}, Features: []catalog.Feature{"rebuild:apply_dep_patch", "dep_patch:flashinfer"}}.Resolve(resolve.Options{})
-	want := &resolve.Resolution{Target: "collective.moe_epilogue.v1", Mode: catalog.ModeAtomic, Members: []string{shallow, deep}, Inferred: true,
+	want := &resolve.Resolution{Rules: "2026-08", Notice: catalog.Default().Notice("collective.moe_epilogue.v1"),
+		Target: "collective.moe_epilogue.v1", Mode: catalog.ModeAtomic, Members: []string{shallow, deep}, Inferred: true,
 		Features: []catalog.Feature{"dep_patch:flashinfer", "entry", "rebuild:apply_dep_patch"}}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Errorf("%v\n%s", err, diff)

@@ -66,7 +66,7 @@ func TestInterruptLeavesNothing(t *testing.T) {
 				t.Fatal(err)
 			}
 			_ = cmd.Wait()
-			if got := stdout.String(); cmd.ProcessState.ExitCode() != exitUndecided || got != `{"error":"interrupted","ok":false,"problems":[]}`+"\n" {
+			if got := stdout.String(); cmd.ProcessState.ExitCode() != exitUndecided || got != `{"error":"interrupted","ok":false,"problems":[],"rules":"2026-08"}`+"\n" {
 				t.Errorf("%v, after printing %s", cmd.ProcessState, got)
 			}
 			if files, _ := os.ReadDir(temp); len(files) > 0 {

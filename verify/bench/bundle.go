@@ -18,6 +18,7 @@ import (
 // baseline's row that serves the same call. A nil baseline stands for the
 // target's starter, which is plain Torch and far slower than the arena's kernel.
 func Bundle(ctx context.Context, baseline, candidate *manifest.Bundle, kernelFor verify.KernelFor, opts Options) (*Report, error) {
+	opts.Verify.Catalog = cmp.Or(opts.Verify.Catalog, candidate.Rules())
 	opts, err := opts.complete()
 	if err != nil {
 		return nil, err

@@ -68,6 +68,8 @@ func (p *Pool) Compile(ctx context.Context, b *manifest.Bundle, opts CompileOpti
 	if b == nil || b.Tree == nil {
 		return nil, errors.New("python: no bundle")
 	}
+	arena, _ := b.Arena()
+	opts.Catalog, opts.Arena = cmp.Or(opts.Catalog, b.Rules()), cmp.Or(opts.Arena, arena)
 	opts, err := opts.complete()
 	if err != nil {
 		return nil, err
@@ -139,7 +141,7 @@ func (o CompileOptions) complete() (CompileOptions, error) {
 		}
 	}
 	o.Timeout = cmp.Or(o.Timeout, 10*time.Minute)
-	written := cmp.Or(o.Architecture, o.Arena.Architecture)
+	written := cmp.Or(o.Architecture, o.Arena.Architecture, catalog.DefaultArena().Architecture)
 	match := regexp.MustCompile(`^(?:sm[_-]?)?([1-9]\d?)\.?(\d)[af]?$`).FindStringSubmatch(strings.ToLower(strings.TrimSpace(written)))
 	if match == nil {
 		return o, fmt.Errorf("%q is no architecture: write one like sm90 or sm103", written)
