@@ -15,7 +15,7 @@ const module = "github.com/cacheon-go/cacheon/"
 // packages it may reach, directly or not. The longest match holds.
 var mayImport = map[string]string{
 	"problem":          "",
-	"stats":            "",
+	"stats":            "stats/internal",
 	"cuda":             "cuda",
 	"catalog":          "problem",
 	"manifest":         "problem catalog manifest",

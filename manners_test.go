@@ -40,7 +40,6 @@ func TestMissingArgumentsAreErrors(t *testing.T) {
 		"copydetect.LoadCode": errorOf(copydetect.LoadCode(nil)),
 		"Index.Add":           copydetect.NewIndex(copydetect.Options{}).Add(copydetect.Entry{}),
 		"stats.Run":           errorOf(stats.Run(ctx, nil, nil, stats.Options{})),
-		"Window":              new(stats.Window).UnmarshalJSON(nil),
 		"tensor.Quantize":     errorOf(tensor.Quantize(nil)),
 		"Case.Expect":         errorOf(new(reference.Case).Expect(ctx, nil)),
 		"verify.Run, kernel":  errorOf(verify.Run(ctx, silu, nil, verify.Options{})),

@@ -9,6 +9,8 @@ import (
 const (
 	// minReads leaves the fit four degrees of freedom.
 	minReads = 8
+	// maxReads bounds a plan or a simulation.
+	maxReads = 100_000
 	// roundReads is what one round of the validator's costs.
 	roundReads = 18
 
@@ -70,7 +72,7 @@ func (v *Verdict) compare(p Policy) error {
 		return errorf(BadRate, 0, "the rates are so far apart that the speedup's interval is not finite")
 	}
 	e := f.estimate()
-	v.Estimate, v.Speedup, v.Noise, v.Required = e, e.Speedup, e.Noise, p.bar(0)
+	v.Estimate, v.Speedup, v.Noise, v.Required = e, e.Speedup, Float(e.Noise), p.bar(0)
 	for i, x := range f.design {
 		trend := v.Points[0].Rate * math.Exp(f.coef[0]+f.coef[2]*x[2]+f.coef[3]*x[3])
 		v.Points[i].Trend = min(trend, math.MaxFloat64)

@@ -41,8 +41,8 @@ type speedCase struct {
 	Schedule            stats.Schedule
 	Policy              stats.Policy
 	Baseline, Candidate []number
-	BaselineWindows     [][]stats.Window `json:"baseline_windows"`
-	CandidateWindows    [][]stats.Window `json:"candidate_windows"`
+	BaselineWindows     [][][2]float64 `json:"baseline_windows"`
+	CandidateWindows    [][][2]float64 `json:"candidate_windows"`
 	Conditioning        struct {
 		BaselineTokens   int64   `json:"baseline_tokens"`
 		BaselineSeconds  float64 `json:"baseline_seconds"`
@@ -54,12 +54,16 @@ type speedCase struct {
 
 func (c speedCase) judge() (stats.Verdict, error) {
 	var reads []stats.Read
-	add := func(arm stats.Arm, rates []number, windows [][]stats.Window, conditioning stats.Window) {
+	add := func(arm stats.Arm, rates []number, windows [][][2]float64, conditioning stats.Window) {
 		for _, rate := range rates {
 			reads = append(reads, stats.Read{Arm: arm, Rate: float64(rate), Conditioning: conditioning})
 		}
 		for _, w := range windows {
-			reads = append(reads, stats.Read{Arm: arm, Windows: w, Conditioning: conditioning})
+			read := stats.Read{Arm: arm, Windows: []stats.Window{}, Conditioning: conditioning}
+			for _, pair := range w {
+				read.Windows = append(read.Windows, stats.Window{Tokens: int64(pair[0]), Seconds: pair[1]})
+			}
+			reads = append(reads, read)
 		}
 	}
 	add(stats.Baseline, c.Baseline, c.BaselineWindows, stats.Window{Tokens: c.Conditioning.BaselineTokens, Seconds: c.Conditioning.BaselineSeconds})

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"strconv"
+
+	"github.com/cacheon-go/cacheon/stats/internal/readfile"
 )
 
 func percent(x float64) string { return strconv.FormatFloat(100*x, 'f', 2, 64) + "%" }
@@ -31,7 +33,7 @@ func (v *Verdict) explainPrediction(b, c []float64, slowdown float64, p Policy) 
 	case v.Decision == NoDecision && len(b) == 1:
 		return "One baseline read leaves the noise unmeasured; read the baseline again (B′) after the candidate."
 	case v.Decision == NoDecision:
-		return fmt.Sprintf("The noise of %s is above the limit of %s, so these reads decide nothing; measure again.", percent(v.Noise), percent(p.MaxNoise))
+		return fmt.Sprintf("The noise of %s is above the limit of %s, so these reads decide nothing; measure again.", percent(float64(v.Noise)), percent(p.MaxNoise))
 	case slowdown > 0:
 		return fmt.Sprintf("The candidate's conditioning took %.3f times as long as the baseline's, above the limit of %v, which fails it at any speedup.", slowdown, p.MaxConditioningSlowdown)
 	case v.ReadAgain:
@@ -47,7 +49,7 @@ func (v *Verdict) explainPrediction(b, c []float64, slowdown float64, p Policy) 
 	}
 	source := "the minimum margin"
 	if v.Required > p.bar(0) {
-		source = fmt.Sprintf("%v times the noise of %s", p.K, percent(v.Noise))
+		source = fmt.Sprintf("%v times the noise of %s", p.K, percent(float64(v.Noise)))
 	}
 	switch v.Reason {
 	case CandidateSlower:
@@ -67,8 +69,6 @@ const (
 	readShift = 0.025
 	// stallLoss is how far stalls may pull a read's overall rate below its median unremarked.
 	stallLoss = 0.05
-	// implausibleRatio separates rates that one comparison is unlikely to hold together.
-	implausibleRatio = 30
 )
 
 // warnOfFaults points out where the validator's rule misleads on these reads.
@@ -124,7 +124,7 @@ func (v *Verdict) warnOfUnits() {
 			high = r
 		}
 	}
-	if high.Rate > implausibleRatio*low.Rate {
+	if high.Rate > readfile.FarApart*low.Rate {
 		v.warnf("rates_far_apart", "%s is %.6g and %s is %.6g; check their units and their decimal marks", low.Name, low.Rate, high.Name, high.Rate)
 	}
 }

@@ -81,8 +81,8 @@ func (v Verdict) levels() (l levels) {
 	if len(baselines) == 0 {
 		return l
 	}
-	if positive(v.Noise) {
-		l.band = v.Noise
+	if positive(float64(v.Noise)) {
+		l.band = float64(v.Noise)
 	}
 	for _, r := range v.Points {
 		if r.Trend > 0 {
@@ -186,7 +186,7 @@ func (p *plot) levels(l levels, v Verdict) {
 
 	noise := "noise not measured"
 	if v.BaselinesUsed > 1 {
-		noise = "noise ±" + percent(v.Noise)
+		noise = "noise ±" + percent(float64(v.Noise))
 	}
 	centre, bar := l.centre[len(l.centre)-1], l.bar[len(l.bar)-1]
 	p.text(plotRight+8, min(p.y(bar), p.y(centre)-15)+4, `font-weight="bold"`, fmt.Sprintf("bar %.6g", bar))

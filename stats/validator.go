@@ -89,11 +89,11 @@ func (v *Verdict) grade(b, c []float64, regressed bool, p Policy) error {
 
 func (v *Verdict) gradeBracket(b, c []float64, p Policy) error {
 	if len(b) == 0 || len(c) == 0 {
-		v.Noise, v.Required, v.BaselinesUsed = math.Inf(1), p.bar(0), len(b)
+		v.Noise, v.Required, v.BaselinesUsed = Float(math.Inf(1)), p.bar(0), len(b)
 	} else if err := v.score(b, c, p); err != nil {
 		return err
 	}
-	if v.Noise > p.MaxNoise {
+	if float64(v.Noise) > p.MaxNoise {
 		v.Decision, v.Reason = NoDecision, SpeedNoise
 	} else {
 		v.decide(v.Speedup >= v.Required, false)
@@ -123,11 +123,11 @@ func (v *Verdict) score(b, c []float64, p Policy) error {
 	if !positive(base) || !positive(cand) {
 		return errTooLarge()
 	}
-	v.Noise, v.BaselinesUsed = spread(b), len(b)
+	v.Noise, v.BaselinesUsed = Float(spread(b)), len(b)
 	if len(c) > 1 {
-		v.Noise = max(v.Noise, spread(c))
+		v.Noise = max(v.Noise, Float(spread(c)))
 	}
-	v.Speedup, v.Required = cand/base, p.bar(v.Noise)
+	v.Speedup, v.Required = cand/base, p.bar(float64(v.Noise))
 	if math.IsInf(v.Speedup, 1) || math.IsInf(v.Required, 1) {
 		return errorf(BadRate, 0, "the speedup of C (%v) over B (%v) is %v and its bar %v; both must be finite", cand, base, v.Speedup, v.Required)
 	}

@@ -1,9 +1,6 @@
 package stats
 
-import (
-	"encoding/json"
-	"math"
-)
+import "github.com/cacheon-go/cacheon/internal/jsonnum"
 
 // A Decision is the outcome of a comparison.
 type Decision string
@@ -49,7 +46,7 @@ type Verdict struct {
 	Speedup float64 `json:"speedup"`
 	// Noise is the reads' relative spread; +Inf, or "Inf" in JSON, if one
 	// baseline leaves it unmeasured. Under our schedules it is the fit's.
-	Noise float64 `json:"noise"`
+	Noise Float `json:"noise"`
 	// Required is the bar for the speedup.
 	Required      float64 `json:"required"`
 	BaselinesUsed int     `json:"baselines_used"`
@@ -75,46 +72,14 @@ type Warning struct {
 	Message string `json:"message"`
 }
 
-// verdictJSON is a Verdict whose noise can be infinite.
-type verdictJSON struct {
-	plainVerdict
-	Noise json.RawMessage `json:"noise"`
-}
+// A Float is a float64 that may be infinite, which JSON writes as "Inf".
+type Float float64
 
-type plainVerdict Verdict
+// MarshalJSON implements [encoding/json.Marshaler].
+func (f Float) MarshalJSON() ([]byte, error) { return jsonnum.Float(f).MarshalJSON() }
 
-const infinityJSON = `"Inf"`
-
-// MarshalJSON writes an infinite noise as "Inf", and no warnings as [].
-func (v Verdict) MarshalJSON() (text []byte, err error) {
-	if v.Warnings == nil {
-		v.Warnings = []Warning{}
-	}
-	noise := []byte(infinityJSON)
-	if !math.IsInf(v.Noise, 1) {
-		if noise, err = json.Marshal(v.Noise); err != nil {
-			return nil, err
-		}
-	}
-	return json.Marshal(verdictJSON{plainVerdict(v), noise})
-}
-
-// UnmarshalJSON reads what MarshalJSON writes.
-func (v *Verdict) UnmarshalJSON(text []byte) error {
-	var wire verdictJSON
-	if err := json.Unmarshal(text, &wire); err != nil {
-		return err
-	}
-	*v = Verdict(wire.plainVerdict)
-	switch string(wire.Noise) {
-	case "":
-	case infinityJSON:
-		v.Noise = math.Inf(1)
-	default:
-		return json.Unmarshal(wire.Noise, &v.Noise)
-	}
-	return nil
-}
+// UnmarshalJSON implements [encoding/json.Unmarshaler].
+func (f *Float) UnmarshalJSON(data []byte) error { return (*jsonnum.Float)(f).UnmarshalJSON(data) }
 
 // A Bracket holds each arm's rates in measuring order: B, then B′.
 type Bracket struct {
@@ -154,7 +119,7 @@ func Judge(s Schedule, reads []Read, p Policy) (Verdict, error) {
 	if s.resident() {
 		minWindows = p.MinWindows
 	}
-	v := Verdict{Schedule: s}
+	v := Verdict{Schedule: s, Warnings: []Warning{}}
 	if v.Points, err = points(reads, minWindows); err != nil {
 		return Verdict{}, err
 	}

@@ -74,7 +74,7 @@ sequential ask whether the gain is real, from eight or more alternating reads.`,
 	flags.IntVar(&f.policy.MinWindows, "min-windows", nominal.MinWindows, "v7, v8: the fewest windows in a read made of windows")
 	flags.Float64Var(&f.policy.MaxWindowScatter, "max-window-scatter", nominal.MaxWindowScatter, "v7, v8: the windows' scatter that gets a warning, as a `fraction`")
 	flags.Float64Var(&f.policy.MaxConditioningSlowdown, "max-conditioning-slowdown", nominal.MaxConditioningSlowdown, "v7, v8: the largest `ratio` of C's conditioning time to B's")
-	flags.StringSliceVar(&f.arms, "arms", nil, "the `arms` of the file's reads in order, as in B,C,B, if it does not label them")
+	flags.StringSliceVar(&f.arms, "arms", nil, "the `arms` of the file's reads in order, as in B,C,B, where it does not label them")
 	flags.StringVar(&f.decimal, "decimal", "", "the file's decimal `mark`, point or comma, if its numbers do not show it")
 	flags.StringVar(&f.svg, "svg", "", "plot the reads to this `file`")
 	return cmd
@@ -103,7 +103,7 @@ func (f *bracketFlags) judge(a *app, cmd *cobra.Command, args []string) (v stats
 	}
 	v, err = stats.Judge(schedule, reads, f.policy)
 	if a.parity {
-		v.Warnings = nil
+		v.Warnings = []stats.Warning{}
 	}
 	// Rates given as flags do not say how the arms were interleaved.
 	if a.parity || len(args) == 0 && !ours {

@@ -1,0 +1,107 @@
+// Package readfile reads rates from CSV files and benchmark logs.
+//
+// A misread rate becomes a wrong verdict, so a file that can be read in two ways
+// is refused with an [*Error] that names the cause. The package knows formats
+// only: which arm a label names is for package stats to say.
+package readfile
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"golang.org/x/text/width"
+)
+
+const (
+	maxFileBytes = 256 << 20 // SGLang's --output-details makes lines of many megabytes.
+	maxCSVBytes  = 16 << 20
+	maxRows      = 100_000
+)
+
+// A Row is one measurement as the file gives it.
+type Row struct {
+	Line int
+	// Label is the text that names the row's arm. It may be empty.
+	Label string
+	Rate  float64
+	// Fault says why the row has no rate, as in "is missing".
+	Fault string
+
+	// Only JSON gives these. Windows stand in place of a rate.
+	Windows      []Window
+	Seconds      float64
+	Conditioning Window
+
+	fields  []field // The row's other columns.
+	section int     // The number of headers and comments between the first row and this one.
+}
+
+// A field is a cell under its column's heading, which [words] has simplified.
+type field struct{ name, value string }
+
+// An Error says why a file is malformed or ambiguous.
+type Error struct {
+	Line    int // It is 0 if no single line is at fault.
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func errorf(line int, format string, args ...any) error {
+	return &Error{line, fmt.Sprintf(format, args...)}
+}
+
+// Read returns the rows of a CSV file or of JSON lines. The decimal mark is '.',
+// ',' or 0 to take it from the file. Unless labelled is set, a CSV file may lack
+// a column of arms.
+func Read(r io.Reader, decimal rune, labelled bool) ([]Row, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(data) > maxFileBytes:
+		return nil, errorf(0, "the file is larger than the limit of %d MiB", maxFileBytes>>20)
+	}
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil || bytes.IndexByte(data, 0) >= 0 {
+		return nil, errorf(0, "this is not UTF-8 text; unpack it if it is compressed, or save the sheet as CSV UTF-8")
+	}
+	// Files joined with cat keep a byte order mark each, and Python's csv module
+	// ends lines with \r\r\n on Windows.
+	text := strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(data))
+
+	var rows []Row
+	bare := withoutComments(text)
+	switch start := strings.TrimSpace(bare); {
+	case start == "":
+		return nil, errorf(0, "the file is empty")
+	case strings.HasPrefix(strings.TrimLeft(start, "[ \t\n"), "{"):
+		rows, err = readJSON(bare)
+	default:
+		rows, err = readCSV(width.Fold.String(text), decimal, labelled)
+	}
+	if err == nil && len(rows) == 0 {
+		err = errorf(0, "the file holds no reads")
+	}
+	return rows, err
+}
+
+// withoutComments empties the comment lines and Markdown fences around pasted JSON.
+func withoutComments(text string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(text) {
+		if strings.HasPrefix(line, "```") || strings.HasPrefix(line, "//") || strings.HasPrefix(line, "#") {
+			line = "\n"
+		}
+		kept.WriteString(line)
+	}
+	return kept.String()
+}
+
+func errTooManyRows(line int) error {
+	return errorf(line, "the file has more than the limit of %d reads", maxRows)
+}
