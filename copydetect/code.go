@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -100,6 +102,16 @@ func (c *Code) File(path string) (text string, ok bool) {
 		return c.texts[i], true
 	}
 	return "", false
+}
+
+// Digest identifies the code by the paths and contents of its files.
+func (c *Code) Digest() string {
+	h := sha256.New()
+	for i, path := range c.paths {
+		fmt.Fprintf(h, "%q %d\n", path, len(c.texts[i]))
+		io.WriteString(h, c.texts[i])
+	}
+	return hex.EncodeToString(h.Sum(nil))
 }
 
 // Problems warns of the files that were left out because they could not be read as source.

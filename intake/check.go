@@ -107,6 +107,7 @@ func Check(ctx context.Context, req Request, opts Options) (_ *Report, err error
 	if err := c.pass(ctx, gates); err != nil {
 		return nil, err
 	}
+	c.report.ArenaDigest = c.Rules.Arena.Digest()
 	c.report.conclude()
 	return &c.report, nil
 }

@@ -106,10 +106,6 @@ func TestStaticGates(t *testing.T) {
 
 func TestAReportServesAsAScreen(t *testing.T) {
 	var rules intake.Rules
-	s, _, err := rules.Admit(t.Context(), sample.Of(1).Request("alice", 1))
-	if err != nil {
-		t.Fatal(err)
-	}
 	for _, tt := range []struct {
 		bundle         sample.Bundle
 		reason, detail string
@@ -118,6 +114,8 @@ func TestAReportServesAsAScreen(t *testing.T) {
 		{sample.Bundle{Extra: "import socket\n"}, "screen_rejected", "[import]"},
 	} {
 		_, report := summary(t, tt.bundle.Request("alice", 1), intake.Options{Runner: withoutPython(t)})
+		s := queued()
+		s.Hash = report.Hash
 		got, err := rules.Record(s, report.ScreenResult())
 		if err != nil || got.Reason != tt.reason || !strings.Contains(got.Detail, tt.detail) {
 			t.Errorf("got %+v, %v; want %s", got.Disposition, err, tt.reason)

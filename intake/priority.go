@@ -2,6 +2,7 @@ package intake
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +21,9 @@ import (
 func (r Rules) Copy(s Submission, others []Submission) (Submission, error) {
 	if s.Fingerprint == nil {
 		return s, nil
+	}
+	if err := checkOrdered(append(slices.Clip(others), s)); err != nil {
+		return s, err
 	}
 	found, err := r.findCopy(s, others)
 	if err != nil {
@@ -51,8 +55,21 @@ func (r Rules) findCopy(s Submission, others []Submission) (copydetect.Report, e
 
 // Decide applies [Rules.Copy] and [Rules.Replay] to all submissions, and returns
 // them in arrival order. It serves a caller that keeps everything in memory.
+//
+// A submission with no arrival is given the block after the last, and keeps its
+// ID. It is an error if two authors lack one, since nothing says who was first.
 func (r Rules) Decide(all []Submission) ([]Submission, error) {
+	if err := checkOrdered(all); err != nil {
+		return nil, err
+	}
 	all = slices.SortedFunc(slices.Values(all), Submission.Compare)
+	var last int64
+	for i, s := range all {
+		if !s.placed() && last < math.MaxInt64 {
+			all[i].Arrival.Block = last + 1
+		}
+		last = max(last, all[i].Arrival.Block)
+	}
 	index := copydetect.NewIndex(r.CopyOptions())
 	for i, s := range all {
 		if !r.hasPriority(s) {
@@ -69,6 +86,21 @@ func (r Rules) Decide(all []Submission) ([]Submission, error) {
 		}
 	}
 	return r.Replay(all), nil
+}
+
+// checkOrdered refuses submissions whose priority would follow from their authors' names alone.
+func checkOrdered(all []Submission) error {
+	var first *Submission
+	for i := range all {
+		switch s := &all[i]; {
+		case s.placed():
+		case first == nil:
+			first = s
+		case s.Author != first.Author:
+			return fmt.Errorf("the submissions of %q and %q both have no arrival, so nothing says which came first; set Request.Arrival", first.Author, s.Author)
+		}
+	}
+	return nil
 }
 
 // starters holds the bundles that `cacheon init` writes.

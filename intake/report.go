@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/cacheon-go/cacheon/problem"
@@ -43,7 +44,9 @@ type Report struct {
 	// Rules and Notice are as in a resolve.Resolution.
 	Rules  string `json:"rules"`
 	Notice string `json:"notice,omitempty"`
-	Gates  []Gate `json:"gates"`
+	// ArenaDigest identifies the arena for which the bundle was checked.
+	ArenaDigest string `json:"arena_digest,omitempty"`
+	Gates       []Gate `json:"gates"`
 	// Verify is the whole report behind the verify and graphs gates, if they ran.
 	Verify *verify.Report `json:"verify,omitempty"`
 }
@@ -57,9 +60,10 @@ func (r *Report) Gate(name string) Gate {
 }
 
 // ScreenResult returns the report as the result of a screen, for [Rules.Record].
-// Its reason is the first error, or why the numerics were not verified.
+// Its reason is the first error, or why the numerics were not verified. It names
+// the bundle, so that no other submission takes it; if no bundle could be read, none does.
 func (r *Report) ScreenResult() Result {
-	res := Result{Stage: Screen, Decision: r.Decision}
+	res := Result{Stage: Screen, Decision: r.Decision, Hash: cmp.Or(r.Hash, "unknown"), Arena: r.ArenaDigest}
 	for _, g := range r.Gates {
 		if failures := g.Problems.Errors(); g.Status == GateFailed && len(failures) > 0 {
 			res.Reason = failures[0].String()

@@ -27,12 +27,14 @@ type Result struct {
 	Decision Decision `json:"decision"`
 	// Reason is the run's own code. A qualification FAIL needs one.
 	Reason string `json:"reason,omitempty"`
+	// Hash is the content hash of the bundle that ran. If set, it must be the submission's.
+	Hash string `json:"hash,omitempty"`
 	// Arena is the digest of the arena that ran it; empty means the submission's.
 	Arena string `json:"arena,omitempty"`
 	// Block is when the result came. A first PASS restarts the age limit from it.
 	Block int64 `json:"block,omitempty"`
-	// Speedup is a plain decimal such as "1.021", needed for a PASS. With
-	// Required, the bar that it had to clear, it shows how near a FAIL came.
+	// Speedup is a plain decimal such as "1.021", needed for a PASS. Required is
+	// the bar: a PASS must reach it, and it shows how near a FAIL came.
 	Speedup  string `json:"speedup,omitempty"`
 	Required string `json:"required,omitempty"`
 	// Overran says that a screen ended after its time limit.
@@ -130,6 +132,7 @@ func (r Result) check() error {
 	for _, n := range []field{{"speedup", r.Speedup}, {"required", r.Required}} {
 		f.require(n.value == "" || decimal(n.value) != nil, "%s is %q; want a plain decimal with a point, such as 1.021", n.name, n.value)
 	}
+	f.require(r.Decision != Pass || !r.missesBar(), "a PASS must reach its bar, and the speedup %s is below the required %s", r.Speedup, r.Required)
 	switch {
 	case r.Stage == Screen:
 	case r.Decision == Fail:
@@ -138,6 +141,8 @@ func (r Result) check() error {
 		speedup := decimal(r.Speedup)
 		f.require(r.Speedup != "", "a PASS needs a speedup above 1, and this has none")
 		f.require(speedup == nil || speedup.Cmp(big.NewRat(1, 1)) > 0, "a PASS needs a speedup above 1, not %s", r.Speedup)
+		required := decimal(r.Required)
+		f.require(required == nil || required.Cmp(big.NewRat(1, 1)) >= 0, "required is %s; want the speedup that passes, such as 1.005, not the margin", r.Required)
 		var missing []string
 		for _, n := range r.Binding.fresh() {
 			if strings.TrimSpace(n.value) == "" {
@@ -193,6 +198,12 @@ func invalidPass(r Result) bool {
 	return speedup == nil || speedup.Cmp(big.NewRat(1, 1)) <= 0
 }
 
+// missesBar reports whether the result states a bar and a speedup below it.
+func (r Result) missesBar() bool {
+	speedup, required := decimal(r.Speedup), decimal(r.Required)
+	return speedup != nil && required != nil && speedup.Cmp(required) < 0
+}
+
 // pairSpeedups returns the smaller and the larger speedup of a pair.
 func pairSpeedups(pair []Result) (low, high *big.Rat) {
 	both := []*big.Rat{decimal(pair[0].Speedup), decimal(pair[1].Speedup)}
@@ -220,8 +231,11 @@ func (r Result) nearMiss() string {
 
 // Winner returns the submission that settles among those that compete over one
 // incumbent: the Qualified one with the largest speedup, and of equals the earliest.
+// One that holds a PASS below its own bar cannot win.
 func Winner(rivals []Submission) (Submission, bool) {
-	rivals = slices.DeleteFunc(slices.Clone(rivals), func(s Submission) bool { return s.Status != Qualified || decimal(s.Speedup) == nil })
+	rivals = slices.DeleteFunc(slices.Clone(rivals), func(s Submission) bool {
+		return s.Status != Qualified || decimal(s.Speedup) == nil || slices.ContainsFunc(s.Passes, Result.missesBar)
+	})
 	if len(rivals) == 0 {
 		return Submission{}, false
 	}

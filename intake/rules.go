@@ -3,6 +3,7 @@ package intake
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/copydetect"
@@ -40,15 +41,16 @@ const screenRejected = "screen_rejected"
 // a FAIL, pass the submissions with the same hash through [Rules.Replay].
 //
 // A result that cannot be taken gives a problem.List and changes nothing: one
-// that is malformed (result_invalid), that comes for a submission which awaits
-// none (result_unexpected), or a second PASS that is not independent of the
-// first (pair_not_independent).
+// that is malformed (result_invalid), that is about another bundle or comes for a
+// submission which awaits none (result_unexpected), or a second PASS that is not
+// independent of the first (pair_not_independent).
 func (r Rules) Record(s Submission, res Result) (Submission, error) {
 	r = r.withDefaults()
 	if err := res.check(); err != nil {
 		return s, err
 	}
 	f := faults{code: "result_unexpected"}
+	f.require(res.Hash == "" || strings.EqualFold(res.Hash, s.Hash), "the result is about another bundle: its hash is %.64s and the submission's is %s", res.Hash, s.Hash)
 	f.require(!s.Status.Final() && !s.Own.Status.Final(), "the submission is already %s", cmp.Or(s.Reason, s.Own.Reason, string(s.Status)))
 	f.require(s.Status != Held, "the submission is held; an operator must release it first")
 	f.require(res.Stage != Screen || s.Status != Promoted, "the submission has passed its screens and awaits qualification")
@@ -59,11 +61,14 @@ func (r Rules) Record(s Submission, res Result) (Submission, error) {
 	}
 
 	next := s
+	if slices.ContainsFunc(s.Passes, Result.missesBar) { // Stored data may hold one, and it is no half of a pair.
+		next.Passes = nil
+	}
 	next.Bound, next.Arena = true, cmp.Or(res.Arena, s.Arena)
 	if res.Stage == Screen {
 		next.Own = r.screen(&next, res)
 	} else {
-		if res.Decision == Pass && len(s.Passes) > 0 {
+		if res.Decision == Pass && len(next.Passes) > 0 {
 			if err := checkPair(s.Passes[0].Binding, res.Binding); err != nil {
 				return s, err
 			}

@@ -3,6 +3,8 @@ package intake_test
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -216,6 +218,108 @@ func TestADamagedPassIsRefused(t *testing.T) {
 		s := intake.Submission{Passes: []intake.Result{sample.Pass(1, speedup)}}
 		if _, err := (intake.Rules{}).Record(s, sample.Pass(2, "1.1")); err == nil {
 			t.Errorf("a first PASS of %q made a pair", speedup)
+		}
+	}
+}
+
+func TestAPassMustReachItsBar(t *testing.T) {
+	var rules intake.Rules
+	pass := func(run int, speedup, required string) intake.Result {
+		res := sample.Pass(run, speedup)
+		res.Required = required
+		return res
+	}
+	for required, want := range map[string]string{"1.05": "refused result_invalid", "0.005": "refused result_invalid", "1.010": "reproduction_pending reproduction_pending"} {
+		if got := outcome(rules.Record(queued(), pass(1, "1.01", required))); got != want {
+			t.Errorf("1.01 against %s: %s", required, got)
+		}
+	}
+
+	// Stored data may hold such a PASS.
+	s := recordAll(t, rules, queued(), pass(1, "1.01", ""))
+	s.Passes[0].Required = "1.05"
+	if s = recordAll(t, rules, s, pass(2, "1.06", "1.05")); s.Status != intake.ReproductionPending {
+		t.Errorf("a stored miss and one PASS are %s", s.Status)
+	}
+	if s = recordAll(t, rules, s, pass(3, "1.07", "1.05")); s.Speedup != "1.06" {
+		t.Errorf("the true pair settled at %q", s.Speedup)
+	}
+	s.Passes[0].Required = "1.1"
+	if _, ok := intake.Winner([]intake.Submission{s}); ok {
+		t.Error("a pair with a miss won")
+	}
+}
+
+func admit(t *testing.T, b sample.Bundle, author string, block int64) intake.Submission {
+	t.Helper()
+	s, _, err := intake.Rules{}.Admit(t.Context(), b.Request(author, block))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestAReportServesOnlyItsOwnBundle(t *testing.T) {
+	banned := sample.Bundle{Works: []int{2}, Extra: "import socket\n"} // It fails before any code runs.
+	junk := filepath.Join(t.TempDir(), "b.tar.gz")
+	if err := os.WriteFile(junk, []byte("404"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	honest := admit(t, sample.Of(1), "alice", 1)
+	for _, req := range []intake.Request{banned.Request("bob", 2), {Path: junk}} {
+		report, err := intake.Check(t.Context(), req, intake.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := outcome(intake.Rules{}.Record(honest, report.ScreenResult())); got != "refused result_unexpected" {
+			t.Errorf("the report on %q made another bundle %s", report.Hash, got)
+		}
+		if report.Hash == "" {
+			continue
+		}
+		own := honest
+		own.Hash = report.Hash
+		if got := outcome(intake.Rules{}.Record(own, report.ScreenResult())); got != "failed FAIL screen_rejected" {
+			t.Errorf("the report made its own bundle %s", got)
+		}
+		own.Bound, own.Arena = true, "elsewhere"
+		if got := outcome(intake.Rules{}.Record(own, report.ScreenResult())); got != "refused result_unexpected" {
+			t.Errorf("the report made its bundle in another arena %s", got)
+		}
+	}
+}
+
+func TestNoArrivalGivesNoPriority(t *testing.T) {
+	var rules intake.Rules
+	decide := func(all ...intake.Submission) []intake.Submission {
+		all, err := rules.Decide(all)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return all
+	}
+	work := sample.Of(1)
+	original, unplaced := admit(t, work, "zoe", 5), admit(t, work, "bob", 0)
+	if all := decide(unplaced, original); all[0].ID != original.ID || all[0].Status != intake.Published || all[1].ID != unplaced.ID || all[1].CopyOf != original.ID {
+		t.Errorf("%s is %s, and %s is %s", all[0].Author, all[0].Status, all[1].Author, all[1].Status)
+	}
+	if s, err := rules.Copy(original, []intake.Submission{unplaced}); err != nil || s.CopyOf != "" {
+		t.Errorf("Copy made the original %s, %v", s.Reason, err)
+	}
+
+	// Once decided, a submission keeps its place ahead of those that follow.
+	for _, block := range []int64{0, 5} {
+		if all := decide(decide(unplaced)[0], admit(t, work, "amy", block)); all[0].Author != "bob" || all[1].CopyOf != unplaced.ID {
+			t.Errorf("a copy at block %d is %s", block, all[1].Status)
+		}
+	}
+
+	rival := admit(t, work, "amy", 0)
+	_, decideErr := rules.Decide([]intake.Submission{unplaced, rival})
+	_, copyErr := rules.Copy(unplaced, []intake.Submission{rival})
+	for _, err := range []error{decideErr, copyErr} {
+		if err == nil || !strings.Contains(err.Error(), "no arrival") {
+			t.Errorf("two authors with no arrival gave %v", err)
 		}
 	}
 }

@@ -57,7 +57,7 @@ type Disposition struct {
 // A Submission is the whole state of one paid attempt. It is a plain value that
 // survives a round trip through JSON, so it can be kept in any store.
 type Submission struct {
-	// ID is 64 hex digits that follow from the author, arrival and hash.
+	// ID is 64 hex digits that follow from the author, the hash and the arrival as first known.
 	ID      string  `json:"id"`
 	Author  string  `json:"author"`
 	Arrival Arrival `json:"arrival"`
@@ -97,8 +97,18 @@ type Submission struct {
 	Fingerprint []byte `json:"fingerprint,omitempty"`
 }
 
+// placed reports whether s has an arrival position.
+func (s Submission) placed() bool { return s.Arrival != Arrival{} }
+
 // Compare orders submissions by arrival: block, event, subindex, author, hash.
+// One with no arrival comes after all that have one.
 func (s Submission) Compare(t Submission) int {
+	switch {
+	case s.placed() && !t.placed():
+		return -1
+	case !s.placed() && t.placed():
+		return 1
+	}
 	return cmp.Or(
 		cmp.Compare(s.Arrival.Block, t.Arrival.Block), cmp.Compare(s.Arrival.Event, t.Arrival.Event),
 		cmp.Compare(s.Arrival.Subindex, t.Arrival.Subindex), strings.Compare(s.Author, t.Author), strings.Compare(s.Hash, t.Hash))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ func intakeCommand(a *app) *cobra.Command {
 		RunE:    a.listCommands,
 	}
 	cmd.PersistentFlags().StringVar(&in.ledgerFile, "ledger", "", "the ledger `file`; submit creates it")
-	cmd.AddCommand(in.submitCommand(), in.recordCommand(), in.releaseCommand(), in.expireCommand(),
+	cmd.AddCommand(in.submitCommand(), in.recordCommand(), in.releaseCommand(), in.expireCommand(), in.pinCommand(),
 		in.listCommand(), in.showCommand(), in.summaryCommand(), in.explainCommand())
 	return cmd
 }
@@ -147,6 +148,37 @@ func (in *intakeApp) expireCommand() *cobra.Command {
 			return err
 		}),
 	}
+}
+
+func (in *intakeApp) pinCommand() *cobra.Command {
+	var copies copyFlags
+	cmd := &cobra.Command{
+		Use:   "pin",
+		Short: "Change the library, public code and references that submit must be given",
+		Long: `Change the library, public code and references that submit must be given.
+
+A ledger pins those of its first submission, and refuses a submit that brings
+others. Name all that hold from now on. No recorded disposition changes.`,
+		Args: operands(),
+		RunE: in.withLedger(openExisting, func(cmd *cobra.Command, l *ledger.Ledger, _ []string) error {
+			rules, err := copies.rulesNoting(cmd.Context(), in.app)
+			if err != nil {
+				return err
+			}
+			changed, err := l.Pin(cmd.Context(), rules)
+			switch {
+			case err != nil:
+				return err
+			case in.json:
+				in.printJSON(map[string]any{"changed": append([]string{}, changed...)})
+			default:
+				in.printf("Pinned. Changed: %s.\n", cmp.Or(strings.Join(changed, ", "), "nothing"))
+			}
+			return nil
+		}),
+	}
+	copies.register(cmd)
+	return cmd
 }
 
 // conclude prints a submission after a change, or why the change was refused.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"math/big"
 	"regexp"
 	"strings"
@@ -30,6 +31,8 @@ independent. Give those in a JSON file; flags override the file:
     "selection_commitment": "c1", "secret_commitment": "s1", "selection_evidence": "e1",
     "audit": {"seed": "1", "evidence": "v1"}}}
 
+With "hash" in the file, or --expect-hash, a result about another bundle is refused.
+
 Exits with 2 if the submission is now failed, or if the result is refused.`,
 		Example: `  cacheon intake record 3fa9c2 --ledger intake.db --decision FAIL --reason candidate_slower
   cacheon intake record 3fa9c2 --ledger intake.db --result pass.json`,
@@ -45,6 +48,10 @@ Exits with 2 if the submission is now failed, or if the result is refused.`,
 			res.Decision = intake.Decision(strings.ToUpper(strings.TrimSpace(string(cmp.Or(given.Decision, res.Decision)))))
 			res.Reason, res.Block = cmp.Or(given.Reason, res.Reason), cmp.Or(given.Block, res.Block)
 			res.Speedup, res.Required = plainDecimal(cmp.Or(given.Speedup, res.Speedup)), plainDecimal(cmp.Or(given.Required, res.Required))
+			if in.expectHash != "" && res.Hash != "" && !strings.EqualFold(in.expectHash, res.Hash) {
+				return fmt.Errorf("%s is about the bundle %.64s, not that of --expect-hash", file, res.Hash)
+			}
+			res.Hash = cmp.Or(res.Hash, in.expectHash)
 			if in.arenaFile != "" {
 				res.Arena = in.arena.Digest()
 			}
@@ -57,7 +64,7 @@ Exits with 2 if the submission is now failed, or if the result is refused.`,
 	flags.StringVar((*string)(&given.Stage), "stage", "", "qualification (the default) or screen")
 	flags.StringVar(&given.Reason, "reason", "", "the run's reason `code`")
 	flags.StringVar(&given.Speedup, "speedup", "", "the measured speedup, as a `decimal`")
-	flags.StringVar(&given.Required, "required", "", "the speedup that was required, as a `decimal`")
+	flags.StringVar(&given.Required, "required", "", "the speedup that a PASS must reach, as a `decimal`")
 	flags.Int64Var(&given.Block, "block", 0, "the block at which the result came")
 	flags.StringVar(&key, "key", "", "repeating a call with the same `key` changes nothing")
 	cmd.MarkFlagsOneRequired("result", "decision")

@@ -31,6 +31,10 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, write(os.Args[2], n, os.Args[4]))
 		os.Exit(3)
 	}
+	if len(os.Args) > 1 && os.Args[1] == "reader" {
+		fmt.Println(count(os.Args[2]))
+		return
+	}
 	os.Exit(m.Run())
 }
 

@@ -9,5 +9,8 @@
 // may write while others read, provided that all are on one host; SQLite's
 // write-ahead log does not work over a network file system.
 //
+// A ledger pins the settings of the rules under which it is first written, and
+// refuses a call that brings others.
+//
 // The tables are meant to be read with plain SQL too; docs/intake.md lists them.
 package ledger

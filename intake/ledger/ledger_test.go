@@ -129,7 +129,7 @@ func TestForeignFilesAreRefusedUntouched(t *testing.T) {
 		}, ledger.ErrNotLedger},
 		"newer ledger": {func(t *testing.T, path string) {
 			openFixture(t, path).Close()
-			database("PRAGMA user_version = 2")(t, path)
+			database("PRAGMA user_version = 1000")(t, path)
 		}, ledger.ErrNewerFormat},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -198,5 +198,35 @@ func TestReadersPassAWriterAndWritersCanGiveUp(t *testing.T) {
 	defer cancel()
 	if _, err := f.Submit(ctx, rules, sample.Of(2).Request("bob", 0)); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a blocked writer gave %v", err)
+	}
+}
+
+func TestADamagedRowIsNamed(t *testing.T) {
+	for _, state := range []string{"'{}'", "'null'", "'[1'", "json_set(state, '$.id', 'ab')", "json_set(state, '$.status', 'qualified')", "json_remove(state, '$.own')", "json_remove(state, '$.arrival')"} {
+		f := newFixture(t)
+		id := f.submit(rules, sample.Of(1).Request("alice", 0)).ID
+		must(rawSQL(t, f.path).Exec("UPDATE submissions SET state = " + state))(t)
+		if _, err := f.List(t.Context()); err == nil || !strings.Contains(err.Error(), `damaged submission, "`+id) {
+			t.Errorf("a state of %s gave %v", state, err)
+		}
+	}
+}
+
+func TestASecondPaymentIsNotDropped(t *testing.T) {
+	f, req := newFixture(t), sample.Of(1).Request("alice", 7)
+	req.Payment = "tx-1"
+	f.submit(rules, req)
+	req.Payment = "tx-2"
+	if _, err := f.Submit(t.Context(), rules, req); err == nil || !strings.Contains(err.Error(), `"tx-1"`) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRelatedToOneWithNoArrival(t *testing.T) {
+	f := newFixture(t)
+	original := f.submit(rules, sample.Of(1).Request("alice", 7))
+	s, _, err := rules.Admit(t.Context(), sample.Of(1, 2).Request("bob", 0))
+	if related := must(f.Related(t.Context(), s))(t); err != nil || len(related) != 1 || related[0].ID != original.ID {
+		t.Errorf("%d are related; %v", len(related), err)
 	}
 }

@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"database/sql"
-	_ "embed"
 	"errors"
 	"fmt"
 	"net/url"
@@ -16,32 +15,29 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-const (
-	applicationID = 0x43414348 // "CACH"
-	schemaVersion = 1
-)
-
-//go:embed schema.sql
-var schema string
-
 // Errors that callers may test for with [errors.Is].
 var (
 	ErrNotLedger   = errors.New("the file is not a ledger")
 	ErrNewerFormat = errors.New("the ledger was written by a newer release")
 	ErrNotFound    = errors.New("no such submission")
 	ErrKeyReused   = errors.New("the key was already used for a different call")
+	ErrOtherRules  = errors.New("the ledger is kept under other rules")
 )
 
 // A Ledger is an open ledger file. It is safe for concurrent use.
 type Ledger struct {
 	db *sql.DB
+	// detached is the file's path if SQLite cannot share it; see [readDetached].
+	detached string
 }
 
 // Open opens a ledger, and creates it if the file is absent or empty. A file
-// that is no ledger, or is from a newer release, is refused untouched.
+// that is no ledger, or is from a newer release, is refused untouched. One
+// in an older format is migrated.
 func Open(ctx context.Context, path string) (*Ledger, error) { return open(ctx, path, true) }
 
-// OpenReadOnly opens an existing ledger for calls that record nothing.
+// OpenReadOnly opens an existing ledger for calls that record nothing. It
+// needs no right to write to the file or its folder, and migrates nothing.
 func OpenReadOnly(ctx context.Context, path string) (*Ledger, error) { return open(ctx, path, false) }
 
 // Close closes the file.
@@ -82,8 +78,14 @@ func open(ctx context.Context, path string, write bool) (_ *Ledger, err error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Ledger{db}
-	if err := retryBusy(ctx, func() error { return l.prepare(ctx, write) }); err != nil {
+	l := &Ledger{db: db}
+	err = retryBusy(ctx, func() error { return l.prepare(ctx, write) })
+	if code := sqliteCode(err); !write && (code == sqlite3.SQLITE_READONLY || code == sqlite3.SQLITE_CANTOPEN) {
+		if l.detached, err = absolute(path); err == nil {
+			err = l.prepare(ctx, write)
+		}
+	}
+	if err != nil {
 		db.Close()
 		return nil, err
 	}
@@ -125,57 +127,15 @@ func probe(ctx context.Context, path string) error {
 	return err
 }
 
-// identify reports whether the database is still blank, and refuses a foreign one.
-func identify(ctx context.Context, q querier) (blank bool, err error) {
-	var id, version, objects int
-	err = q.QueryRowContext(ctx, `SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-		FROM pragma_application_id, pragma_user_version`).Scan(&id, &version, &objects)
-	switch {
-	case err != nil:
-		return false, err
-	case id == 0 && version == 0 && objects == 0:
-		return true, nil
-	case id != applicationID || version < 1:
-		return false, ErrNotLedger
-	case version > schemaVersion:
-		return false, fmt.Errorf("%w: its format is version %d and this release reads %d", ErrNewerFormat, version, schemaVersion)
-	}
-	return false, nil
-}
-
-func (l *Ledger) prepare(ctx context.Context, write bool) error {
-	blank, err := identify(ctx, l.db)
-	switch {
-	case err != nil:
-		return err
-	case blank && !write:
-		return fmt.Errorf("%w: it is empty", ErrNotLedger)
-	case !write:
-		return nil
-	case blank:
-		err = l.transact(ctx, nil, func(t *txn) error {
-			if blank, err := identify(ctx, t.tx); !blank { // another process was quicker
-				return err
-			}
-			_, err := t.tx.ExecContext(ctx, schema+fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d;", applicationID, schemaVersion))
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	_, err = l.db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
-	return err
-}
-
 // lockTimeout bounds the wait for another writer, if the context does not.
 const lockTimeout = 5 * time.Minute
 
-// retryBusy calls f again for as long as another connection holds the lock that it needs.
+// retryBusy calls f again for as long as another connection holds the lock that it
+// needs, or writes while it reads without one.
 func retryBusy(ctx context.Context, f func() error) error {
 	for start := time.Now(); ; {
 		err := f()
-		if sqliteCode(err) != sqlite3.SQLITE_BUSY || time.Since(start) > lockTimeout {
+		if sqliteCode(err) != sqlite3.SQLITE_BUSY && err != errChanged || time.Since(start) > lockTimeout {
 			return err
 		}
 		select {

@@ -23,6 +23,10 @@ func (l *Ledger) List(ctx context.Context) ([]intake.Submission, error) {
 // [intake.Options] takes as Related.
 func (l *Ledger) Related(ctx context.Context, s intake.Submission) ([]intake.Submission, error) {
 	return within(ctx, l, readOnly, func(t *txn) ([]intake.Submission, error) {
+		s, err := t.last(s)
+		if err != nil {
+			return nil, err
+		}
 		rivals, err := t.rivals(s)
 		if err != nil {
 			return nil, err

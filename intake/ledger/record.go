@@ -13,7 +13,7 @@ import (
 // Repeating a call with the same key changes nothing. A result whose binding
 // names its attempt needs no key.
 func (l *Ledger) Record(ctx context.Context, rules intake.Rules, id, key string, res intake.Result) (intake.Submission, error) {
-	return within(ctx, l, nil, func(t *txn) (intake.Submission, error) {
+	return under(ctx, l, rules, false, func(t *txn) (intake.Submission, error) {
 		s, err := t.get(id)
 		if err != nil {
 			return s, err
@@ -34,7 +34,7 @@ func (l *Ledger) Record(ctx context.Context, rules intake.Rules, id, key string,
 
 // Release ends the hold on a submission, for the operator's stated cause.
 func (l *Ledger) Release(ctx context.Context, rules intake.Rules, id, key, cause string) (intake.Submission, error) {
-	return within(ctx, l, nil, func(t *txn) (intake.Submission, error) {
+	return under(ctx, l, rules, false, func(t *txn) (intake.Submission, error) {
 		s, err := t.get(id)
 		if err != nil {
 			return s, err
@@ -59,7 +59,7 @@ func (t *txn) advance(rules intake.Rules, s intake.Submission, cause Cause, evid
 
 // Expire ends every submission that has reached the age limit at the block, and returns them.
 func (l *Ledger) Expire(ctx context.Context, rules intake.Rules, block int64) ([]intake.Submission, error) {
-	return within(ctx, l, nil, func(t *txn) (expired []intake.Submission, _ error) {
+	return under(ctx, l, rules, false, func(t *txn) (expired []intake.Submission, _ error) {
 		waiting, err := t.load("status NOT IN (?, ?, ?)", string(intake.Failed), string(intake.Expired), string(intake.Qualified))
 		if err != nil {
 			return nil, err

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -20,13 +21,16 @@ import (
 //
 // Repeating a request that has a key or an arrival position changes nothing, and
 // returns the submission as it now stands.
+//
+// The first call pins the rules' [intake.Rules.Settings]. A later one that brings
+// others gives [ErrOtherRules] and changes nothing; see [Ledger.Pin].
 func (l *Ledger) Submit(ctx context.Context, rules intake.Rules, req intake.Request) (intake.Submission, error) {
 	s, problems, err := rules.Admit(ctx, req)
 	if err != nil {
 		return intake.Submission{}, err
 	}
 	c := call{req.Key, canonjson.MustDigest("submit", []any{s.ID, s.Payment})}
-	return within(ctx, l, nil, func(t *txn) (intake.Submission, error) {
+	return under(ctx, l, rules, true, func(t *txn) (intake.Submission, error) {
 		return t.once(c, func() (string, error) { return t.submit(rules, s, problems) })
 	})
 }
@@ -48,7 +52,9 @@ func (t *txn) submit(rules intake.Rules, s intake.Submission, problems problem.L
 	if s, err = t.last(s); err != nil {
 		return "", err
 	}
-	if _, err := t.get(s.ID); !errors.Is(err, ErrNotFound) {
+	if old, err := t.get(s.ID); err == nil && s.Payment != "" && old.Payment != s.Payment {
+		return "", fmt.Errorf("the submission %.16s is already recorded at this arrival with the payment %q; a second payment needs an arrival of its own", s.ID, old.Payment)
+	} else if !errors.Is(err, ErrNotFound) {
 		return s.ID, err
 	}
 	rivals, err := t.rivals(s)
@@ -92,6 +98,7 @@ func (t *txn) judgeLater(rules intake.Rules, late intake.Submission) ([]string, 
 	if err != nil {
 		return nil, err
 	}
+	before := map[string]intake.Submission{} // The changed submissions, as they were.
 	for _, s := range later {
 		rivals, err := t.rivals(s)
 		if err != nil {
@@ -104,8 +111,23 @@ func (t *txn) judgeLater(rules intake.Rules, late intake.Submission) ([]string, 
 		if err != nil {
 			return nil, err
 		}
-		if next.CopyOf != s.CopyOf {
-			hashes[s.ID] = s.Hash
+		if next.CopyOf == s.CopyOf {
+			continue
+		}
+		// s may have been judged under other settings, or by another release. It
+		// changes only if it would not have fared the same without the late arrival.
+		rivals = slices.DeleteFunc(rivals, func(r intake.Submission) bool { return r.ID == late.ID })
+		for i, r := range rivals {
+			if old, ok := before[r.ID]; ok {
+				rivals[i] = old
+			}
+		}
+		without, err := rules.Copy(s, rivals)
+		if err != nil {
+			return nil, err
+		}
+		if next.CopyOf != without.CopyOf || hashes[s.CopyOf] != "" {
+			hashes[s.ID], before[s.ID] = s.Hash, s
 			if err := t.update(next, Rejudged, map[string]string{"after": late.ID}); err != nil {
 				return nil, err
 			}

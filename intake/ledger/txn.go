@@ -11,6 +11,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/copydetect"
 	"github.com/cacheon-go/cacheon/intake"
+	"github.com/cacheon-go/cacheon/internal/canonjson"
 )
 
 type querier interface {
@@ -31,8 +32,8 @@ func (l *Ledger) transact(ctx context.Context, opts *sql.TxOptions, f func(*txn)
 	if l == nil || l.db == nil {
 		return errNotOpen
 	}
-	return retryBusy(ctx, func() error {
-		tx, err := l.db.BeginTx(ctx, opts)
+	run := func(db *sql.DB) error {
+		tx, err := db.BeginTx(ctx, opts)
 		if err != nil {
 			return err
 		}
@@ -41,6 +42,12 @@ func (l *Ledger) transact(ctx context.Context, opts *sql.TxOptions, f func(*txn)
 			return err
 		}
 		return tx.Commit()
+	}
+	return retryBusy(ctx, func() error {
+		if l.detached != "" {
+			return readDetached(l.detached, run)
+		}
+		return run(l.db)
 	})
 }
 
@@ -61,7 +68,7 @@ const arrivalOrder = "block, event, subindex, author, hash"
 
 // load returns, in arrival order, the submissions that meet an SQL condition.
 func (t *txn) load(where string, args ...any) ([]intake.Submission, error) {
-	rows, err := t.tx.QueryContext(t.ctx, "SELECT state, data FROM submissions LEFT JOIN fingerprints USING (seq) WHERE "+where+" ORDER BY "+arrivalOrder, args...)
+	rows, err := t.tx.QueryContext(t.ctx, "SELECT id, author, block, event, subindex, hash, status, state, data FROM submissions LEFT JOIN fingerprints USING (seq) WHERE "+where+" ORDER BY "+arrivalOrder, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -69,12 +76,17 @@ func (t *txn) load(where string, args ...any) ([]intake.Submission, error) {
 	var found []intake.Submission
 	for rows.Next() {
 		var state []byte
-		var s intake.Submission
-		if err := rows.Scan(&state, &s.Fingerprint); err != nil {
+		var s, row intake.Submission
+		at := &row.Arrival
+		if err := rows.Scan(&row.ID, &row.Author, &at.Block, &at.Event, &at.Subindex, &row.Hash, &row.Status, &state, &s.Fingerprint); err != nil {
 			return nil, err
 		}
-		if err := json.Unmarshal(state, &s); err != nil {
-			return nil, fmt.Errorf("the ledger holds a damaged submission: %w", err)
+		err := json.Unmarshal(state, &s)
+		if err == nil && (s.ID != row.ID || !canonjson.IsDigest(s.ID) || s.Compare(row) != 0 || s.Status != row.Status || s.Own.Status == "") {
+			err = errors.New("its state does not agree with its columns")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the ledger holds a damaged submission, %.64q: %w", row.ID, err)
 		}
 		found = append(found, s)
 	}
@@ -195,9 +207,11 @@ func (t *txn) log(s intake.Submission, cause Cause, evidence any) error {
 	}
 	_, err = t.tx.ExecContext(t.ctx, `INSERT INTO history (seq, time, cause, status, decision, reason, charged, detail, evidence)
 		SELECT seq, ?, ?, status, decision, reason, charged, ?, ? FROM submissions WHERE id = ?`,
-		time.Now().UTC().Format(time.RFC3339), string(cause), s.Detail, string(text), s.ID)
+		now(), string(cause), s.Detail, string(text), s.ID)
 	return err
 }
+
+func now() string { return time.Now().UTC().Format(time.RFC3339) }
 
 // update stores a changed submission and logs it.
 func (t *txn) update(s intake.Submission, cause Cause, evidence any) error {
