@@ -15,9 +15,11 @@ var (
 	workloadHeading = regexp.MustCompile(`^(backend|dataset name|request rate|max concurrency|sharegpt output len|random (input len|output len|range ratio)` +
 		`|completed|total (input|input text|input vision|output) tokens|model path|[tdp]p size` +
 		`|batch size|input len|output len|successful requests` +
-		`|workload|dataset|model|slot|target|shape|batch|seq len|num tokens|units?)$`)
+		`|workload|dataset|model|slot|target|shape|batch|seq len|num tokens|units?|gpu( name| model| type)?)$`)
 	// A subject column may differ between the arms, but not within one.
 	subjectHeading = regexp.MustCompile(`^(kernel|op|bundle|variant|candidate|implementation|impl|experiment|benchmark|config|version|commit|dtype)( name| id| hash)?$`)
+	// A lane, such as 0 or cuda:1, says which of a machine's GPUs ran an arm.
+	lane = regexp.MustCompile(`^(?i:cuda:|gpu)?\d\d?([-,]\d\d?)*$`)
 	// An order column counts or dates the reads.
 	orderHeading = regexp.MustCompile(`^(run|round|rep|repeat|repetition|trial|pair|iter|iteration|seed|date|day|time|timestamp)( id| no| number)?$`)
 )
@@ -51,13 +53,13 @@ func CheckOneComparison[Arm comparable](rows []Row, arms []Arm) error {
 				return errorf(row.Line, "a rate in %.40q %s", f.value, unitFault(f.value))
 			}
 			k := key{f.name, everyArm}
-			switch kind {
-			case ordering:
+			switch {
+			case kind == ordering, f.name == "gpu" && lane.MatchString(f.value):
 				continue
-			case unknown:
+			case kind == unknown:
 				columns[f.name] = append(columns[f.name], f.value)
 				continue
-			case subject:
+			case kind == subject:
 				k.arm = arms[i]
 			}
 			if seen, ok := first[k]; !ok {
@@ -74,8 +76,16 @@ func CheckOneComparison[Arm comparable](rows []Row, arms []Arm) error {
 	_, isLog := kinds["total output tokens"]
 	for _, name := range order {
 		values := columns[name]
-		if isLog && len(values) > 0 && readNumber(values[0]).valid() {
+		if len(values) < len(rows) {
 			continue
+		}
+		numeric := readNumber(values[0]).valid()
+		if isLog && numeric {
+			continue
+		}
+		if i, j := secondName(values, arms); i > 0 && !numeric {
+			return errorf(rows[i].Line, "the file seems to hold more than one comparison: %.40s is %.40q here and %.40q on line %d, in the same arm; give each its own file, or remove the column if they belong together",
+				asKey(name), values[i], values[j], rows[j].Line)
 		}
 		if i := split(values, arms); i > 0 {
 			return errorf(rows[i].Line, "the file seems to hold more than one comparison: %.40s is %.40q here and %.40q on line %d, and each has reads of both arms; give each its own file, or remove the column if they belong together",
@@ -113,12 +123,31 @@ func kindOf(name string) columnKind {
 	return unknown
 }
 
-// split returns the first row of a second group if every row has a value, and
-// each value has rows of both arms. Otherwise it returns -1.
-func split[V, Arm comparable](values []V, arms []Arm) int {
-	if len(values) != len(arms) {
-		return -1
+// secondName returns two rows of one arm with different values, if the values
+// look like the names of kernels: some repeat, and none is in both arms.
+// Otherwise it returns 0, 0.
+func secondName[Arm comparable](values []string, arms []Arm) (later, earlier int) {
+	armOf, first := map[string]Arm{}, map[Arm]int{}
+	for i, v := range values {
+		if arm, ok := armOf[v]; ok && arm != arms[i] {
+			return 0, 0
+		}
+		armOf[v] = arms[i]
+		if j, ok := first[arms[i]]; !ok {
+			first[arms[i]] = i
+		} else if later == 0 && v != values[j] {
+			later, earlier = i, j
+		}
 	}
+	if len(armOf) == len(values) {
+		return 0, 0
+	}
+	return later, earlier
+}
+
+// split returns the first row of a second group if each value has rows of both
+// arms. Otherwise it returns -1.
+func split[V, Arm comparable](values []V, arms []Arm) int {
 	first, mixed := map[V]Arm{}, map[V]bool{}
 	for i, v := range values {
 		if arm, ok := first[v]; !ok {
