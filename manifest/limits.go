@@ -64,3 +64,8 @@ func (b *budget) addBytes(path string, size int64) error {
 	}
 	return nil
 }
+
+// ownLimit returns a refusal that is ours alone; see [problem.LibraryLimit].
+func ownLimit(format string, args ...any) problem.Problem {
+	return problem.Errorf(problem.LibraryLimit, format, args...)
+}

@@ -25,7 +25,7 @@ func ReadPackage(r io.Reader) (*Tree, error) {
 	u := unpacker{entries: map[string]Entry{}, listed: map[string]bool{}, filled: map[string]bool{}}
 	err := checkMagic(in)
 	if err == nil {
-		err = u.read(&tarStream{r: &gzipStream{in: in}})
+		err = u.read(&tarReader{r: &gzipStream{in: in}})
 	}
 	var list problem.List
 	switch {
@@ -65,26 +65,20 @@ type unpacker struct {
 	budget  budget
 }
 
-func (u *unpacker) read(stream *tarStream) error {
+func (u *unpacker) read(tr *tarReader) error {
 	buf := make([]byte, 32<<10)
-	for tr := tar.NewReader(stream); ; {
-		h, err := tr.Next()
+	for {
+		h, err := tr.next()
 		if err == io.EOF {
-			return stream.finish()
-		} else if err != nil && !errors.Is(err, tar.ErrInsecurePath) {
+			return nil
+		} else if err != nil {
 			return err
 		}
-		name, kind := strings.TrimRight(h.Name, "/"), Hashed
-		switch h.Typeflag {
-		case tar.TypeReg, tar.TypeCont, tar.TypeGNUSparse:
+		name, kind := strings.TrimRight(h.name, "/"), Hashed
+		switch h.kind {
+		case tar.TypeReg, tar.TypeCont:
 		case tar.TypeDir:
 			kind = Folder
-		case tar.TypeXGlobalHeader:
-			// Python applies these records to every later entry, and Go to none.
-			if h.PAXRecords["path"] != "" || h.PAXRecords["size"] != "" {
-				return badPackage("", "a global header sets the path or size of other entries")
-			}
-			continue
 		default:
 			return badPackage(name, "a package holds only files and folders, not links or devices")
 		}
@@ -94,10 +88,10 @@ func (u *unpacker) read(stream *tarStream) error {
 		if kind == Folder {
 			continue
 		}
-		if err := u.budget.addBytes(name, h.Size); err != nil {
+		if err := u.budget.addBytes(name, h.size); err != nil {
 			return err
 		}
-		data, err := readString(tr, h.Size, buf)
+		data, err := readString(tr, h.size, buf)
 		if err != nil {
 			return err
 		}
