@@ -155,8 +155,8 @@ func readCode(paths []string, read func(string) ([]byte, error)) (*Code, error) 
 	if err := cmp.Or(errs...); err != nil {
 		return nil, err
 	}
-	c.files = readSources(paths, languageOf, func(i int) []byte { return texts[i] },
-		func(i int) (*pyast.File, error) { return pyast.Parse(bytes.TrimPrefix(texts[i], []byte("\ufeff"))) })
+	c.files = readSources(paths, languageOf, func(i int) string { return c.texts[i][:len(texts[i])] },
+		func(i int) (*pyast.File, error) { return pyast.Parse(bytes.TrimPrefix(texts[i], []byte("\ufeff"))) }, nil)
 	for i, f := range c.files {
 		if len(c.texts[i]) > maxCodeFile {
 			f.faults = unreadable(paths[i], 0, 0, "it is larger than 16 MiB")

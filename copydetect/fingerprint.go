@@ -76,7 +76,8 @@ func newDefinition(path string, d flow.Definition) definition {
 }
 
 // Take fingerprints the Python that a bundle's rows import, its CUDA sources and
-// its patches. If any does not parse, the error is a [problem.List] with the places.
+// its patches. If any does not parse, the error is a [problem.List] with the places;
+// code past the limits on memory gives one with a [problem.LibraryLimit].
 func Take(b *manifest.Bundle) (*Fingerprint, error) {
 	if b == nil || b.Tree == nil {
 		return nil, errors.New("copydetect: no bundle")
@@ -99,12 +100,18 @@ func Take(b *manifest.Bundle) (*Fingerprint, error) {
 	}
 
 	paths := slices.Sorted(maps.Keys(languages))
+	var budget flow.Budget
 	files := readSources(paths, func(path string) language { return languages[path] },
-		func(i int) []byte {
+		func(i int) string {
 			text, _ := b.File(paths[i])
-			return []byte(text)
+			return text
 		},
-		func(i int) (*pyast.File, error) { return closure.Parse(b.Tree, paths[i]) })
+		func(i int) (*pyast.File, error) { return closure.Parse(b.Tree, paths[i]) }, &budget)
+	if budget.Spent() {
+		return nil, problem.List{problem.Errorf(problem.LibraryLimit, "the code is too large or too tangled to be checked for copies: "+
+			"the limits are 2 million tokens in a file, a million operations in a function and %d MiB of operations in all", flow.MaxWeight>>20).
+			WithFix("remove generated or unused code")}
+	}
 
 	p := &Fingerprint{}
 	byPath := make(map[string]*source, len(files))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/internal/ordered"
 	"github.com/cacheon-go/cacheon/manifest"
 )
 
@@ -61,17 +62,21 @@ func (g *importGraph) of(file string) imports {
 					from = path.Dir(from)
 				}
 			}
-			modules := []string{n.Module()}
-			for a := n.First; a != nil; a = a.Next {
-				modules = append(modules, n.Module()+"."+a.Text)
-			}
-			for _, m := range modules {
+			follow := func(m string) {
 				if e.named = g.appendModule(e.named, from, m); n.Level() == 0 && m != "" {
 					e.also = g.appendModule(e.also, path.Dir(file), m)
 				}
 			}
+			if len(n.Module()) > closure.MaxPath {
+				continue
+			}
+			follow(n.Module())
+			for a := n.First; a != nil; a = a.Next {
+				follow(n.Module() + "." + a.Text)
+			}
 		}
 	}
+	e.named, e.also = ordered.Set(e.named), ordered.Set(e.also)
 	g.edges[file] = e
 	return e
 }
@@ -82,8 +87,8 @@ func (g *importGraph) appendModule(files []string, dir, module string) []string 
 }
 
 func (g *importGraph) appendIfFile(files []string, name string) []string {
-	if _, ok := g.tree.File(name); ok {
-		return append(files, name)
+	if e, _ := g.tree.Lookup(name); e.Kind == manifest.Hashed {
+		return append(files, e.Path) // the tree's copy of the name, which all imports share
 	}
 	return files
 }

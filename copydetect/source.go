@@ -33,28 +33,35 @@ type source struct {
 }
 
 // readSources reads files that may use each other's functions, imports and macros.
-// The parser is asked for the Python ones, and text for the others.
-func readSources(paths []string, languageOf func(string) language, text func(i int) []byte, parse func(i int) (*pyast.File, error)) []source {
+// The parser is asked for the Python ones.
+// The result is of no use if the budget is then spent.
+func readSources(paths []string, languageOf func(string) language, text func(i int) string, parse func(i int) (*pyast.File, error), budget *flow.Budget) []source {
 	files, trees, errs := make([]source, len(paths)), make([]*pyast.File, len(paths)), make([]error, len(paths))
 	parallel.For(context.Background(), len(paths), 1, func(i, _ int) {
-		if lang := languageOf(paths[i]); lang == pythonSource {
+		if languageOf(paths[i]) == pythonSource {
 			trees[i], errs[i] = parse(i)
-		} else {
-			files[i] = readNative(paths[i], text(i), lang)
 		}
 	})
 	modules := newModules(paths, trees)
-	parallel.For(context.Background(), len(paths), 1, func(i, _ int) {
-		if languageOf(paths[i]) == pythonSource {
+	budget.Each(len(paths), func(i int) int { return len(text(i)) }, func(i int) *flow.File {
+		if lang := languageOf(paths[i]); lang == pythonSource {
 			files[i] = readPython(paths[i], trees[i], errs[i], modules.origin(paths[i]))
+		} else {
+			files[i] = readNative(paths[i], []byte(text(i)), lang)
 		}
+		if files[i].read.TooLarge {
+			files[i].cuda, files[i].faults = nil, unreadable(paths[i], 0, 0, "it is too large or too tangled")
+		}
+		return &files[i].read
 	})
-	linkSources(files)
+	if !budget.Spent() {
+		linkSources(files, budget)
+	}
 	return files
 }
 
 // linkSources reads the files' helpers and macros in place, and makes their definitions.
-func linkSources(files []source) {
+func linkSources(files []source, budget *flow.Budget) {
 	var python, native []*flow.File
 	var texts [][]byte
 	for i := range files {
@@ -64,9 +71,9 @@ func linkSources(files []source) {
 			python = append(python, &f.read)
 		}
 	}
-	flow.Link(python)
-	flow.Link(native)
-	flow.ExpandMacros(native, texts)
+	flow.Link(python, budget)
+	flow.Link(native, budget)
+	flow.ExpandMacros(native, texts, budget)
 	for i := range files {
 		f, seen := &files[i], map[uint64]bool{}
 		define := func(d flow.Definition) definition {
@@ -97,12 +104,12 @@ func readPython(path string, f *pyast.File, err error, origin flow.Origin) sourc
 	if e, ok := errors.AsType[*pyast.Error](err); ok {
 		return source{faults: unreadable(path, e.Line, e.Column, e.Message)}
 	}
-	var m parity.Module
-	if err == nil {
-		m, err = parity.Python(f)
-	}
 	if err != nil {
 		return source{faults: unreadable(path, 0, 0, err.Error())}
+	}
+	m, err := parity.Python(f)
+	if err != nil {
+		return source{read: flow.File{TooLarge: true}}
 	}
 	return source{Module: m, path: path, read: flow.Python(f, origin)}
 }

@@ -29,7 +29,7 @@ var textbookSteps = sync.OnceValue(func() (steps []uint32) {
 
 func readTextbook() []source {
 	return readSources([]string{"textbook.cu", "textbook.py"}, languageOf,
-		func(int) []byte { return textbookCUDA }, func(int) (*pyast.File, error) { return pyast.Parse(textbookPython) })
+		func(int) string { return string(textbookCUDA) }, func(int) (*pyast.File, error) { return pyast.Parse(textbookPython) }, nil)
 }
 
 // beyondTextbook returns those of d's steps that two strangers would not both

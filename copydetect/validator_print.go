@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/cacheon-go/cacheon/copydetect/internal/parity"
 	"github.com/cacheon-go/cacheon/internal/ordered"
@@ -13,8 +15,10 @@ import (
 
 // validatorPrint gathers what the validator compares, but for the exact digest.
 func validatorPrint(b *manifest.Bundle, rows []manifest.Row, imports *importGraph, files map[string]*source) parity.Print {
-	type forms struct{ normal, skeleton string }
-	closures := map[string]forms{}
+	type forms struct {
+		source           string
+		normal, skeleton []byte
+	}
 	counted := map[string]bool{}
 	var p parity.Print
 	count := func(path string) {
@@ -24,22 +28,26 @@ func validatorPrint(b *manifest.Bundle, rows []manifest.Row, imports *importGrap
 	}
 	var normal []uint64
 	skeletons := map[string][]uint64{}
-	for _, row := range rows {
-		c, ok := closures[row.Source]
-		if !ok {
-			var n, s []byte
+	// The forms of a closure may be large, so rows that share one come together and only one is kept.
+	var c forms
+	quoted := map[string]string{}
+	for _, row := range slices.SortedFunc(slices.Values(rows), func(a, b manifest.Row) int { return strings.Compare(a.Source, b.Source) }) {
+		if c.source != row.Source {
+			c = forms{row.Source, c.normal[:0], c.skeleton[:0]}
 			for _, path := range imports.reach([]string{row.Source}, false) {
-				n, s = fmt.Appendf(n, "%q%x", path, files[path].Normal), fmt.Appendf(s, "%q%x", path, files[path].Skeleton)
+				if quoted[path] == "" {
+					quoted[path] = strconv.Quote(path)
+				}
+				c.normal = strconv.AppendUint(append(c.normal, quoted[path]...), files[path].Normal, 16)
+				c.skeleton = strconv.AppendUint(append(c.skeleton, quoted[path]...), files[path].Skeleton, 16)
 				count(path)
 			}
-			c = forms{string(n), string(s)}
-			closures[row.Source] = c
 		}
 		for _, path := range row.CUDASources {
 			count(path)
 		}
-		normal = append(normal, digest(callIdentity(row), c.normal))
-		skeletons[row.Slot] = append(skeletons[row.Slot], xxh3.HashString(c.skeleton))
+		normal = append(normal, digest(callIdentity(row), string(c.normal)))
+		skeletons[row.Slot] = append(skeletons[row.Slot], xxh3.Hash(c.skeleton))
 	}
 	for _, patch := range b.Patches() {
 		count(patch.Path)

@@ -83,14 +83,15 @@ func Load(fsys fs.FS) (*Bundle, error) {
 	return New(t, Options{})
 }
 
-// New reads the bundle in a tree. The error is a [problem.List].
+// New reads the bundle in a tree. The error is a [problem.List], except that
+// under Parity a [problem.LibraryLimit] is no decision.
 func New(t *Tree, opts Options) (*Bundle, error) {
 	if len(t.orZero().files) == 0 {
 		return nil, errNoTree
 	}
 	l := loader{Tree: t, catalog: opts.Catalog, metadata: map[string]*metadataFile{}}
 	b := l.load()
-	list := append(l.list, t.faults()...)
+	list := slices.Concat(l.list, t.faults(), t.checkPythonSize())
 	refused := false
 	for i, p := range list {
 		if p.Code == "tree_invalid" || p.Code == "rebuild_invalid" || p.Code == "path_not_canonical" {
@@ -101,7 +102,9 @@ func New(t *Tree, opts Options) (*Bundle, error) {
 		}
 		refused = refused || list[i].Severity == problem.Error
 	}
-	if list = list.Sorted(); refused {
+	if list = list.Sorted(); refused && opts.Parity {
+		return nil, problem.Undecided(list)
+	} else if refused {
 		return nil, list
 	}
 	b.problems, b.opts = list, Options{Catalog: l.catalog, Parity: opts.Parity}

@@ -165,7 +165,7 @@ func pathTooDeep() error {
 }
 
 func tooManyNames() error {
-	return overLimit("", "the bundle has more than the limit of %d files, folders and links", maxNames)
+	return problem.List{ownLimit("the bundle has more than the limit of %d files, folders and links", maxNames)}
 }
 
 // An osFolder is [os.DirFS], except that it takes names that are not UTF-8 and

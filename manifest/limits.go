@@ -1,6 +1,9 @@
 package manifest
 
 import (
+	"strings"
+
+	"github.com/cacheon-go/cacheon/internal/pyast"
 	"github.com/cacheon-go/cacheon/internal/pytext"
 	"github.com/cacheon-go/cacheon/problem"
 )
@@ -25,7 +28,8 @@ const (
 	maxNames     = 32_768 // names of any kind in a tree, outside caches
 	maxCached    = 65_536 // names looked at in .git and __pycache__
 	maxRows      = 1024
-	maxProblems  = 1000 // reported by one load
+	maxValues    = 300_000 // in all the JSON files that a manifest names
+	maxProblems  = 1000    // reported by one load
 )
 
 func overLimit(path, format string, args ...any) error {
@@ -68,4 +72,26 @@ func (b *budget) addBytes(path string, size int64) error {
 // ownLimit returns a refusal that is ours alone; see [problem.LibraryLimit].
 func ownLimit(format string, args ...any) problem.Problem {
 	return problem.Errorf(problem.LibraryLimit, format, args...)
+}
+
+// checkPythonSize refuses a tree whose syntax trees, which later gates keep, would not fit in memory.
+func (t *Tree) checkPythonSize() problem.List {
+	var sources []string
+	size := 0
+	for _, f := range t.files {
+		if pytext.Suffix(f.Path) == ".py" {
+			sources, size = append(sources, f.Data), size+len(f.Data)
+		}
+	}
+	if size < pyast.MaxTokens/2 { // no byte makes more than two tokens
+		return nil
+	}
+	tokens := 0
+	for _, source := range sources {
+		if tokens += pyast.CountTokens(strings.TrimPrefix(source, "\ufeff")); tokens > pyast.MaxTokens {
+			return problem.List{ownLimit("the Python files have more than the limit of %d tokens in all", pyast.MaxTokens).
+				WithFix("remove generated or unused code")}
+		}
+	}
+	return nil
 }

@@ -36,7 +36,7 @@ func readManifest(rep *report, doc *document.Document, rules *catalog.Catalog) (
 	r.dropForeignKeys(top)
 	ops, patches := tablesOf(top["ops"]), tablesOf(top["dep_patches"])
 	if len(ops) > maxRows {
-		r.at(problem.Errorf("manifest_field", "the manifest has %d rows; the limit is %d", len(ops), maxRows), "ops")
+		r.at(ownLimit("the manifest has %d rows; the limit is %d", len(ops), maxRows), "ops")
 		return Manifest{}, false
 	}
 

@@ -9,6 +9,7 @@ import (
 type report struct {
 	list    problem.List
 	warning int
+	values  int // in the documents read so far
 }
 
 // add keeps at most maxProblems warnings and as many refusals, so that a flood
@@ -52,17 +53,23 @@ func (r *report) text(code, path, data string) (string, bool) {
 // parse returns a file's document, or nil after reporting why there is none.
 func (r *report) parse(code, path, data string, parse func(string) (*document.Document, *document.SyntaxError)) *document.Document {
 	text, ok := r.text(code, path, data)
-	if !ok {
+	if !ok || r.values > maxValues {
 		return nil
 	}
 	doc, err := parse(text)
 	if err != nil {
 		r.add(syntaxProblem(code, path, err))
+	} else if r.values += doc.Values; r.values > maxValues {
+		r.add(ownLimit("the JSON files have more than the limit of %d values in all", maxValues).At(path, 0))
+		return nil
 	}
 	return doc
 }
 
 func syntaxProblem(code, path string, err *document.SyntaxError) problem.Problem {
+	if err.OwnLimit {
+		code = problem.LibraryLimit
+	}
 	return problem.Errorf(code, "%s", err.Message).At(path, err.Line).WithFix("%s", err.Fix)
 }
 

@@ -252,7 +252,7 @@ func (h *hazardFinder) warn(m *module, n *pyast.Node, what, fix string) {
 	if h.reported[m] == nil {
 		h.reported[m] = map[int32]bool{}
 	}
-	if seen := h.reported[m]; !seen[n.Pos] && len(seen) < maxPerFile {
+	if seen := h.reported[m]; !seen[n.Pos] && len(seen) < m.maxFindings {
 		seen[n.Pos] = true
 		h.findings = append(h.findings, warning(m.at(n,
 			problem.Warnf("graph-hazard", "%s, which fails while a CUDA graph is captured; the entry leads here", what).WithFix("%s", fix))))

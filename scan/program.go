@@ -3,14 +3,13 @@ package scan
 import (
 	"strings"
 
+	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/internal/pyast"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
 const (
-	// maxPerFile bounds the violations, and the warnings, reported for one file.
-	maxPerFile = 200
 	// maxDottedName and maxHops bound the work of following one name through a bundle.
 	maxDottedName = 256
 	maxHops       = 64
@@ -43,13 +42,15 @@ type module struct {
 
 	findings []Finding
 	extras   int
+	// maxFindings bounds the violations, and the warnings, reported for the file.
+	maxFindings int
 }
 
 func newProgram(b *manifest.Bundle, paths []string) *program {
 	p := &program{bundle: b, byPath: map[string]*module{}, byName: map[string]*module{"": {}}, members: map[memberKey]meaning{}, budget: 1 << 16}
 	for _, file := range paths {
 		stem, isPackage := strings.CutSuffix("/"+file, "/__init__.py")
-		m := &module{path: file, name: moduleName(strings.TrimPrefix(strings.TrimSuffix(stem, ".py"), "/"))}
+		m := &module{path: file, maxFindings: closure.MaxFindings(b.Tree), name: moduleName(strings.TrimPrefix(strings.TrimSuffix(stem, ".py"), "/"))}
 		data, _ := b.File(file)
 		p.budget += len(data) / 4
 		p.modules, p.byPath[file] = append(p.modules, m), m
@@ -91,7 +92,7 @@ func (m *module) at(n *pyast.Node, p problem.Problem) problem.Problem {
 }
 
 // full reports whether the file has enough violations for the rest to go unreported.
-func (m *module) full() bool { return len(m.findings)-m.extras >= maxPerFile }
+func (m *module) full() bool { return len(m.findings)-m.extras >= m.maxFindings }
 
 func (m *module) refuse(n *pyast.Node, p problem.Problem) {
 	if !m.full() {
@@ -101,7 +102,7 @@ func (m *module) refuse(n *pyast.Node, p problem.Problem) {
 
 // addExtra reports a violation that the validator misses.
 func (m *module) addExtra(n *pyast.Node, p problem.Problem) {
-	if m.extras < maxPerFile {
+	if m.extras < m.maxFindings {
 		f := violation(m.at(n, p))
 		f.Extra = true
 		m.findings, m.extras = append(m.findings, f), m.extras+1

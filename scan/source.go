@@ -59,7 +59,7 @@ func (m *module) checkImportable() {
 			m.findings = append(m.findings, warning(m.at(n, found)))
 		}
 	}
-	for _, e := range m.file.Beyond312[:min(len(m.file.Beyond312), maxPerFile)] {
+	for _, e := range m.file.Beyond312[:min(len(m.file.Beyond312), m.maxFindings)] {
 		found := m.syntax(e).WithFix("write it as Python 3.12 would have it")
 		found.Code, found.ValidatorRefuses = "python-version", true
 		found.Message = fmt.Sprintf("%s needs Python 3.13; the validator runs 3.12 and will refuse the file", e.Message)

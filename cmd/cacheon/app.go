@@ -63,6 +63,7 @@ func (a *app) start(cmd *cobra.Command) error {
 		}
 	}
 	a.started = true
+	limitMemory(cmd)
 	return a.pinRules()
 }
 

@@ -42,7 +42,7 @@ func (a *app) fingerprint(name string) (*manifest.Bundle, *copydetect.Fingerprin
 		return nil, nil, err
 	}
 	print, err := copydetect.Take(b)
-	return b, print, err
+	return b, print, a.ownLimit(err)
 }
 
 // fingerprintFolder reads the bundles in a folder, in name order, and lists why any was refused.

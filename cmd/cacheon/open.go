@@ -15,7 +15,15 @@ func (a *app) openTree(name string) (*manifest.Tree, error) {
 	if err == nil && a.expectHash != "" {
 		err = tree.CheckHash(a.expectHash)
 	}
-	return tree, err
+	return tree, a.ownLimit(err)
+}
+
+// ownLimit makes a refusal by a limit of ours no decision under --parity, where we speak for the validator.
+func (a *app) ownLimit(err error) error {
+	if a.parity {
+		return problem.Undecided(err)
+	}
+	return err
 }
 
 // openBundle reads a BUNDLE operand under the global flags.

@@ -24,8 +24,11 @@ import (
 // Code is that of every refusal in this package.
 const Code = "source_invalid"
 
-// maxFindings bounds the findings of one kind in one file.
-const maxFindings = 200
+// MaxFindings bounds the findings of one kind in one file. It is lower in a
+// bundle of many files, so that the whole report stays small.
+func MaxFindings(t *manifest.Tree) int {
+	return memo.Get(t, findingsKey{}, func() int { return min(200, 50_000/max(len(t.Files()), 1)) })
+}
 
 // A Finding is a problem with the code [Code].
 type Finding = problem.Problem
@@ -48,8 +51,9 @@ type Closure struct {
 }
 
 type (
-	closureKey struct{}
-	parseKey   struct{ path string }
+	closureKey  struct{}
+	findingsKey struct{}
+	parseKey    struct{ path string }
 )
 
 // Parse returns the syntax tree of a hashed file, read past any byte order
@@ -119,6 +123,7 @@ type member struct {
 	file   *pyast.File
 	native map[string]string // the file of each native module
 
+	maxFindings                       int
 	needs                             []string
 	dynamic, unreadable, other, slips problem.List
 }
@@ -133,7 +138,7 @@ func inspectAll(t *manifest.Tree, paths []string, native map[string]string) []me
 	close(queue)
 	work := func() {
 		for i := range queue {
-			members[i] = member{tree: t, path: paths[i], native: native}
+			members[i] = member{tree: t, path: paths[i], native: native, maxFindings: MaxFindings(t)}
 			members[i].inspect()
 		}
 	}
@@ -183,7 +188,7 @@ const saveAsUTF8 = "save the file as UTF-8 without a byte order mark"
 
 // report adds a problem at a node to a list.
 func (m *member) report(list *problem.List, n *pyast.Node, p problem.Problem) {
-	if len(*list) < maxFindings {
+	if len(*list) < m.maxFindings {
 		p.Path = m.path
 		p.Line, p.Column = m.file.Position(n.Pos)
 		*list = append(*list, p)

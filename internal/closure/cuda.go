@@ -42,6 +42,7 @@ func (c *Closure) addCUDA(t *manifest.Tree, rows []manifest.Row) map[string]stri
 func checkIncludes(t *manifest.Tree, file string, declared map[string]bool) problem.List {
 	var list problem.List
 	data, _ := t.File(file)
+	maxFindings := MaxFindings(t)
 	for number := 1; data != "" && len(list) < maxFindings; {
 		line, count, rest := logicalLine(data)
 		if message, fix := includeFault(t, file, line, declared); message != "" {

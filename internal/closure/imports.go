@@ -10,6 +10,9 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
+// MaxPath is longer than any path in a package, so a longer name need not be looked up.
+const MaxPath = 4096
+
 // Module returns the bundle's file for a dotted module name. A name that
 // starts with dots is relative to the file from.
 func Module(t *manifest.Tree, from, dotted string) (file string, ok bool) {
@@ -32,6 +35,9 @@ func Imports(t *manifest.Tree, from string, stmt *pyast.Node) []string {
 	if stmt.Is(pyast.ImportFrom) {
 		var ok bool
 		if base, ok = stemOf(from, stmt.Text); !ok {
+			return nil
+		}
+		if len(base) > MaxPath {
 			return nil
 		}
 		add(base)
@@ -62,8 +68,8 @@ func stemOf(from, dotted string) (string, bool) {
 
 func moduleFile(t *manifest.Tree, stem string) (string, bool) {
 	for _, file := range [...]string{stem + "/__init__.py", stem + ".py"} {
-		if _, ok := t.File(file); ok && stem != "" {
-			return file, true
+		if e, _ := t.Lookup(file); e.Kind == manifest.Hashed && stem != "" {
+			return e.Path, true // the tree's copy of the name, which all imports share
 		}
 	}
 	return "", false
@@ -113,7 +119,9 @@ func (m *member) checkFrom(stmt *pyast.Node) {
 	}
 	var missing []string
 	for alias := range stmt.Children(pyast.Items) {
-		if _, ok := moduleFile(m.tree, path.Join(base, alias.Text)); !ok {
+		if len(base) > MaxPath {
+			missing = append(missing, alias.Text)
+		} else if _, ok := moduleFile(m.tree, path.Join(base, alias.Text)); !ok {
 			missing = append(missing, alias.Text)
 		}
 	}

@@ -36,12 +36,15 @@ type Token struct {
 
 // Tokenize returns the tokens of src. A literal left open ends with its line,
 // and a comment or raw string left open ends with the file.
-func Tokenize(src []byte) []Token {
+func Tokenize(src []byte) []Token { return Leading(src, len(src)) }
+
+// Leading is [Tokenize] for the first limit tokens.
+func Leading(src []byte, limit int) []Token {
 	text, splices := join(strings.TrimPrefix(string(src), "\ufeff"))
-	tokens := make([]Token, 0, len(text)/5)
+	tokens := make([]Token, 0, min(len(text)/5, limit))
 	var directives, directive int32
 	line, counted, lineStart := int32(1), 0, true
-	for i := 0; i < len(text); {
+	for i := 0; i < len(text) && len(tokens) < limit; {
 		switch rest := text[i:]; {
 		case rest[0] == '\n':
 			directive, lineStart = 0, true

@@ -22,7 +22,9 @@ type Document struct {
 	Value any
 	// Repeats lists the JSON keys that replaced an earlier one.
 	Repeats []Repeat
-	root    *place
+	// Values counts the keys and values, roughly, as a measure of memory.
+	Values int
+	root   *place
 }
 
 // A Repeat is the later of two equal keys in one object.
@@ -79,6 +81,8 @@ func (d *Document) Line(path ...string) int {
 type SyntaxError struct {
 	Line         int
 	Message, Fix string
+	// OwnLimit says that the file passes a limit which Python does not have.
+	OwnLimit bool
 }
 
 func (e *SyntaxError) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Message) }
@@ -88,12 +92,12 @@ func (e *SyntaxError) Error() string { return fmt.Sprintf("line %d: %s", e.Line,
 func Text(data string) (text string, bom bool, err *SyntaxError) {
 	const fix = "save the file as UTF-8 without a byte order mark"
 	if strings.HasPrefix(data, "\xff\xfe") || strings.HasPrefix(data, "\xfe\xff") || len(data) > 3 && (data[0] == 0 && data[2] == 0 || data[1] == 0 && data[3] == 0) {
-		return "", false, &SyntaxError{0, "the file is saved as UTF-16, not UTF-8", fix}
+		return "", false, &SyntaxError{Message: "the file is saved as UTF-16, not UTF-8", Fix: fix}
 	}
 	if !utf8.ValidString(data) {
 		for i, r := range data {
 			if r == utf8.RuneError && !strings.HasPrefix(data[i:], "\uFFFD") {
-				return "", false, &SyntaxError{lineAt(data, i), fmt.Sprintf("the file is not UTF-8: it has the byte 0x%02X", data[i]), fix}
+				return "", false, &SyntaxError{Line: lineAt(data, i), Message: fmt.Sprintf("the file is not UTF-8: it has the byte 0x%02X", data[i]), Fix: fix}
 			}
 		}
 	}
@@ -121,9 +125,9 @@ func pastedCharacter(line string) string {
 }
 
 func tooManyValues(line int) *SyntaxError {
-	return &SyntaxError{line, fmt.Sprintf("the file has more than the limit of %d keys and values", maxValues), ""}
+	return &SyntaxError{Line: line, Message: fmt.Sprintf("the file has more than the limit of %d keys and values", maxValues), OwnLimit: true}
 }
 
 func tooDeep(line int) *SyntaxError {
-	return &SyntaxError{line, fmt.Sprintf("values nest deeper than the limit of %d levels", MaxDepth), ""}
+	return &SyntaxError{Line: line, Message: fmt.Sprintf("values nest deeper than the limit of %d levels", MaxDepth), OwnLimit: true}
 }

@@ -29,7 +29,7 @@ func ParseJSON(text string) (*Document, *SyntaxError) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	return &Document{Value: v, Repeats: p.repeats, root: root}, nil
+	return &Document{Value: v, Repeats: p.repeats, Values: p.values, root: root}, nil
 }
 
 type jsonParser struct {
@@ -42,7 +42,7 @@ type jsonParser struct {
 
 func (p *jsonParser) fail(message, fix string) {
 	if p.err == nil {
-		p.err = &SyntaxError{p.line, "not JSON: " + message, fix}
+		p.err = &SyntaxError{Line: p.line, Message: "not JSON: " + message, Fix: fix}
 	}
 }
 

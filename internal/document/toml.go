@@ -20,6 +20,11 @@ import (
 // The tables are built here from go-toml's syntax tree, since Unmarshal keeps
 // no lines, refuses such integers, and takes quadratic time in a table's keys.
 func ParseTOML(text string) (*Document, *SyntaxError) {
+	// tomllib does this first, so it holds inside multi-line strings too. Where
+	// that leaves a CRLF, there was a lone CR, and the parser is left to find it.
+	if !strings.Contains(text, "\r\r\n") {
+		text = strings.ReplaceAll(text, "\r\n", "\n")
+	}
 	limit, newer := screenTOML(text)
 	if limit != nil {
 		return nil, limit

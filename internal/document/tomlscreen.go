@@ -8,7 +8,7 @@ import "strings"
 func screenTOML(text string) (limit, newer *SyntaxError) {
 	found := func(offset int, what, fix string) {
 		if newer == nil {
-			newer = &SyntaxError{lineAt(text, offset), what + " in TOML 1.0, which the validator reads", fix}
+			newer = &SyntaxError{Line: lineAt(text, offset), Message: what + " in TOML 1.0, which the validator reads", Fix: fix}
 		}
 	}
 	var open []byte // the unclosed brackets

@@ -96,6 +96,9 @@ func (l *lexer) line(i int) int {
 	src := l.src
 	i, blank := l.indentation(i)
 	for i < len(src) {
+		if len(l.tokens) > MaxTokens {
+			l.fail(i, "the file has more than the limit of %d tokens", MaxTokens)
+		}
 		switch c := src[i]; c {
 		case ' ', '\t', '\f':
 			i++

@@ -17,6 +17,20 @@ const (
 	maxStack = 6000
 )
 
+// MaxTokens bounds the memory of one tree. It is about 10 MB of ordinary code.
+const MaxTokens = 2_000_000
+
+// CountTokens returns the tokens in src up to its first fault, or a number above
+// [MaxTokens]. It builds no tree.
+func CountTokens(src string) int {
+	buffer := tokenBuffers.Get().(*[]token)
+	defer tokenBuffers.Put(buffer)
+	l := lexer{src: normalizeLines(src), tokens: (*buffer)[:0]}
+	l.run()
+	*buffer = l.tokens
+	return len(l.tokens)
+}
+
 // maxSource keeps offsets within 32 bits.
 const maxSource = 1 << 30
 

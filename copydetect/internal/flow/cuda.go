@@ -21,9 +21,10 @@ const maxNesting = 2000
 // guesses where the grammar depends on them; a disguise that keeps the
 // structure gets the same guesses. Only unpaired brackets and runaway nesting
 // are errors.
-func CUDA(src []byte) (File, *SyntaxError) {
+func CUDA(src []byte) (f File, err *SyntaxError) {
+	defer bounded(&f)
 	var even preprocessor
-	f, err := readWhole(src, &even)
+	f, err = readWhole(src, &even)
 	if even.dropped == 0 {
 		return f, err
 	}
@@ -48,7 +49,7 @@ func CUDA(src []byte) (File, *SyntaxError) {
 }
 
 func readWhole(src []byte, p *preprocessor) (File, *SyntaxError) {
-	p.run(cutoken.Tokenize(src))
+	p.run(tokenize(src))
 	c, unpaired := newCUDA(p)
 	c.scope(0, len(c.tokens))
 	f := c.end()
@@ -59,7 +60,7 @@ func readWhole(src []byte, p *preprocessor) (File, *SyntaxError) {
 // patch adds. Statements outside any function make one more definition.
 func fragment(src []byte) File {
 	p := preprocessor{keepUneven: true}
-	p.run(cutoken.Tokenize(src))
+	p.run(tokenize(src))
 	c, _ := newCUDA(&p)
 	c.scope(0, len(c.tokens))
 	if n := len(c.tokens); n > 0 {
@@ -109,6 +110,9 @@ func newCUDA(p *preprocessor) (c *cuda, unpaired *SyntaxError) {
 
 // end reads the macros, each as a function, and finishes the file.
 func (c *cuda) end() File {
+	for _, m := range c.macros {
+		c.charge(128 + 32*len(m.body) + 64*len(m.params))
+	}
 	lines := 0
 	if n := len(c.tokens); n > 0 {
 		lines = int(c.tokens[n-1].Line)

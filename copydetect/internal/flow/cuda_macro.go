@@ -1,11 +1,9 @@
 package flow
 
 import (
-	"context"
 	"slices"
 
 	"github.com/cacheon-go/cacheon/internal/cutoken"
-	"github.com/cacheon-go/cacheon/internal/parallel"
 )
 
 // A macro is one #define.
@@ -50,30 +48,40 @@ func (m *macro) matters() bool {
 
 // ExpandMacros reads CUDA files again from their texts, with the macros of them
 // all expanded, and adds the outermost functions of those that change to their Wholes.
-func ExpandMacros(files []*File, texts [][]byte) {
+func ExpandMacros(files []*File, texts [][]byte, budget *Budget) {
 	shared := macrosOf(files...)
 	if len(shared) == 0 {
 		return
 	}
 	expanded, changed := make([]*File, len(files)), make([]bool, len(files))
-	parallel.For(context.Background(), len(files), 1, func(i, _ int) {
-		p := preprocessor{keepUneven: true}
-		p.run(cutoken.Tokenize(texts[i]))
-		e := expander{own: macrosOf(files[i]), shared: shared, active: map[*macro]bool{}, allowance: growth*len(p.tokens) + slack}
-		p.tokens, p.bodies = e.expand(nil, p.tokens), nil
-		if expanded[i], changed[i] = (&File{routines: withoutDefinitions(files[i].routines)}), e.changed; e.changed {
-			c, _ := newCUDA(&p)
-			c.scope(0, len(c.tokens))
-			expanded[i].routines = withoutDefinitions(c.routines)
-		}
+	budget.Each(len(files), func(i int) int { return len(texts[i]) + slack }, func(i int) *File {
+		expanded[i], changed[i] = expandFile(files[i], texts[i], shared)
+		return expanded[i]
 	})
-	if !slices.Contains(changed, true) {
+	if budget.Spent() || !slices.Contains(changed, true) {
 		return
 	}
-	link(expanded, true)
+	link(expanded, true, budget)
 	for i, f := range files {
 		f.Wholes = append(f.Wholes, expanded[i].Wholes...)
 	}
+}
+
+// expandFile returns a file with the routines of f as its macros leave them.
+func expandFile(f *File, text []byte, shared map[string]*macro) (out *File, changed bool) {
+	out = new(File)
+	defer bounded(out)
+	p := preprocessor{keepUneven: true}
+	p.run(tokenize(text))
+	e := expander{own: macrosOf(f), shared: shared, active: map[*macro]bool{}, allowance: growth*len(p.tokens) + slack}
+	if p.tokens, p.bodies = e.expand(make([]cutoken.Token, 0, len(p.tokens)), p.tokens), nil; !e.changed {
+		out.routines = withoutDefinitions(f.routines)
+		return out, false
+	}
+	c, _ := newCUDA(&p)
+	c.scope(0, len(c.tokens))
+	out.routines, out.weight = withoutDefinitions(c.routines), c.weight
+	return out, true
 }
 
 // withoutDefinitions returns routines that can be linked and leave their file's definitions alone.
@@ -118,6 +126,7 @@ func (e *expander) expand(out, tokens []cutoken.Token) []cutoken.Token {
 			args, length = e.arguments(m, tokens[i+1:])
 		}
 		if m == nil || m.params != nil && length == 0 {
+			require(len(out) < maxTokens)
 			out = append(out, tokens[i])
 			continue
 		}
@@ -168,6 +177,7 @@ func (e *expander) arguments(m *macro, tokens []cutoken.Token) (args [][]cutoken
 // substitute returns m's body with the arguments in it, placed at a line.
 func (e *expander) substitute(m *macro, args [][]cutoken.Token, line int32) (body []cutoken.Token) {
 	for i, t := range m.body {
+		require(len(body) < maxTokens)
 		mark, pasted := len(body), i > 0 && m.body[i-1].Text == "##"
 		switch at, isParam := m.params[t.Text]; {
 		case e.allowance <= 0:

@@ -44,7 +44,10 @@ type File struct {
 	// Wholes are the outermost functions over again, with their helpers and macros
 	// read in place. They are where to look for others' work, and own nothing.
 	Wholes []Definition
+	// TooLarge says that the file passes a limit, and that nothing of it is here.
+	TooLarge bool
 
+	weight   int
 	routines []routine
 	macros   []macro
 }
@@ -138,6 +141,7 @@ func (g *graph) add(n node) value {
 		g.nodes, g.carried = append(slices.Grow(g.nodes, 128), node{recipe: recipe{class: constant}}), append(g.carried, carry{})
 		g.operands = slices.Grow(g.operands, 256)
 	}
+	require(len(g.nodes) <= maxNodes && len(g.operands) <= 4*maxNodes)
 	g.nodes = append(g.nodes, n)
 	return value(len(g.nodes) - 1)
 }
@@ -458,7 +462,10 @@ type file struct {
 	rest []uint32
 }
 
-func (f *file) mention(name string) { f.Mentions = append(f.Mentions, name) }
+func (f *file) mention(name string) {
+	f.charge(16)
+	f.Mentions = append(f.Mentions, name)
+}
 
 // define ends the definition that the graph holds.
 func (f *file) define(name string, first, last int) {
@@ -469,11 +476,13 @@ func (f *file) define(name string, first, last int) {
 		f.Definitions = append(f.Definitions, d)
 	}
 	f.routines = append(f.routines, f.record(d, at))
+	f.charge(f.routines[len(f.routines)-1].weight())
 	f.reset()
 }
 
 // close ends the file. What the graph still holds is its top level.
 func (f *file) close(lines int) File {
+	f.charge(4 * (len(f.nodes) + len(f.rest)))
 	if steps := ordered.Set(append(f.liveSteps(), f.rest...)); len(steps) >= minSteps {
 		for i := range f.routines {
 			if f.routines[i].definition == pooled {

@@ -17,10 +17,10 @@ const (
 
 // Link reads the outermost functions of files in one language again, with the helpers
 // that they call in place of the calls. It fills in Wholes and each definition's Linked.
-func Link(files []*File) { link(files, false) }
+func Link(files []*File, budget *Budget) { link(files, false, budget) }
 
 // link makes a whole of each outermost function that it changes, or of every one.
-func link(files []*File, every bool) {
+func link(files []*File, every bool, budget *Budget) {
 	l := linker{byName: map[callee]*unit{}, allowance: slack}
 	var units []*unit
 	for _, f := range files {
@@ -40,8 +40,8 @@ func link(files []*File, every bool) {
 		}
 	}
 	for _, u := range units {
-		if (!u.called || u.head.Role == Kernel) && (u.changes || every) {
-			l.readWhole(u)
+		if (!u.called || u.head.Role == Kernel) && (u.changes || every) && !budget.Spent() {
+			budget.spend(l.readWhole(u))
 		}
 	}
 }
@@ -89,14 +89,19 @@ func (l *linker) resolve(from *File, name string) *unit {
 	return l.byName[callee{nil, name}]
 }
 
-func (l *linker) readWhole(u *unit) {
+// readWhole returns an empty file that carries the cost.
+func (l *linker) readWhole(u *unit) (cost *File) {
+	cost = new(File)
+	defer bounded(cost)
+	defer l.reset()
 	l.words, l.steps = u.words, l.steps[:0]
 	l.readInPlace(u, nil, true)
 	whole := u.head
 	if whole.Steps = ordered.Set(l.steps); len(whole.Steps) >= minSteps {
+		cost.charge(256 + len(whole.Name) + 4*len(whole.Steps))
 		u.file.Wholes = append(u.file.Wholes, whole)
 	}
-	l.reset()
+	return cost
 }
 
 // readInPlace makes u's nodes again and returns its result. A parameter with no

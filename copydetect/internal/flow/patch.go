@@ -10,13 +10,14 @@ import (
 
 // Patch returns the definitions in the lines that a unified diff adds, placed at
 // the diff's own lines. What it only moves or indents is the dependency's work.
-func Patch(src []byte) File {
-	var f File
+func Patch(src []byte) (f File) {
+	defer bounded(&f)
 	var added, removed []byte
 	var old []uint32
 	first, python := 0, false
 	flush := func() {
 		for _, d := range changedCode(added, python).Definitions {
+			f.charge(512 + len(d.Name) + 4*len(d.Steps))
 			d.First, d.Last = d.First+first, d.Last+first
 			f.Definitions, f.Mentions = append(f.Definitions, d), append(f.Mentions, d.Name)
 		}
@@ -58,7 +59,9 @@ func changedCode(src []byte, python bool) File {
 	if f, err := pyast.Parse(src); err == nil && f.Root.First != nil {
 		for n := f.Root.First; n != nil; n = n.Next {
 			if n.IsFunction() || n.Is(pyast.ClassDef) {
-				return Python(f, nil)
+				read := Python(f, nil)
+				require(!read.TooLarge)
+				return read
 			}
 		}
 	}

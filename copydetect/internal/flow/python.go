@@ -8,7 +8,8 @@ import (
 
 // Python returns the definitions of a file: each function at any depth, the
 // CUDA in its strings, and the rest. The origin may be nil.
-func Python(src *pyast.File, origin Origin) File {
+func Python(src *pyast.File, origin Origin) (f File) {
+	defer bounded(&f)
 	p := python{src: src, names: src.Names(), origin: origin, fields: map[field]bool{}, objects: map[value]bool{}}
 	p.words = pythonWords()
 	// The top level goes first, and its steps wait in p.rest.
@@ -352,10 +353,13 @@ func (p *python) embedded(n *pyast.Node) {
 	}
 	first, last := p.src.Line(n.Pos), p.src.Line(n.End)
 	code := fragment([]byte(n.Text))
-	Link([]*File{&code})
+	var budget Budget
+	Link([]*File{&code}, &budget)
+	require(!budget.Spent())
 	place := func(d Definition) Definition {
 		d.First, d.Last = min(first+d.First-1, last), min(first+d.Last-1, last)
 		p.mention(d.Name)
+		p.charge(256 + len(d.Name) + 8*len(d.Steps))
 		return d
 	}
 	for _, d := range code.Definitions {

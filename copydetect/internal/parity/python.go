@@ -25,7 +25,7 @@ type Module struct {
 // Python returns the hashes of a file. Its fragments are the whole file and each
 // top-level definition: alone, with what it depends on, and with unread imports dropped.
 func Python(f *py.File) (Module, error) {
-	m := module{joiner: joiner{}, boundBy: map[string]int{}, skeleton: make([]byte, 0, 2*len(f.Source)), normal: make([]byte, 0, 4096)}
+	m := module{joiner: joiner{joined: map[[2]*set]*set{}}, boundBy: map[string]int{}, skeleton: make([]byte, 0, 2*len(f.Source)), normal: make([]byte, 0, 4096)}
 	doc := docstring(f.Root)
 	for n := f.Root.First; n != nil; n = n.Next {
 		if n != doc {
@@ -185,7 +185,7 @@ func (m *module) write(n *py.Node, hidden bool) {
 
 func (m *module) itemsOf(s *statement) (items *set) {
 	for i := s.from; i < s.to; i++ {
-		items = m.union(items, only(m.items[i], i, m.levels))
+		items = m.union(items, m.only(m.items[i], i, m.levels))
 	}
 	return items
 }
@@ -193,7 +193,7 @@ func (m *module) itemsOf(s *statement) (items *set) {
 // resolve fills in the dependencies of s. Statements that depend on one another
 // share one set, found as in Tarjan's algorithm.
 func (m *module) resolve(s *statement) {
-	if s.visit != 0 {
+	if s.visit != 0 || m.full() {
 		return
 	}
 	m.visits++
@@ -202,7 +202,7 @@ func (m *module) resolve(s *statement) {
 	if isImport(s.node) {
 		s.done, s.binding = true, map[string]*set{}
 		for i, name := range s.reads {
-			s.binding[name] = m.union(s.binding[name], only(m.items[s.from+i], s.from+i, m.levels))
+			s.binding[name] = m.union(s.binding[name], m.only(m.items[s.from+i], s.from+i, m.levels))
 		}
 		return
 	}

@@ -63,7 +63,10 @@ type set struct {
 }
 
 // only returns the set of the item at a place, in a trie with that many levels.
-func only(it *item, place, levels int) *set {
+func (j *joiner) only(it *item, place, levels int) *set {
+	if j.sets += levels + 1; j.full() {
+		return nil
+	}
 	s := &set{run: it.run()}
 	for ; levels > 0; levels, place = levels-1, place>>1 {
 		if place&1 == 0 {
@@ -83,14 +86,17 @@ func (s *set) all() run {
 }
 
 // A joiner unites sets, and remembers each pair of subtries that it has united.
-type joiner map[[2]*set]*set
+type joiner struct {
+	joined map[[2]*set]*set
+	sets   int // how many it has made
+}
 
-// maxJoins bounds the memory that one file can claim. The validator would need days for such a file.
+// maxJoins bounds the sets and the remembered pairs of one file, and so its memory.
 const maxJoins = 1 << 21
 
-func (j joiner) full() bool { return len(j) >= maxJoins }
+func (j *joiner) full() bool { return j.sets+len(j.joined) >= maxJoins }
 
-func (j joiner) union(s, t *set) *set {
+func (j *joiner) union(s, t *set) *set {
 	if s == nil {
 		return t
 	}
@@ -99,18 +105,18 @@ func (j joiner) union(s, t *set) *set {
 	}
 	// Uniting with one item is as quick as remembering it.
 	small := s.first == s.last || t.first == t.last
-	if !small && j[[2]*set{s, t}] != nil {
-		return j[[2]*set{s, t}]
+	if !small && j.joined[[2]*set{s, t}] != nil {
+		return j.joined[[2]*set{s, t}]
 	}
 	u := s
 	switch left, right := j.union(s.left, t.left), j.union(s.right, t.right); {
 	case left == t.left && right == t.right:
 		u = t
 	case left != s.left || right != s.right:
-		u = &set{left.all().then(right.all()), left, right}
+		u, j.sets = &set{left.all().then(right.all()), left, right}, j.sets+1
 	}
 	if !small {
-		j[[2]*set{s, t}] = u
+		j.joined[[2]*set{s, t}] = u
 	}
 	return u
 }

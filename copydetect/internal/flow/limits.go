@@ -1,0 +1,86 @@
+package flow
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/cacheon-go/cacheon/internal/cutoken"
+	"github.com/cacheon-go/cacheon/internal/parallel"
+	"golang.org/x/sync/semaphore"
+)
+
+// These bound the memory that reading one file takes. The largest header of
+// CUTLASS has 560,000 tokens.
+const (
+	maxTokens = 2_000_000 // of a CUDA file, before or after its macros are expanded
+	maxNodes  = 1_000_000 // in the graph of one function
+)
+
+// MaxWeight bounds the bytes that are kept of one bundle's functions and macros.
+const MaxWeight = 256 << 20
+
+// tooLarge is the panic that ends the reading of a file past a limit.
+type tooLarge struct{}
+
+// bounded is deferred by whatever reads a file into f.
+func bounded(f *File) {
+	switch r := recover().(type) {
+	case nil:
+	case tooLarge:
+		*f = File{TooLarge: true}
+	default:
+		panic(r)
+	}
+}
+
+func require(withinLimit bool) {
+	if !withinLimit {
+		panic(tooLarge{})
+	}
+}
+
+func tokenize(src []byte) []cutoken.Token {
+	tokens := cutoken.Leading(src, maxTokens+1)
+	require(len(tokens) <= maxTokens)
+	return tokens
+}
+
+// charge counts bytes that f holds. The figures are the same on every platform, as the verdict must be.
+func (f *File) charge(bytes int) {
+	f.weight += bytes
+	require(f.weight <= MaxWeight/2)
+}
+
+func (r *routine) weight() int {
+	return 512 + len(r.head.Name) + 48*(len(r.nodes)+len(r.sites)) + 16*len(r.params) + 4*len(r.operands)
+}
+
+// A Budget sums what the files of one bundle keep in memory. A nil one is never spent.
+type Budget struct{ weight atomic.Int64 }
+
+// Spent reports whether the files have passed a limit. That does not depend on their order.
+func (b *Budget) Spent() bool { return b != nil && b.weight.Load() > MaxWeight }
+
+// Each calls read for files 0 to n-1 on all cores, until the budget is spent on
+// the results. Reading takes many times a file's size, so only two large files
+// are read at once.
+func (b *Budget) Each(n int, size func(i int) int, read func(i int) *File) {
+	const large = 256 << 10
+	ctx, room := context.Background(), semaphore.NewWeighted(2*large)
+	parallel.For(ctx, n, 1, func(i, _ int) {
+		share := int64(min(size(i), large))
+		if b.Spent() || room.Acquire(ctx, share) != nil {
+			return
+		}
+		defer room.Release(share)
+		b.spend(read(i))
+	})
+}
+
+func (b *Budget) spend(f *File) {
+	if b != nil && f.TooLarge {
+		b.weight.Add(MaxWeight + 1)
+	} else if b != nil {
+		b.weight.Add(int64(f.weight))
+	}
+}
