@@ -108,9 +108,7 @@ func Take(b *manifest.Bundle) (*Fingerprint, error) {
 		},
 		func(i int) (*pyast.File, error) { return closure.Parse(b.Tree, paths[i]) }, &budget)
 	if budget.Spent() {
-		return nil, problem.List{problem.Errorf(problem.LibraryLimit, "the code is too large or too tangled to be checked for copies: "+
-			"the limits are 2 million tokens in a file, a million operations in a function and %d MiB of operations in all", flow.MaxWeight>>20).
-			WithFix("remove generated or unused code")}
+		return nil, tooLarge("the code is too large or too tangled (the limits are 2 million tokens in a file, a million operations in a function and %d MiB of operations in all)", flow.MaxWeight>>20)
 	}
 
 	p := &Fingerprint{}
@@ -125,9 +123,16 @@ func Take(b *manifest.Bundle) (*Fingerprint, error) {
 		return nil, faults
 	}
 	p.markUnused(rows, files)
-	p.parity = validatorPrint(b, rows, imports, byPath)
+	var ok bool
+	if p.parity, ok = validatorPrint(b, rows, imports, byPath); !ok {
+		return nil, tooLarge("the paths of the files that each row imports pass the limit of %d MiB in all", maxClosures>>20)
+	}
 	p.parity.Exact = exactDigest(b, rows, paths)
 	return p, nil
+}
+
+func tooLarge(format string, args ...any) problem.List {
+	return problem.List{problem.Errorf(problem.LibraryLimit, "cannot be checked for copies: "+format, args...).WithFix("remove generated or unused code")}
 }
 
 func (p *Fingerprint) markUnused(rows []manifest.Row, files []source) {

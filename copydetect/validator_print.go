@@ -13,14 +13,18 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
+// maxClosures bounds the bytes of the paths that rows import, each counted once
+// for every row. Hashing them takes time in rows times files.
+const maxClosures = 64 << 20
+
 // validatorPrint gathers what the validator compares, but for the exact digest.
-func validatorPrint(b *manifest.Bundle, rows []manifest.Row, imports *importGraph, files map[string]*source) parity.Print {
+// It reports false past maxClosures.
+func validatorPrint(b *manifest.Bundle, rows []manifest.Row, imports *importGraph, files map[string]*source) (p parity.Print, ok bool) {
 	type forms struct {
 		source           string
 		normal, skeleton []byte
 	}
 	counted := map[string]bool{}
-	var p parity.Print
 	count := func(path string) {
 		if !counted[path] {
 			counted[path], p.Fragments = true, append(p.Fragments, files[path].Fragments...)
@@ -30,6 +34,7 @@ func validatorPrint(b *manifest.Bundle, rows []manifest.Row, imports *importGrap
 	skeletons := map[string][]uint64{}
 	// The forms of a closure may be large, so rows that share one come together and only one is kept.
 	var c forms
+	hashed := 0
 	quoted := map[string]string{}
 	for _, row := range slices.SortedFunc(slices.Values(rows), func(a, b manifest.Row) int { return strings.Compare(a.Source, b.Source) }) {
 		if c.source != row.Source {
@@ -43,6 +48,9 @@ func validatorPrint(b *manifest.Bundle, rows []manifest.Row, imports *importGrap
 				count(path)
 			}
 		}
+		if hashed += len(c.normal); hashed > maxClosures {
+ return p, false
+}
 		for _, path := range row.CUDASources {
 			count(path)
 		}
@@ -60,7 +68,7 @@ func validatorPrint(b *manifest.Bundle, rows []manifest.Row, imports *importGrap
 	slices.Sort(p.Slots)
 	slices.Sort(p.Skeletons)
 	p.Normalized, p.Fragments = digest(normal), ordered.Set(p.Fragments)
-	return p
+	return p, true
 }
 
 // callIdentity is what the validator takes a row to call. Prebuilt device code never runs its entry.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -36,6 +37,8 @@ func (r Rules) Admit(ctx context.Context, req Request) (Submission, problem.List
 	}
 
 	switch {
+	case problems.Has(problem.LibraryLimit):
+		return c.newSubmission(unjudged(problems)), problems, nil
 	case c.lacks("package"):
 		return c.newSubmission(failed("fetch:"+firstError(c.report.Gate("package").Problems), "")), problems, nil
 	case c.lacks("resolve"):
@@ -64,6 +67,8 @@ func (r Rules) Admit(ctx context.Context, req Request) (Submission, problem.List
 		switch problems = append(problems, unreadable...); {
 		case err != nil && unreadable == nil:
 			return Submission{}, nil, err
+		case unreadable.Has(problem.LibraryLimit) && own.Status == Published:
+			own = unjudged(unreadable)
 		case err != nil && own.Status == Published: // passing it would let a copy through unchecked
 			own = failed(screenRejected, unreadable[0].String())
 		}
@@ -73,6 +78,13 @@ func (r Rules) Admit(ctx context.Context, req Request) (Submission, problem.List
 		s.Disposition = waiting(Published, "")
 	}
 	return s, problems, nil
+}
+
+// unjudged ends a submission that passes a limit of ours. The validator has no
+// such limit, so this is no FAIL. Nor is it a hold, whose release would skip the gates.
+func unjudged(list problem.List) Disposition {
+	p := list[slices.IndexFunc(list, func(p problem.Problem) bool { return p.Code == problem.LibraryLimit })]
+	return Disposition{Status: Expired, Decision: NoDecision, Reason: p.Code, Charged: true, Detail: p.String()}
 }
 
 // refusedNames returns a problem for each name that the validator's workers may not receive.

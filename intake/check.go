@@ -152,6 +152,9 @@ func (c *checker) pass(ctx context.Context, gates []gate) error {
 			c.Progress(g.name)
 			var err error
 			result, err = g.run(c, ctx)
+			if c.Rules.Parity && !c.admitting {
+				err = problem.Undecided(err)
+			}
 			if list, ok := errors.AsType[problem.List](err); ok {
 				result, err = judged("", list.ForValidator()), nil
 			}

@@ -85,6 +85,7 @@ var reasons = [...]struct{ codes, cause, next string }{
 	{"publication_source", "The bundle holds files that workers may not receive.", "Remove or rename them; `cacheon scan` lists them."},
 	{"target_unavailable", "This arena cannot measure the target. Nothing was charged.",
 		"Choose an open target (`cacheon targets`), or submit again later with the same payment."},
+	{"library_limit", "The bundle passes a limit of this library, so it was not judged. The validator may accept it.", "Remove generated or unused code, and run `cacheon pack`."},
 	{"copy_of", "The code matches another miner's earlier work, or the validator's own.", "Submit original code. `cacheon compare` shows what matches."},
 	{"duplicate_of", "These exact bytes have already failed in this arena.", "Fix the reason quoted at the end."},
 	{"screen_rejected", "The scan, build, ABI check, graph check or short serving run failed.", "Run `cacheon check`, on a GPU if you can."},

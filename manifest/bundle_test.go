@@ -320,3 +320,14 @@ func TestPublishedSchemaNamesEveryField(t *testing.T) {
 		t.Errorf("the schema has %d names", len(names))
 	}
 }
+
+func TestLoneSurrogateInMetadata(t *testing.T) {
+	for text, refused := range map[string]bool{
+		`{"dtypes": ["a\ud800"]}`: true, `{"capabilities": {"model": {"one_of": ["\udc00"]}}}`: true,
+		`{"dtypes": ["\ud83d\ude00", "\ufffd"]}`: false, `{"notes": "\ud800"}`: false,
+	} {
+		if _, list := manifest.ParseMetadata([]byte(text)); (list.Err() != nil) != refused {
+			t.Errorf("%s: %v", text, list)
+		}
+	}
+}

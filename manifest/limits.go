@@ -28,7 +28,7 @@ const (
 	maxNames     = 32_768 // names of any kind in a tree, outside caches
 	maxCached    = 65_536 // names looked at in .git and __pycache__
 	maxRows      = 1024
-	maxValues    = 300_000 // in all the JSON files that a manifest names
+	maxValues    = 200_000 // JSON values and patched files, in all the files that a manifest names
 	maxProblems  = 1000    // reported by one load
 )
 

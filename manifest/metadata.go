@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/document"
@@ -137,8 +138,28 @@ func readMetadata(r *report, path, data string, rules *catalog.Catalog) *metadat
 	}
 	if len(faults) == 0 {
 		f.decode()
+		f.checkSurrogates(r, f.object)
 	}
 	return f
+}
+
+// checkSurrogates refuses the texts that the validator cannot encode for its digests.
+func (f *metadataFile) checkSurrogates(r *report, v any, path ...string) {
+	switch v := v.(type) {
+	case string:
+		if !utf8.ValidString(v) {
+			r.add(problem.Errorf("metadata_invalid", `%s has a lone surrogate, an escape such as \ud800 that is half of a character`, document.Name(path)).
+				At(f.path, f.line(path...)).WithFix("remove it"))
+		}
+	case []any:
+		for _, item := range v {
+			f.checkSurrogates(r, item, path...)
+		}
+	case map[string]any:
+		for key, item := range v {
+			f.checkSurrogates(r, item, append(path, key)...)
+		}
+	}
 }
 
 // gather keeps the known keys, and warns of those that look meant to be known.

@@ -31,7 +31,7 @@ func readPatch(r *report, path, data string) []Change {
 	const code = "patch_invalid"
 	const fix = "make the patch with `git diff`, of changed and new text files that end in a newline"
 	text, ok := r.text(code, path, data)
-	if !ok {
+	if !ok || r.values > maxValues {
 		return nil
 	}
 	p := patchParser{rest: document.UnixLines(text), seen: map[string]bool{}}
@@ -42,6 +42,9 @@ func readPatch(r *report, path, data string) []Change {
 	}
 	if err := p.parse(); err != nil {
 		r.add(syntaxProblem(code, path, &document.SyntaxError{Line: p.line, Message: err.Error(), Fix: fix}))
+		return nil
+	}
+	if !r.keep(path, len(p.changes)) {
 		return nil
 	}
 	return p.changes

@@ -9,7 +9,7 @@ import (
 type report struct {
 	list    problem.List
 	warning int
-	values  int // in the documents read so far
+	values  int // see keep
 }
 
 // add keeps at most maxProblems warnings and as many refusals, so that a flood
@@ -59,11 +59,18 @@ func (r *report) parse(code, path, data string, parse func(string) (*document.Do
 	doc, err := parse(text)
 	if err != nil {
 		r.add(syntaxProblem(code, path, err))
-	} else if r.values += doc.Values; r.values > maxValues {
-		r.add(ownLimit("the JSON files have more than the limit of %d values in all", maxValues).At(path, 0))
+	} else if !r.keep(path, doc.Values) {
 		return nil
 	}
 	return doc
+}
+
+// keep counts values that a file adds to the bundle, and reports whether they fit.
+func (r *report) keep(path string, values int) bool {
+	if r.values += values; r.values > maxValues {
+		r.add(ownLimit("the bundle has more than the limit of %d JSON values and patched files in all", maxValues).At(path, 0))
+	}
+	return r.values <= maxValues
 }
 
 func syntaxProblem(code, path string, err *document.SyntaxError) problem.Problem {

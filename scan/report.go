@@ -2,7 +2,6 @@ package scan
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 
 	"github.com/cacheon-go/cacheon/problem"
@@ -36,23 +35,10 @@ type Finding struct {
 	problem.Problem
 	Kind Kind `json:"kind"`
 	// Reachable says, for a broken kernel, whether the bundle may launch it.
-	// When the source leaves that open, it is true.
+	// When the source leaves that open, it is true. For any other kind it is false.
 	Reachable bool `json:"reachable"`
 	// Extra marks a finding that would not make the validator refuse or fail the bundle.
 	Extra bool `json:"extra,omitempty"`
-}
-
-// MarshalJSON writes "reachable" only for a broken kernel.
-func (f Finding) MarshalJSON() ([]byte, error) {
-	type fields Finding
-	out := struct {
-		fields
-		Reachable *bool `json:"reachable,omitempty"`
-	}{fields: fields(f)}
-	if f.Kind == BrokenKernel {
-		out.Reachable = &f.Reachable
-	}
-	return json.Marshal(out)
 }
 
 // A Report is the result of a scan.

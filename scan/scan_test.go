@@ -132,7 +132,7 @@ func TestJSON(t *testing.T) {
 	if err := errors.Join(err, json.Unmarshal(data, &back)); err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(report, &back); diff != "" || strings.Count(string(data), `"reachable":false`) != 1 {
+	if diff := cmp.Diff(report, &back); diff != "" || strings.Count(string(data), `"kind":"broken_kernel","reachable":false`) != 1 {
 		t.Errorf("%s\nafter a round trip (-want +got):\n%s", data, diff)
 	}
 }

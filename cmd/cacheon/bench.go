@@ -21,7 +21,8 @@ import (
 type benchFlags struct {
 	verify                 verifyFlags
 	opts                   bench.Options
-	baseline, svg          string
+	baseline               string
+	svg                    output
 	shapes, baselineCubins []string
 	requireGraphs          bool
 }
@@ -45,13 +46,16 @@ faster, and 1 if it could not be timed or the times are too noisy.`,
 			if cmd.Flags().Changed("share") && f.opts.Share == 0 || f.opts.Rounds == 0 || f.opts.MinMargin == 0 {
 				return errors.New("--share, --rounds and --min-margin must be above 0")
 			}
+			if err := f.svg.check(args[0], f.baseline); err != nil {
+				return err
+			}
 			report, err := f.run(cmd.Context(), a, args[0])
 			if err != nil {
 				return err
 			}
 			// The times are worth printing even if the plot cannot be written.
-			if f.svg != "" && len(report.Shapes) > 0 {
-				if err := writeSVG(f.svg, []string{args[0], f.baseline}, report.WriteSVG); err != nil {
+			if f.svg.Path != "" && len(report.Shapes) > 0 {
+				if err := f.svg.Write(report.WriteSVG); err != nil {
 					report.Problems = append(report.Problems, problem.Errorf("bench_plot_not_written", "%v", err))
 					a.undecided()
 				}
@@ -72,7 +76,8 @@ faster, and 1 if it could not be timed or the times are too noisy.`,
 	flags.BoolVar(&f.opts.Warm, "warm", false, "do not flush the L2 cache before each sample")
 	flags.BoolVar(&f.opts.Eager, "eager", false, "time calls instead of graph launches")
 	flags.BoolVar(&f.requireGraphs, "require-graphs", false, "demand graph proof of every row, and so time graphs")
-	flags.StringVar(&f.svg, "svg", "", "plot the speedups to this `file`")
+	f.svg.register(cmd, plotKind())
+	flags.StringVar(&f.svg.Path, "svg", "", "plot the speedups to this `file`")
 	return cmd
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -16,10 +15,11 @@ import (
 )
 
 type bracketFlags struct {
-	baseline, candidate    []string
-	arms                   []string
-	schedule, decimal, svg string
-	policy                 stats.Policy
+	baseline, candidate []string
+	arms                []string
+	schedule, decimal   string
+	svg                 output
+	policy              stats.Policy
 }
 
 func bracketCommand(a *app) *cobra.Command {
@@ -49,15 +49,18 @@ sequential ask whether the gain is real, from eight or more alternating reads.`,
 			return cobra.MaximumNArgs(1)(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.svg.check(args...); err != nil {
+				return err
+			}
 			v, err := f.judge(a, cmd, args)
 			if e, ok := errors.AsType[*stats.Error](err); ok {
 				return a.refuseReads(e, args)
 			} else if err != nil {
 				return err
 			}
-			if f.svg != "" {
-				if err := writeSVG(f.svg, args, v.WriteSVG); err != nil {
-					return err
+			if f.svg.Path != "" {
+				if err := f.svg.Write(v.WriteSVG); err != nil {
+					return fmt.Errorf("--svg: %w", err)
 				}
 			}
 			a.printVerdict(v)
@@ -76,7 +79,8 @@ sequential ask whether the gain is real, from eight or more alternating reads.`,
 	flags.Float64Var(&f.policy.MaxConditioningSlowdown, "max-conditioning-slowdown", nominal.MaxConditioningSlowdown, "v7, v8: the largest `ratio` of C's conditioning time to B's")
 	flags.StringSliceVar(&f.arms, "arms", nil, "the `arms` of the file's reads in order, as in B,C,B, where it does not label them")
 	flags.StringVar(&f.decimal, "decimal", "", "the file's decimal `mark`, point or comma, if its numbers do not show it")
-	flags.StringVar(&f.svg, "svg", "", "plot the reads to this `file`")
+	f.svg.register(cmd, plotKind())
+	flags.StringVar(&f.svg.Path, "svg", "", "plot the reads to this `file`")
 	return cmd
 }
 
@@ -178,22 +182,6 @@ func (a *app) refuseReads(e *stats.Error, args []string) error {
 		a.refuse()
 	}
 	return nil
-}
-
-// writeSVG writes a whole plot or nothing, and never over one of the command's inputs.
-func writeSVG(path string, inputs []string, plot func(io.Writer) error) error {
-	if target, err := os.Stat(path); err == nil {
-		for _, input := range inputs {
-			if info, err := os.Stat(input); err == nil && os.SameFile(info, target) {
-				return fmt.Errorf("--svg %s would overwrite the input", path)
-			}
-		}
-	}
-	var svg bytes.Buffer
-	if err := plot(&svg); err != nil {
-		return fmt.Errorf("--svg: %w", err)
-	}
-	return os.WriteFile(path, svg.Bytes(), 0o666)
 }
 
 func (a *app) printVerdict(v stats.Verdict) {

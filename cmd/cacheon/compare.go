@@ -1,10 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"os"
+	"io"
+	"path"
 	"slices"
 
 	"github.com/cacheon-go/cacheon/copydetect"
@@ -16,18 +16,18 @@ import (
 
 func compareCommand(a *app) *cobra.Command {
 	var flags copyFlags
-	var page string
+	var page output
 	cmd := &cobra.Command{
 		Use:   "compare {EARLIER LATER | FOLDER}",
 		Short: "Say whether a bundle copies an earlier one, or map a folder of bundles",
 		Long: `Say whether LATER holds the work of EARLIER, which is taken to be another author's,
 and whether the validator's own rule would fail it. Exit 2 means a copy.
 
-Given one FOLDER of bundles, list all related pairs and the families that they form.`,
+Given one FOLDER with bundles at any depth, list all related pairs and the families that they form.`,
 		Example: "  cacheon compare theirs mine --public third_party/cutlass --html evidence.html\n  cacheon compare submissions --json",
 		GroupID: groupValidator,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 && page == "" && !isBundle(args[0]) {
+			if len(args) == 1 && page.Path == "" && !isBundle(args[0]) {
 				return nil
 			}
 			return operands("EARLIER", "LATER")(cmd, args)
@@ -35,6 +35,9 @@ Given one FOLDER of bundles, list all related pairs and the families that they f
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if a.expectHash != "" {
 				return errors.New("--expect-hash needs a command that reads one bundle")
+			}
+			if err := page.check(args...); err != nil {
+				return err
 			}
 			rules, warnings, err := flags.rules(cmd.Context(), a)
 			if err != nil {
@@ -49,11 +52,12 @@ Given one FOLDER of bundles, list all related pairs and the families that they f
 		},
 	}
 	flags.register(cmd)
-	cmd.Flags().StringVar(&page, "html", "", "write the matches side by side to this `file`")
+	page.register(cmd, pageKind())
+	cmd.Flags().StringVar(&page.Path, "html", "", "write the matches side by side to this `file`")
 	return cmd
 }
 
-func (a *app) compare(earlier, later, page string, opts copydetect.Options, warnings problem.List) error {
+func (a *app) compare(earlier, later string, page output, opts copydetect.Options, warnings problem.List) error {
 	var entries [2]copydetect.Entry
 	var sides [2]copydetect.Side
 	for i, name := range []string{earlier, later} {
@@ -67,7 +71,7 @@ func (a *app) compare(earlier, later, page string, opts copydetect.Options, warn
 		} else if err != nil {
 			return err
 		}
-		entries[i], sides[i] = copydetect.Entry{ID: b.Manifest().BundleID, Fingerprint: print}, copydetect.Side{Name: name, File: b.File}
+		entries[i], sides[i] = copydetect.Entry{ID: b.Manifest().BundleID, Fingerprint: print}, copydetect.Side{Name: name, File: sourcesOf(b)}
 		if i == 1 {
 			warnings = append(a.validatorRefusals(b), warnings...)
 		}
@@ -82,9 +86,8 @@ func (a *app) compare(earlier, later, page string, opts copydetect.Options, warn
 	if r.Owner != "" && r.Owner != entries[0].ID {
 		sides[0] = librarySide(opts.Library)
 	}
-	if page != "" {
-		var text bytes.Buffer
-		if err := errors.Join(r.WriteHTML(&text, sides[0], sides[1]), os.WriteFile(page, text.Bytes(), 0o666)); err != nil {
+	if page.Path != "" {
+		if err := page.Write(func(w io.Writer) error { return r.WriteHTML(w, sides[0], sides[1]) }); err != nil {
 			a.status = 0
 			return err
 		}
@@ -104,6 +107,20 @@ func (a *app) validatorRefusals(b *manifest.Bundle) problem.List {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(r.Problems), func(p problem.Problem) bool { return !p.ValidatorRefuses })
+}
+
+// sourcesOf keeps the files that a page may quote, and lets the rest of the bundle be freed.
+func sourcesOf(b *manifest.Bundle) func(string) (string, bool) {
+	texts := map[string]string{}
+	for _, f := range b.Files() {
+		if slices.Contains([]string{".py", ".cu", ".cuh", ".patch", ".diff"}, path.Ext(f.Path)) {
+			texts[f.Path] = f.Data
+		}
+	}
+	return func(name string) (string, bool) {
+		text, ok := texts[name]
+		return text, ok
+	}
 }
 
 func librarySide(library []*copydetect.Code) copydetect.Side {

@@ -12,10 +12,11 @@ import (
 
 // survey maps a folder of bundles.
 func (a *app) survey(ctx context.Context, dir string, opts copydetect.Options, warnings problem.List) error {
-	entries, faults, err := a.fingerprintFolder(ctx, dir)
+	folder, err := a.fingerprintFolder(ctx, dir)
 	if err != nil {
 		return err
 	}
+	entries, faults := folder.entries, folder.faults
 	a.progress(fmt.Sprintf("comparing %d bundles", len(entries)))
 	rel, err := copydetect.Survey(ctx, entries, opts)
 	if err != nil {
@@ -31,7 +32,7 @@ func (a *app) survey(ctx context.Context, dir string, opts copydetect.Options, w
 		a.refuse()
 	}
 	if faults = append(faults, warnings...); a.json {
-		a.printJSON(map[string]any{"bundles": len(entries), "pairs": rel.Pairs, "families": rel.Families, "problems": faults})
+		a.printJSON(map[string]any{"bundles": len(entries), "pairs": rel.Pairs, "families": rel.Families, "skipped": folder.skipped, "problems": faults})
 		return nil
 	}
 	a.printf("bundles: %d, related pairs: %d, families: %d\n", len(entries), len(rel.Pairs), len(rel.Families))
@@ -46,6 +47,9 @@ func (a *app) survey(ctx context.Context, dir string, opts copydetect.Options, w
 	}
 	for i, family := range rel.Families {
 		a.printf("family %d: %s\n", i+1, problem.Escape(strings.Join(family, ", ")))
+	}
+	if len(folder.skipped) > 0 {
+		a.printf("not bundles: %s\n", problem.Escape(strings.Join(folder.skipped, ", ")))
 	}
 	a.printProblems("", faults)
 	return nil

@@ -35,15 +35,15 @@ func (f *copyFlags) rules(ctx context.Context, a *app) (rules intake.Rules, warn
 		}
 	}
 	for _, dir := range f.references {
-		entries, faults, err := a.fingerprintFolder(ctx, dir)
+		folder, err := a.fingerprintFolder(ctx, dir)
 		if err != nil {
 			return rules, nil, err
 		}
-		for _, p := range faults {
+		for _, p := range folder.faults {
 			p.Severity, p.Fix = problem.Warning, ""
 			warnings = append(warnings, p)
 		}
-		rules.Copies.References = append(rules.Copies.References, entries...)
+		rules.Copies.References = append(rules.Copies.References, folder.entries...)
 	}
 	return rules, warnings, nil
 }

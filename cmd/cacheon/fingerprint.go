@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/cacheon-go/cacheon/copydetect"
 	"github.com/cacheon-go/cacheon/manifest"
@@ -28,11 +25,6 @@ func under(name string, list problem.List) problem.List {
 	return list
 }
 
-func isBundle(name string) bool {
-	_, err := os.Stat(filepath.Join(name, "manifest.toml"))
-	return err == nil || strings.HasSuffix(name, ".tar.gz") || strings.HasSuffix(name, ".tgz")
-}
-
 func (a *app) fingerprint(name string) (*manifest.Bundle, *copydetect.Fingerprint, error) {
 	b, err := a.openBundle(name)
 	if err == nil && a.parity { // the validator compares only what resolves
@@ -45,29 +37,34 @@ func (a *app) fingerprint(name string) (*manifest.Bundle, *copydetect.Fingerprin
 	return b, print, a.ownLimit(err)
 }
 
-// fingerprintFolder reads the bundles in a folder, in name order, and lists why any was refused.
-func (a *app) fingerprintFolder(ctx context.Context, dir string) (entries []copydetect.Entry, faults problem.List, err error) {
-	names, err := os.ReadDir(dir)
+// A bundleFolder is what was found in a folder of bundles.
+type bundleFolder struct {
+	entries []copydetect.Entry
+	faults  problem.List // why a bundle was refused
+	skipped []string     // what is no bundle and holds none
+}
+
+// fingerprintFolder reads the bundles in a folder and below it, in name order.
+func (a *app) fingerprintFolder(ctx context.Context, dir string) (f bundleFolder, err error) {
+	names, skipped, err := findBundles(dir, "", nil)
 	if err != nil {
-		return nil, nil, err
+		return f, err
 	}
-	names = slices.DeleteFunc(names, func(d fs.DirEntry) bool {
-		return strings.HasPrefix(d.Name(), ".") || !isBundle(filepath.Join(dir, d.Name()))
-	})
 	if len(names) == 0 {
-		return nil, nil, fmt.Errorf("%s holds no bundle: no .tar.gz, and no folder with a manifest.toml", dir)
+		return f, fmt.Errorf("%s holds no bundle: no .tar.gz, and no folder with a manifest.toml", dir)
 	}
-	for i, d := range names {
-		a.progress(fmt.Sprintf("reading %d of %d: %s", i+1, len(names), d.Name()))
-		name := filepath.Join(dir, d.Name())
+	f.skipped = append([]string{}, skipped...)
+	for i, id := range names {
+		a.progress(fmt.Sprintf("reading %d of %d: %s", i+1, len(names), id))
+		name := filepath.Join(dir, id)
 		_, print, err := a.fingerprint(name)
 		if list, refused := errors.AsType[problem.List](err); refused {
-			faults = append(faults, under(name, list.Errors())...)
+			f.faults = append(f.faults, under(name, list.Errors())...)
 		} else if err = errors.Join(err, ctx.Err()); err != nil {
-			return nil, nil, err
+			return f, fmt.Errorf("%s: %w", name, err)
 		} else {
-			entries = append(entries, copydetect.Entry{ID: d.Name(), Fingerprint: print})
+			f.entries = append(f.entries, copydetect.Entry{ID: id, Fingerprint: print})
 		}
 	}
-	return entries, faults, nil
+	return f, nil
 }

@@ -14,6 +14,6 @@ import (
 func limitMemory(cmd *cobra.Command) {
 	static, _ := cmd.Flags().GetBool("static")
 	if runs := slices.Contains([]string{"verify", "bench", "check"}, cmd.Name()) && !static; !runs && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(700 << 20)
+		debug.SetMemoryLimit(768 << 20)
 	}
 }

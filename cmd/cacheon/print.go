@@ -9,6 +9,8 @@ import (
 	"os"
 	"strings"
 	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
 
 	"github.com/cacheon-go/cacheon/problem"
 	"golang.org/x/term"
@@ -21,12 +23,23 @@ func (a *app) printf(format string, args ...any) {
 	a.writeErr = cmp.Or(a.writeErr, err)
 }
 
-// printJSON writes v on one line.
+// printJSON writes v on one line. What could steer a terminal, such as U+009B or
+// U+202E, is written as an escape, which encoding/json does only for ASCII.
 func (a *app) printJSON(v any) {
-	a.clearProgress()
-	enc := json.NewEncoder(a.stdout)
+	var text, safe strings.Builder
+	enc := json.NewEncoder(&text)
 	enc.SetEscapeHTML(false)
 	a.writeErr = cmp.Or(a.writeErr, enc.Encode(a.withRules(v)))
+	for _, r := range text.String() {
+		if r == '\n' || unicode.IsGraphic(r) {
+			safe.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
+		}
+	}
+	a.printf("%s", safe.String())
 }
 
 // printProblems writes each problem and its fix, escaped.
@@ -67,7 +80,6 @@ func (a *app) printTable(rows [][]string) {
 func (a *app) fail(err error) {
 	a.undecided()
 	if a.json {
-		a.notice = "" // there is no result for it to qualify
 		list, _ := errors.AsType[problem.List](err)
 		a.printJSON(map[string]any{"ok": false, "error": err.Error(), "problems": list})
 		return

@@ -31,13 +31,31 @@ func scanCommand(a *app) *cobra.Command {
 				a.refuse()
 			}
 			if a.json {
-				a.printJSON(report)
+				a.printJSON(scanJSON(report))
 			} else {
 				a.printScan(args[0], b, report)
 			}
 			return nil
 		},
 	}
+}
+
+// scanJSON leaves "reachable" out of the findings for which it means nothing.
+func scanJSON(report *scan.Report) any {
+	type finding struct {
+		scan.Finding
+		Reachable *bool `json:"reachable,omitempty"`
+	}
+	findings := make([]finding, len(report.Findings))
+	for i, f := range report.Findings {
+		if findings[i].Finding = f; f.Kind == scan.BrokenKernel {
+			findings[i].Reachable = &f.Reachable
+		}
+	}
+	return struct {
+		*scan.Report
+		Findings []finding `json:"findings"`
+	}{report, findings}
 }
 
 // printScan lists each op with the findings in its source, and then the rest. b is nil if it did not load.

@@ -70,6 +70,9 @@ func Leading(src []byte, limit int) []Token {
 					kind, n = String, end+1
 				}
 			}
+			if len(tokens) == cap(tokens) { // append's small steps would leave several times as much garbage
+				tokens = slices.Grow(tokens, min(len(tokens), len(rest), limit-len(tokens)))
+			}
 			tokens = append(tokens, Token{Text: rest[:n], Line: line, Match: -1, Directive: directive, Kind: kind})
 			i, lineStart = i+n, false
 		}

@@ -63,7 +63,7 @@ func FuzzTOML(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		want := map[string]any{}
-		if doc, err := ParseTOML(text); err == nil && toml.Unmarshal([]byte(text), &want) == nil && fmt.Sprint(doc.Value) != fmt.Sprint(want) {
+		if doc, err := ParseTOML(text); err == nil && toml.Unmarshal([]byte(strings.ReplaceAll(text, "\r\n", "\n")), &want) == nil && fmt.Sprint(doc.Value) != fmt.Sprint(want) {
 			t.Errorf("got %v, want %v", doc.Value, want)
 		}
 	})
@@ -75,7 +75,7 @@ func FuzzJSON(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if _, bom, err := Text(text); bom || err != nil || strings.ContainsAny(text, "NI") || len(text) > MaxDepth {
+		if _, bom, err := Text(text); bom || err != nil || strings.ContainsAny(text, "NI") || strings.Contains(strings.ToLower(text), `\ud`) || len(text) > MaxDepth {
 			return
 		}
 		doc, err := ParseJSON(text)
@@ -90,4 +90,21 @@ func FuzzJSON(f *testing.F) {
 			t.Error(cmp.Diff(want, doc.Value))
 		}
 	})
+}
+
+func TestTOMLLineEndsInStrings(t *testing.T) {
+	doc, err := ParseTOML("a = '''\r\nx\r\ny'''\r\nb = \"\"\"x\r\n\\r\\ny\"\"\"\r\n")
+	if want := map[string]any{"a": "x\ny", "b": "x\n\r\ny"}; err != nil || !cmp.Equal(doc.Value, any(want)) {
+		t.Errorf("got %v, %v", doc, err)
+	}
+	if _, err := ParseTOML("a = '''x\r\r\ny'''"); err == nil {
+		t.Error("a lone carriage return was read")
+	}
+}
+
+func TestLoneSurrogates(t *testing.T) {
+	doc, err := ParseJSON(`["\ud800", "\ud800\ud83d\ude00\udc00\n\/", "\ufffd\\ud800"]`)
+	if want := []any{"\xed\xa0\x80", "\xed\xa0\x80😀\xed\xb0\x80\n/", "\ufffd\\ud800"}; err != nil || !cmp.Equal(doc.Value, any(want)) {
+		t.Errorf("got %v, %v", doc, err)
+	}
 }

@@ -3,7 +3,9 @@ package document
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -18,7 +20,7 @@ func (n Number) IsInteger() bool { return !strings.ContainsAny(string(n), ".eEIN
 
 // ParseJSON reads what Python's json module does, which is more than
 // encoding/json: NaN and the infinities too. Of a repeated key the last wins.
-// Scalars are string, bool, nil and [Number].
+// Scalars are string, bool, nil and [Number]. A string with a lone surrogate is not valid UTF-8.
 func ParseJSON(text string) (*Document, *SyntaxError) {
 	p := &jsonParser{text: UnixLines(text), line: 1}
 	root := &place{}
@@ -177,6 +179,9 @@ func (p *jsonParser) string() string {
 				if json.Unmarshal([]byte(p.text[start-1:p.pos]), &unquoted) != nil {
 					p.fail("a string has an unknown escape", `write a backslash as \\`)
 				}
+				if strings.ContainsRune(unquoted, utf8.RuneError) && p.err == nil {
+					return keepSurrogates(s)
+				}
 				return unquoted
 			}
 			return s
@@ -184,6 +189,38 @@ func (p *jsonParser) string() string {
 	}
 	p.fail("a string is not closed on its line, or holds a tab or another control character", "")
 	return ""
+}
+
+// keepSurrogates decodes a valid string's escapes. Where encoding/json makes a
+// lone surrogate U+FFFD, Python keeps it. Here it stays as three bytes that are not UTF-8.
+func keepSurrogates(escaped string) string {
+	var out []byte
+	for rest := escaped; ; {
+		plain, after, found := strings.Cut(rest, `\`)
+		if out = append(out, plain...); !found {
+			return string(out)
+		}
+		if after[0] != 'u' {
+			out, rest = append(out, "\"\\/\b\f\n\r\t"[strings.IndexByte(`"\/bfnrt`, after[0])]), after[1:]
+			continue
+		}
+		r := hexRune(after[1:5])
+		if rest = after[5:]; strings.HasPrefix(rest, `\u`) {
+			if pair := utf16.DecodeRune(r, hexRune(rest[2:6])); pair != utf8.RuneError {
+				r, rest = pair, rest[6:]
+			}
+		}
+		if utf16.IsSurrogate(r) {
+			out = append(out, 0xed, 0x80|byte(r>>6&0x3f), 0x80|byte(r&0x3f))
+		} else {
+			out = utf8.AppendRune(out, r)
+		}
+	}
+}
+
+func hexRune(digits string) rune {
+	n, _ := strconv.ParseUint(digits, 16, 16) // encoding/json has checked them
+	return rune(n)
 }
 
 func (p *jsonParser) number() Number {

@@ -17,8 +17,8 @@ const (
 	maxStack = 6000
 )
 
-// MaxTokens bounds the memory of one tree. It is about 10 MB of ordinary code.
-const MaxTokens = 2_000_000
+// MaxTokens bounds the memory of one tree. It is about 5 MB of ordinary code.
+const MaxTokens = 1_000_000
 
 // CountTokens returns the tokens in src up to its first fault, or a number above
 // [MaxTokens]. It builds no tree.

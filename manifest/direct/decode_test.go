@@ -199,6 +199,7 @@ func TestCheckCapabilities(t *testing.T) {
 	a := mustDecode(t, specialised, `aot_exports.0.specializes = {"input.block_size" = 128}`, "aot_exports.1.specializes = {}")
 	for predicate, want := range map[string]bool{
 		`128`: true, `[128]`: true, `{"exact": 128}`: true, `{"one_of": [128]}`: true, `128, "x": -Infinity`: true,
+		`128, "x": "\NaN"`: false, `128, "x": "NaN"`: true, `NaN`: false, `128, "block_size": Infinity`: false, `128}} NaN`: false,
 		`64`: false, `128.0`: false, `"128"`: false, `[128, 128]`: false, `{"exact": [128]}`: false, `{"one_of": 128}`: false,
 		`{"min": 128, "max": 128}`: false, `null`: false, `}`: false,
 	} {

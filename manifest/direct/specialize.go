@@ -1,12 +1,12 @@
 package direct
 
 import (
-	"bytes"
-	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/internal/document"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
@@ -80,9 +80,9 @@ func (a *Artifact) CheckCapabilities(metadata []byte) problem.List {
 	}
 	// Metadata that does not parse pins nothing, and is reported as such.
 	var file map[string]any
-	dec := json.NewDecoder(bytes.NewReader(nullNonFinite(bytes.TrimPrefix(metadata, []byte("\ufeff")))))
-	dec.UseNumber()
-	_ = dec.Decode(&file)
+	if doc, err := document.ParseJSON(strings.TrimPrefix(string(metadata), "\ufeff")); err == nil {
+		file, _ = doc.Value.(map[string]any)
+	}
 	capabilities, _ := file["capabilities"].(map[string]any)
 
 	var problems problem.List
@@ -97,12 +97,6 @@ func (a *Artifact) CheckCapabilities(metadata []byte) problem.List {
 		}
 	}
 	return problems
-}
-
-// nullNonFinite replaces the NaN and Infinity that Python's JSON reader accepts.
-// The same words inside a string change too, which no caller minds.
-func nullNonFinite(text []byte) []byte {
-	return []byte(strings.NewReplacer("NaN", " null", "-Infinity", " null", "Infinity", " null").Replace(string(text)))
 }
 
 // pinned returns the one value that a predicate allows, or the zero Value.
@@ -121,15 +115,15 @@ func pinned(predicate any) Value {
 }
 
 func jsonValue(v any) Value {
-	number, ok := v.(json.Number)
+	number, ok := v.(document.Number)
 	if !ok {
 		return scalarValue(v)
 	}
-	if strings.ContainsAny(string(number), ".eE") {
-		if f, err := number.Float64(); err == nil {
+	if !number.IsInteger() {
+		if f, err := strconv.ParseFloat(string(number), 64); err == nil && finite(f) {
 			return Float(f)
 		}
-	} else if i, err := number.Int64(); err == nil {
+	} else if i, err := strconv.ParseInt(string(number), 10, 64); err == nil {
 		return Int(i)
 	}
 	return Value{}

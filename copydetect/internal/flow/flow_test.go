@@ -236,8 +236,8 @@ func FuzzCUDA(f *testing.F) {
 
 func checkAnyText(t *testing.T, src string) {
 	whole, _ := CUDA([]byte(src))
-	Link([]*File{&whole})
-	ExpandMacros([]*File{&whole}, [][]byte{[]byte(src)})
+	Link([]*File{&whole}, nil)
+	ExpandMacros([]*File{&whole}, [][]byte{[]byte(src)}, nil)
 	patch := Patch([]byte("+++ a.py\n+" + strings.ReplaceAll(src, "\n", "\n+")))
 	for _, d := range slices.Concat(whole.Definitions, whole.Wholes, fragment([]byte(src)).Definitions, patch.Definitions) {
 		if d.First < 1 || d.Last < d.First || !slices.IsSorted(d.Steps) {

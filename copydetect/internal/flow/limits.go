@@ -17,7 +17,8 @@ const (
 )
 
 // MaxWeight bounds the bytes that are kept of one bundle's functions and macros.
-const MaxWeight = 256 << 20
+// The 13 MB of CUTLASS headers that a bundle may vendor weigh 32 MiB.
+const MaxWeight = 160 << 20
 
 // tooLarge is the panic that ends the reading of a file past a limit.
 type tooLarge struct{}
@@ -62,11 +63,11 @@ type Budget struct{ weight atomic.Int64 }
 func (b *Budget) Spent() bool { return b != nil && b.weight.Load() > MaxWeight }
 
 // Each calls read for files 0 to n-1 on all cores, until the budget is spent on
-// the results. Reading takes many times a file's size, so only two large files
-// are read at once.
+// the results. Reading takes many times a file's size, so a large file is
+// read alone.
 func (b *Budget) Each(n int, size func(i int) int, read func(i int) *File) {
-	const large = 256 << 10
-	ctx, room := context.Background(), semaphore.NewWeighted(2*large)
+	const large = 512 << 10
+	ctx, room := context.Background(), semaphore.NewWeighted(large)
 	parallel.For(ctx, n, 1, func(i, _ int) {
 		share := int64(min(size(i), large))
 		if b.Spent() || room.Acquire(ctx, share) != nil {
