@@ -51,6 +51,20 @@ func TestVersion1(t *testing.T) {
 	}
 }
 
+func TestStoredFingerprint(t *testing.T) {
+	data, err := os.ReadFile("testdata/fingerprint-v1.bin")
+	var stored Fingerprint
+	if err := errors.Join(err, stored.UnmarshalBinary(data)); err != nil {
+		t.Fatal(err)
+	}
+	c := casefile.Read(t, "testdata/copies/rms-combined.txtar")
+	later := Entry{ID: "b", Fingerprint: take(t, c.Sub("b"))}
+	got, want := Compare(Entry{ID: "a", Fingerprint: &stored}, later, Options{}), Compare(Entry{ID: "a", Fingerprint: take(t, c.Sub("a"))}, later, Options{})
+	if diff := cmp.Diff(want, got); diff != "" || got.Verdict != Copy {
+		t.Errorf("the verdict is %s (-fresh +stored):\n%s", got.Verdict, diff)
+	}
+}
+
 func TestDamagedFingerprint(t *testing.T) {
 	data, _ := kernels(t, "A").MarshalBinary()
 	for i := range data {

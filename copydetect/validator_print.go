@@ -49,8 +49,8 @@ func validatorPrint(b *manifest.Bundle, rows []manifest.Row, imports *importGrap
 			}
 		}
 		if hashed += len(c.normal); hashed > maxClosures {
- return p, false
-}
+			return p, false
+		}
 		for _, path := range row.CUDASources {
 			count(path)
 		}

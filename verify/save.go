@@ -1,13 +1,14 @@
 package verify
 
 import (
-	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/internal/outfile"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify/tensor"
 )
@@ -54,14 +55,14 @@ func writeWhole(path string, file *tensor.File) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".saving-*")
-	if err != nil {
+	// A safetensors file starts with the length of its header, which is a JSON object.
+	kind := outfile.Kind{Name: "a safetensors file", Is: func(r io.Reader) bool {
+		var head [9]byte
+		_, err := io.ReadFull(r, head[:])
+		return err == nil && head[7] == 0 && head[8] == '{'
+	}}
+	return outfile.File{Path: path, Kind: kind}.Write(func(w io.Writer) error {
+		_, err := file.WriteTo(w)
 		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = file.WriteTo(f)
-	if err = errors.Join(err, f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
+	})
 }

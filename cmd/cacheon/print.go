@@ -80,6 +80,7 @@ func (a *app) printTable(rows [][]string) {
 func (a *app) fail(err error) {
 	a.undecided()
 	if a.json {
+		a.notice = "" // there is no result for it to qualify
 		list, _ := errors.AsType[problem.List](err)
 		a.printJSON(map[string]any{"ok": false, "error": err.Error(), "problems": list})
 		return
