@@ -14,6 +14,7 @@ import (
 	"github.com/cacheon-go/cacheon/resolve"
 	"github.com/cacheon-go/cacheon/scan"
 	"github.com/cacheon-go/cacheon/stats"
+	"github.com/cacheon-go/cacheon/verify"
 )
 
 func TestValuesFromNoConstructorGiveErrors(t *testing.T) {
@@ -26,6 +27,15 @@ func TestValuesFromNoConstructorGiveErrors(t *testing.T) {
 	var zero manifest.Bundle
 	unread := &manifest.Bundle{Tree: good.Tree}
 	for name, err := range map[string]error{
+		"Harness.Close":  new(verify.Harness).Close(),
+		"Harness.Verify": errorOf(new(verify.Harness).Verify(ctx)),
+		"Harness.Shapes": errorOf(new(verify.Harness).Shapes(ctx)),
+		"Harness.Do":     errorOf(new(verify.Harness).Do(ctx)),
+		"Harness.Bind":   errorOf(new(verify.Harness).Bind(ctx, nil)),
+		"Binding.Do":     errorOf(new(verify.Binding).Do(ctx)),
+		"Binding.Poison": new(verify.Binding).Poison(ctx),
+		"Binding.Check":  new(verify.Binding).Check(ctx),
+		"Binding.Close":  new(verify.Binding).Close(ctx),
 		"Ledger.List":    errorOf(new(ledger.Ledger).List(ctx)),
 		"Ledger.Submit":  errorOf(new(ledger.Ledger).Submit(ctx, intake.Rules{}, intake.Request{Bundle: good, Author: "alice"})),
 		"Ledger.Close":   (*ledger.Ledger)(nil).Close(),

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/unrun"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
@@ -116,7 +117,9 @@ func (c *checker) reported(p problem.Problem) bool {
 func unverified(r *verify.Report) string {
 	passed := map[string]bool{}
 	for _, row := range r.Rows {
-		if row.Outcome == verify.NoDecision {
+		if row.Outcome == verify.NoDecision && (row.Problems.Has(unrun.Code) || row.Problems.Has("not_exercised")) {
+			return "code that the arena would run did not run here"
+		} else if row.Outcome == verify.NoDecision {
 			return "the kernel could not be run here"
 		}
 		passed[row.Slot] = passed[row.Slot] || row.Outcome.Passed()

@@ -54,14 +54,20 @@ func Bundle(ctx context.Context, b *manifest.Bundle, kernelFor KernelFor, opts O
 			return nil, err
 		}
 	}
-	for i, j := range judges {
-		if j == nil {
-			continue
-		}
-		if err := j.verifyNew(ctx, func() (Kernel, error) { return kernelFor(ctx, b, rows[i]) }); err != nil {
+	judges = slices.DeleteFunc(judges, func(j *judge) bool { return j == nil })
+	for _, j := range judges {
+		open := func() (Kernel, error) { return kernelFor(ctx, b, *j.opts.Row) }
+		if err := j.verifyNew(ctx, open); err != nil {
 			return nil, err
 		}
-		r.Rows, judges[i] = append(r.Rows, *j.row), nil
+		if err := j.verifyAsArena(ctx, open); err != nil {
+			return nil, err
+		}
+		j.session, j.binder = nil, binder{} // its buffers are not needed while the other rows run
+	}
+	withhold(judges)
+	for _, j := range judges {
+		r.Rows = append(r.Rows, *j.row)
 	}
 	for _, p := range slices.Concat(later, PredictGraphs(b, opts)) {
 		p.Severity, p.ValidatorRefuses = problem.Warning, true

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/internal/unrun"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
@@ -44,6 +45,7 @@ func (j *judge) request(ctx context.Context, build func(rank int) []Step) (*fail
 				j.row.Problems = append(j.row.Problems, p)
 			}
 		}
+		j.ran.Add(reply.Ran)
 		f := reply.Fault
 		if f == nil {
 			continue
@@ -58,6 +60,9 @@ func (j *judge) request(ctx context.Context, build func(rank int) []Step) (*fail
 		if f.Kind == first.Kind && f.Message == first.Message {
 			first.ranks = append(first.ranks, rank)
 		}
+	}
+	if first != nil {
+		j.excuse(first)
 	}
 	return first, nil
 }
@@ -93,7 +98,7 @@ func (j *judge) describe(f *failure, stage string) problem.Problem {
 		what, fix = "the kernel hung: ", "If it is only slow, raise --timeout."
 	case FaultDied:
 		what = "the kernel's process died: "
-	case FaultMissing, FaultUnavailable, FaultAborted:
+	case FaultMissing, FaultUnavailable, FaultAborted, unrun.Code:
 		what = ""
 	}
 	if f.op == OpCapture && (f.Kind == FaultRaised || f.Kind == FaultDevice) {

@@ -15,6 +15,10 @@ import (
 // not safe for concurrent use.
 type Harness struct{ j *judge }
 
+var errNotOpen = errors.New("verify: a Harness comes from OpenHarness, and a Binding from its Bind")
+
+func (h *Harness) isOpen() bool { return h != nil && h.j != nil }
+
 // OpenHarness starts a kernel, and returns without waiting for it. The session ends
 // with ctx at the latest.
 func OpenHarness(ctx context.Context, slot catalog.Slot, k Kernel, opts Options) (*Harness, error) {
@@ -36,17 +40,31 @@ func OpenHarness(ctx context.Context, slot catalog.Slot, k Kernel, opts Options)
 }
 
 // Close ends the session and all its bindings.
-func (h *Harness) Close() error { return h.j.session.Close() }
+func (h *Harness) Close() error {
+	if !h.isOpen() {
+		return errNotOpen
+	}
+	return h.j.session.Close()
+}
 
 // Machine says where the kernel runs.
-func (h *Harness) Machine(ctx context.Context) (Machine, error) { return h.j.session.Machine(ctx) }
+func (h *Harness) Machine(ctx context.Context) (Machine, error) {
+	if !h.isOpen() {
+		return Machine{}, errNotOpen
+	}
+	return h.j.session.Machine(ctx)
+}
 
 // Verify is [Run] in this session.
 func (h *Harness) Verify(ctx context.Context) (*Report, error) {
+	if !h.isOpen() {
+		return nil, errNotOpen
+	}
 	h.j.resetRow()
 	if err := h.j.verify(ctx); err != nil {
 		return nil, err
 	}
+	withhold([]*judge{h.j})
 	return (&Report{Rows: []Row{*h.j.row}}).finish(h.j.opts)
 }
 
@@ -67,12 +85,18 @@ func (h *Harness) Shapes(ctx context.Context) ([]reference.Shape, error) {
 // Do sends the same steps to every rank, under the options' time limit unless
 // they have their own, and returns the replies.
 func (h *Harness) Do(ctx context.Context, steps ...Step) ([]Reply, error) {
+	if !h.isOpen() {
+		return nil, errNotOpen
+	}
 	err := h.attempt(nil, func(a *attempt) error { return a.do(ctx, func(int) []Step { return steps }) })
 	return h.j.replies, err
 }
 
 // attempt runs part of a trial, and returns what it found as an error.
 func (h *Harness) attempt(b *Binding, f func(*attempt) error) error {
+	if !h.isOpen() {
+		return errNotOpen
+	}
 	if h.j.ended {
 		return errors.New("verify: an earlier failure ended the kernel's session")
 	}
@@ -110,6 +134,7 @@ func (h *Harness) Bind(ctx context.Context, shape reference.Shape) (*Binding, er
 		return nil, err
 	}
 	j := h.j
+	j.row.Machine = m
 	c, err := j.def.Case(j.configOn(m), shape)
 	if err != nil {
 		return nil, err
@@ -138,6 +163,9 @@ func (h *Harness) Bind(ctx context.Context, shape reference.Shape) (*Binding, er
 
 // Do is [Harness.Do] with each rank's arguments filled in, in every step that calls the entry.
 func (b *Binding) Do(ctx context.Context, steps ...Step) ([]Reply, error) {
+	if !b.h.isOpen() {
+		return nil, errNotOpen
+	}
 	err := b.h.attempt(b, func(a *attempt) error {
 		return a.do(ctx, func(rank int) []Step {
 			own := slices.Clone(steps)
@@ -172,6 +200,9 @@ func (b *Binding) Check(ctx context.Context) error {
 
 // Close gives the buffers back. Graphs captured over them must not be launched again.
 func (b *Binding) Close(ctx context.Context) (err error) {
+	if !b.h.isOpen() {
+		return errNotOpen
+	}
 	if calls := b.bound.calls; calls != nil && calls[0].prepared != "" && !b.h.j.ended {
 		_, err = b.Do(ctx, Step{Op: OpRelease, Name: calls[0].prepared})
 	}

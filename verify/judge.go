@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
@@ -19,6 +20,10 @@ type judge struct {
 	comparator Comparator
 	timeout    time.Duration
 	row        *Row
+
+	// bundle is the kernel's, if it reports what ran of it.
+	bundle *manifest.Bundle
+	ran    Coverage
 
 	session Session
 	binder  binder
@@ -63,7 +68,7 @@ func (j *judge) resetRow() {
 func (j *judge) start(ctx context.Context, k Kernel) (err error) {
 	slot := j.def.Slot
 	j.session, err = k.Start(ctx, Setup{Slot: slot.ID, Device: j.opts.Device, Ranks: j.config.Ranks, Group: slot.Kind == catalog.Collective})
-	j.binder.shared.session = j.session
+	j.binder.shared.session, j.bundle = j.session, bundleOf(k)
 	return err
 }
 

@@ -94,6 +94,8 @@ type Reply struct {
 	Times [][]float64 `json:"times,omitempty"`
 	// Warnings go into the report, such as a part of the bundle left unexercised.
 	Warnings problem.List `json:"warnings,omitempty"`
+	// Ran is the bundle's code that these steps ran for the first time.
+	Ran Coverage `json:"ran,omitzero"`
 }
 
 // Blame says whose fault a failure is.
@@ -145,6 +147,9 @@ type Fault struct {
 	Arg string `json:"arg,omitempty"`
 	// Trace holds the frames that lie in the bundle, outermost first.
 	Trace []Frame `json:"trace,omitempty"`
+	// Uses names the facilities, such as "triton", that the failing call was using.
+	// A Python session tries them with code of ours before it sets Blame.
+	Uses []string `json:"uses,omitempty"`
 	// Output is the end of what the rank printed.
 	Output string `json:"output,omitempty"`
 	// Fix says what to do next, if the session knows.

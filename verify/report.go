@@ -19,7 +19,8 @@ const (
 	Fail          Outcome = "FAIL"
 	// NotApplicable means that the declared domain excludes what was asked for.
 	NotApplicable Outcome = "NOT_APPLICABLE"
-	// NoDecision means that the environment, not the kernel, prevented a verdict.
+	// NoDecision means that the environment, not the kernel, prevented a verdict,
+	// or that code which the arena would run did not run here.
 	NoDecision Outcome = "NO_DECISION"
 	// NotRun is only ever a case's outcome.
 	NotRun Outcome = "NOT_RUN"

@@ -29,6 +29,7 @@ func Run(ctx context.Context, slot catalog.Slot, k Kernel, opts Options) (*Repor
 	if err := j.verifyNew(ctx, func() (Kernel, error) { return k, nil }); err != nil {
 		return nil, err
 	}
+	withhold([]*judge{j})
 	return (&Report{Rows: []Row{*j.row}}).finish(opts)
 }
 

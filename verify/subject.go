@@ -20,6 +20,8 @@ type subject struct {
 	// source and metadata are the files at which problems are placed.
 	source, metadata string
 	needsGraphs      bool
+	// asArena describes each call as the arena would, wherever it runs.
+	asArena bool
 	// config lacks what depends on the machine.
 	config reference.Config
 	// problems were found in the declaration.
@@ -85,6 +87,9 @@ func (s *subject) label() string {
 func (s *subject) configOn(m Machine) reference.Config {
 	cfg := s.config
 	cfg.Architecture, cfg.Graphs = m.Architecture, m.Device == CUDA && s.needsGraphs
+	if s.asArena {
+		cfg.Architecture, cfg.Graphs = s.opts.Arena.Architecture, s.needsGraphs
+	}
 	return cfg
 }
 

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -33,6 +36,11 @@ those cases hold fixed. This runs the bundle's code: see --launcher.`,
 			return operands("BUNDLE")(cmd, args[:min(len(args), 1)])
 		},
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
+			for _, path := range paths {
+				if saveDir != "" && inside(saveDir, path) {
+					return fmt.Errorf("--save %s lies inside the bundle %s, whose next run the saved files would fail: name a folder outside it", saveDir, path)
+				}
+			}
 			r, opts, err := flags.open(a)
 			if err != nil {
 				return err
@@ -65,6 +73,28 @@ those cases hold fixed. This runs the bundle's code: see --launcher.`,
 	return cmd
 }
 
+// inside reports whether a path, which need not exist yet, is a folder or lies below it, through any links.
+func inside(path, folder string) bool {
+	want, err := os.Stat(folder)
+	if err != nil {
+		return false
+	}
+	path = filepath.Clean(path)
+	here, err := os.Stat(path)
+	for err != nil && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+		here, err = os.Stat(path)
+	}
+	// The system resolves each "..", so this climbs from where a link leads.
+	for below := os.FileInfo(nil); err == nil && !os.SameFile(here, below); here, err = os.Stat(path) {
+		if os.SameFile(here, want) {
+			return true
+		}
+		below, path = here, path+string(filepath.Separator)+".."
+	}
+	return false
+}
+
 func (a *app) verifyOne(ctx context.Context, r *runner.Runner, path string, opts verify.Options) error {
 	var report *verify.Report
 	b, err := a.openBundle(path)
@@ -75,9 +105,9 @@ func (a *app) verifyOne(ctx context.Context, r *runner.Runner, path string, opts
 	} else if report, err = r.Verify(ctx, b, opts); err != nil {
 		return err
 	}
-	if report.Outcome == verify.NoDecision {
+	if report.Outcome == verify.NoDecision && report.ParityOutcome != verify.Fail {
 		a.undecided()
-	} else if !report.Outcome.Passed() {
+	} else if !report.Outcome.Passed() || report.ParityOutcome == verify.Fail {
 		a.refuse()
 	}
 	if a.json {
@@ -105,6 +135,9 @@ func (a *app) printReport(r *verify.Report) {
 		a.printf("%s\n", strings.Replace(row.String(), string(row.Outcome), a.paintOutcome(row.Outcome), 1))
 	}
 	a.printProblems("", r.Problems)
+	if r.Outcome.Passed() && r.ParityOutcome == verify.Fail {
+		a.printf("[note] the kernel is right, but the validator would fail the bundle for a warning above\n")
+	}
 	a.printf("%s seed=%d", a.paintOutcome(r.Outcome), r.Seed)
 	if !a.parity {
 		a.printf(" parity=%s", r.ParityOutcome)

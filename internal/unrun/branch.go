@@ -356,6 +356,10 @@ func (p *program) depends(c code) reason {
 		}
 	}
 	why := settled
+	// What a tensor or a container holds can change from call to call.
+	if name := c.library(); c.Kind == pyast.Subscript && top(c.at(c.First).library()) != "os" || c.Kind == pyast.Call && top(name) == "torch" {
+		why = otherCall
+	}
 	for n := c.First; n != nil; n = n.Next {
 		// What is made on a device, or moved to one, has the same values on any.
 		if c.Kind != pyast.Call || n.Text != "device" || c.First.IsName("str") {
@@ -365,13 +369,26 @@ func (p *program) depends(c code) reason {
 	return why
 }
 
-// refusesMachine reports whether a line asserts, or raises, only because this is not the arena.
+// namesMissing reports whether code reads a name that only a failed import left unbound, or bound to None.
+func (p *program) namesMissing(c code) (missing bool) {
+	pyast.Walk(c.Node, func(n *pyast.Node) bool {
+		if n.Kind == pyast.Name && n.Op == pyast.Load {
+			missing = missing || slices.ContainsFunc(p.definitions(c.at(n)), func(d definition) bool {
+				return d.target.Kind == pyast.Alias && p.why[d.stmt.Node] >= failedImport
+			})
+		}
+		return !missing
+	})
+	return missing
+}
+
+// refusesMachine reports whether a line fails only because this is not the arena.
 func (p *program) refusesMachine(path string, line int) (refuses bool) {
 	for _, f := range p.files {
 		if f.path != path {
 			continue
 		}
-		holds := func(n *pyast.Node) bool { return f.Line(n.Pos) <= line && line <= f.Line(n.End) }
+		holds := func(n *pyast.Node) bool { return code{f, n}.within([]int{line}, n.End) }
 		guarded := false
 		pyast.Walk(f.Root, func(n *pyast.Node) bool {
 			if n != f.Root && (n.Kind.IsExpr() || !holds(n)) {
@@ -382,6 +399,12 @@ func (p *program) refusesMachine(path string, line int) (refuses bool) {
 				refuses = guarded || p.turn(c.child(pyast.Test), true) >= failedImport
 			case pyast.Raise:
 				refuses = guarded
+			case pyast.Expr, pyast.Assign, pyast.AnnAssign, pyast.Return:
+				refuses = p.namesMissing(c)
+			case pyast.FunctionDef:
+				for d := range n.Children(pyast.Decorators) {
+					refuses = refuses || holds(d) && p.namesMissing(c.at(d))
+				}
 			case pyast.If:
 				otherwise := n.Child(pyast.OrElse)
 				guarded = guarded || p.turn(c.child(pyast.Test), otherwise != nil && line >= f.Line(otherwise.Pos)) >= failedImport

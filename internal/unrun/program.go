@@ -37,6 +37,8 @@ type program struct {
 	// used holds the functions of extensions that some line which ran names.
 	used  map[string]bool
 	found map[string]problem.Problem
+	// unlaunched holds the kernels among what was found, by name.
+	unlaunched problem.List
 }
 
 type file struct {
@@ -118,6 +120,10 @@ func (p *program) add(f *file) {
 				if target.Kind == pyast.Attribute {
 					p.members[target.Text] = append(p.members[target.Text], definition{code{f, n}, target, n.Child(pyast.Value)})
 				}
+			}
+		case pyast.AugAssign:
+			if n.First.Kind == pyast.Attribute {
+				p.members[n.First.Text] = append(p.members[n.First.Text], definition{code{f, n}, n.First, nil})
 			}
 		case pyast.Call:
 			p.calls[n.First.Text] = append(p.calls[n.First.Text], code{f, n})

@@ -233,7 +233,9 @@ func (p *program) isCalled(name code) bool {
 }
 
 func (p *program) kernel(def code, why reason) {
-	if def.IsFunction() && !def.called() {
+	if def.IsFunction() && !def.called() && p.followed[def.Node] == settled {
+		p.followed[def.Node] = why
+		p.unlaunched = append(p.unlaunched, problem.Errorf(Code, "%s", def.Text).At(def.path, def.line()))
 		p.report(def, why, fmt.Sprintf("the kernel %s was never launched", def.Text))
 	}
 }

@@ -29,7 +29,7 @@ type Record struct {
 	Lines map[string][]int `json:"lines,omitempty"`
 	// Entered holds the functions that were called.
 	Entered map[string][]int `json:"entered,omitempty"`
-	// Launched holds the Triton kernels whose launch returned.
+	// Launched holds the Triton kernels that were launched.
 	Launched map[string][]int `json:"launched,omitempty"`
 }
 
@@ -48,6 +48,19 @@ func (r *Record) Add(other Record) {
 	merge(&r.Lines, other.Lines)
 	merge(&r.Entered, other.Entered)
 	merge(&r.Launched, other.Launched)
+}
+
+// Limit drops from a worker's record what cannot be a line of the bundle, which bounds its size.
+func (r Record) Limit(tree *manifest.Tree) {
+	for _, files := range []map[string][]int{r.Lines, r.Entered, r.Launched} {
+		for path, lines := range files {
+			if source, ok := tree.File(path); ok {
+				files[path] = slices.DeleteFunc(lines, func(line int) bool { return line < 1 || line > len(source) })
+			} else {
+				delete(files, path)
+			}
+		}
+	}
 }
 
 // A Run says what was run, and where.
@@ -76,6 +89,14 @@ func Find(b *manifest.Bundle, arena *catalog.Arena, run Run) problem.List {
 	}
 	found = append(found, newProgram(b, arena, run).search()...).Sorted()
 	return found[:min(len(found), maxProblems)]
+}
+
+// Kernels returns, at its definition, each Triton kernel that a run on the
+// arena's own GPU could have launched and did not. The message is the kernel's name.
+func Kernels(b *manifest.Bundle, run Run) problem.List {
+	p := newProgram(b, &catalog.Arena{Architecture: run.Architecture}, run)
+	p.search()
+	return p.unlaunched.Sorted()
 }
 
 // ForArenaOnly reports whether a row serves the arena's GPU and dtype, but not the

@@ -184,6 +184,16 @@ e  def f(x, out):
 .      elif x.shape[0] > 999:
  !         ext.fast(out)
 .      out.copy_(x)`},
+		{"after a warm-up", "sm103", `
+.  @triton.jit
+.! def k(p): pass
+e  class A:
+e      def __init__(self):
+.          self.calls = 0
+e      def run(self, out):
+.          self.calls += 1
+.          if self.calls > 500:
+               k[(1,)](out)`},
 		{"only under capture", "sm103", `
 e  def f(x, out):
 .      if torch.cuda.is_current_stream_capturing():

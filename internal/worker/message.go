@@ -57,7 +57,10 @@ func checkReply(reply *verify.Reply, steps []verify.Step) error {
 			f.Blame = verify.BlameCandidate
 		}
 		f.Message, f.Arg, f.Fix, f.Output = clip(f.Message), clip(f.Arg), clip(f.Fix), ""
-		f.Trace = trimTrace(f.Trace)
+		f.Trace, f.Uses = trimTrace(f.Trace), f.Uses[:min(len(f.Uses), maxFrames)]
+		for i, name := range f.Uses {
+			f.Uses[i] = clip(name)
+		}
 		done = f.Step
 	}
 	times := reply.Times

@@ -274,6 +274,17 @@ func (d *round) settle() (fatal bool) {
 			faults = append(faults, reply.Fault)
 		}
 	}
+	// A rank that fails in a collective, when another failed elsewhere, only lost its peer.
+	inCollective := func(f *verify.Fault) bool {
+		return f.Kind == verify.FaultRaised && slices.ContainsFunc(f.Uses, func(name string) bool { return strings.HasPrefix(name, "collective:") })
+	}
+	if slices.ContainsFunc(faults, func(f *verify.Fault) bool { return f.Kind != verify.FaultAborted && !inCollective(f) }) {
+		for _, f := range faults {
+			if inCollective(f) {
+				f.Kind, f.Message, f.Fatal = verify.FaultAborted, "lost its connection to another rank", true
+			}
+		}
+	}
 	caused := slices.ContainsFunc(faults, func(f *verify.Fault) bool { return f.Kind != verify.FaultAborted })
 	fatal = slices.ContainsFunc(faults, func(f *verify.Fault) bool {
 		return f.Fatal || len(faults) < len(d.replies) || f.Step != faults[0].Step

@@ -13,7 +13,8 @@ func faultOf(err error) *verify.Fault {
 		return fault
 	}
 	switch {
-	case errors.Is(err, cuda.ErrOldDriver), errors.Is(err, cuda.ErrOutOfMemory):
+	case errors.Is(err, cuda.ErrOldDriver), errors.Is(err, cuda.ErrOutOfMemory),
+		errors.Is(err, cuda.ErrNoBinaryForGPU), errors.Is(err, cuda.ErrUnsupportedPTXVersion):
 		return unavailable(err)
 	case errors.Is(err, cuda.ErrECCUncorrectable), errors.Is(err, cuda.ErrNVLinkUncorrectable):
 		fault := unavailable(err) // the hardware's

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/cacheon-go/cacheon/cuda"
@@ -76,11 +78,23 @@ func (im Image) isSource() bool {
 	return ext != ".ptx" && ext != ".cubin" && ext != ".fatbin"
 }
 
+// control returns source of ours that needs the toolkit's headers if the image does.
+func (im Image) control() Image {
+	source := `extern "C" __global__ void trial(int *p) { *p = 1; }`
+	texts := slices.AppendSeq([]string{string(im.Data)}, maps.Values(im.Headers))
+	if slices.ContainsFunc(texts, regexp.MustCompile(`(?m)^\s*#\s*include\s*[<"](cuda|cooperative_groups|mma\.h)`).MatchString) {
+		source = "#include <cuda_fp16.h>\n" + source
+	}
+	return Image{Name: "trial.cu", Data: []byte(source)}
+}
+
 // A build is an image on its way to being loadable.
 type build struct {
 	done  chan struct{}
 	code  []byte
 	fault *verify.Fault
+	// control compiles a kernel of ours as the image was. It is nil unless the image is source.
+	control func() ([]byte, *verify.Fault)
 }
 
 // startBuild compiles the image, if it is source, while the driver starts. The
@@ -90,7 +104,12 @@ func startBuild(im Image, nvrtcPath string, device func() (cuda.Device, error)) 
 	go func() {
 		defer close(b.done)
 		if b.code = bytes.TrimPrefix(im.Data, []byte("\ufeff")); im.isSource() {
-			b.code, b.fault = compile(im, nvrtcPath, device)
+			b.control = func() ([]byte, *verify.Fault) { return compile(im.control(), nvrtcPath, device) }
+			if b.code, b.fault = compile(im, nvrtcPath, device); b.fault != nil && b.fault.Blame == verify.BlameCandidate {
+				if _, fault := b.control(); fault != nil {
+					b.fault = unavailable(fmt.Errorf("NVRTC cannot compile a kernel of ours here either: %s", fault.Message))
+				}
+			}
 		}
 	}()
 	return b
@@ -117,9 +136,6 @@ func compile(im Image, nvrtcPath string, device func() (cuda.Device, error)) ([]
 	if !ok {
 		return nil, unavailable(err)
 	}
-	if compiler.IncludeDir() == "" && strings.Contains(refusal.Log, `open source file "cuda`) {
-		return nil, unavailable(fmt.Errorf("the CUDA toolkit's headers were not found beside NVRTC: %s", refusal.Log))
-	}
 	fault := &verify.Fault{Kind: verify.FaultCompile, Blame: verify.BlameCandidate, Message: refusal.Log}
 	for _, d := range refusal.Diagnostics {
 		if d.Severity == "error" && d.Line > 0 {
@@ -141,11 +157,22 @@ func (b *build) load(gpu *cuda.Context, name string) (*cuda.Module, error) {
 	}
 	fault := faultOf(fmt.Errorf("%s: %w", name, err))
 	switch {
+	case b.control != nil && !b.controlLoads(gpu):
+		fault = unavailable(fmt.Errorf("the driver does not load what this NVRTC compiles, ours or %s: %w", name, err))
+		fault.Fix = "use an NVRTC no newer than the driver, through CACHEON_NVRTC, or update the driver"
 	case errors.Is(err, cuda.ErrNoBinaryForGPU), errors.Is(err, cuda.ErrUnsupportedPTXVersion):
-		fault = unavailable(fmt.Errorf("%s: %w", name, err))
 		fault.Fix = fmt.Sprintf("build it for %s with a toolkit no newer than the driver, or give its source", gpu.Device().Arch())
 	case fault.Kind == verify.FaultRaised:
 		fault.Kind = verify.FaultLoad
 	}
 	return nil, fault
+}
+
+func (b *build) controlLoads(gpu *cuda.Context) bool {
+	code, fault := b.control()
+	if fault != nil {
+		return false
+	}
+	m, err := gpu.LoadLibrary(code)
+	return err == nil && m.Close() == nil
 }

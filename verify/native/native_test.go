@@ -182,6 +182,15 @@ func TestBlame(t *testing.T) {
 	}
 }
 
+func TestNVRTCNewerThanTheDriver(t *testing.T) {
+	cudatest.NVRTC(t)
+	opts := native.Options{Driver: cudatest.StandIn(t, "-DOLDER_THAN_NVRTC").Driver}
+	k := native.New(native.Image{Name: "k.cu", Data: []byte("__global__ void k() {}")}, hostNamed("silu"), opts)
+	verdict{outcome: verify.NoDecision, text: "does not load what this NVRTC compiles"}.check(t, siluSlot, k, verify.Options{})
+	k = native.New(native.Image{Name: "k.cu", Data: []byte(`#error cannot open source file "cuda_fp16.h"`)}, hostNamed("silu"), opts)
+	verdict{outcome: verify.Fail, code: "candidate_kernel_does_not_compile"}.check(t, siluSlot, k, verify.Options{})
+}
+
 func TestSourceThatDoesNotCompile(t *testing.T) {
 	cudatest.NVRTC(t)
 	dir := t.TempDir()

@@ -12,6 +12,8 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/cuda/nvrtc"
+	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/internal/unrun"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/resolve"
@@ -86,6 +88,7 @@ func (p *Pool) Compile(ctx context.Context, b *manifest.Bundle, opts CompileOpti
 		return nil, fmt.Errorf("%w: `cacheon setup --triton` installs one", ErrNoTriton)
 	}
 	var sources []string
+	traced := unrun.Run{Architecture: opts.Architecture}
 	for _, row := range b.Rows() {
 		switch {
 		case !row.Domain.Set("architecture").Contains(opts.Architecture):
@@ -94,11 +97,23 @@ func (p *Pool) Compile(ctx context.Context, b *manifest.Bundle, opts CompileOpti
 		case len(row.AOTExports) > 0:
 			r.incomplete("manifest.toml", row.Line(), "the aot_exports of %s are built only by the validator", rowName(row))
 		case triton:
-			if err := p.traceRow(ctx, b, row, opts, r); err != nil {
+			if err := p.traceRow(ctx, b, row, opts, r, &traced.Record); err != nil {
 				return nil, err
 			}
 		}
 		sources = append(sources, row.CUDASources...)
+	}
+	if r.Problems.Err() == nil && !r.Problems.Has(codeIncomplete) {
+		for _, k := range unrun.Kernels(b, traced) {
+			r.incomplete(k.Path, k.Line, "the kernel %s was not compiled: the entry can reach it, but no traced call launched it", k.Message)
+		}
+	}
+	for _, name := range closure.Of(b).Python {
+		if source, _ := b.File(name); len(r.Compiled) > 0 || !r.Problems.Has("compile_not_applicable") {
+			if at := otherCompiler.FindStringIndex(source); at != nil {
+				r.incomplete(name, 1+strings.Count(source[:at[0]], "\n"), "this device code is neither Triton nor a CUDA file, so only `cacheon verify` on a GPU compiles it")
+			}
+		}
 	}
 	for _, file := range b.Files() {
 		if strings.HasSuffix(file.Path, ".cu") && slices.Contains(sources, file.Path) {
@@ -112,6 +127,9 @@ func (p *Pool) Compile(ctx context.Context, b *manifest.Bundle, opts CompileOpti
 	}
 	return r.finish(opts), nil
 }
+
+// otherCompiler matches a line that hands device code to CuTe DSL, TileLang or Torch's own builder.
+var otherCompiler = regexp.MustCompile(`(?m)^[^#\n"']*(@cute\.(jit|kernel)|@tilelang\.jit|\bload_inline\(|\bcpp_extension\.load\()`)
 
 // UsesTriton reports whether some Python file of the bundle has a line that imports Triton.
 func UsesTriton(b *manifest.Bundle) bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -74,18 +75,37 @@ func (r *CompileReport) compileFile(ctx context.Context, file manifest.File, rea
 	refusal, refused := errors.AsType[*nvrtc.CompileError](err)
 	switch {
 	case err == nil:
-		r.Compiled = append(r.Compiled, file.Path)
+		unused := uninstantiated(file.Data, slices.Collect(maps.Values(program.Headers)))
+		for _, t := range unused {
+			p := problem.Warnf(codeIncomplete, "the template %s was not compiled, as nothing instantiates it", t.name).At(file.Path, 0)
+			if strings.Contains(file.Data, t.name) {
+				p.Line = t.line
+			}
+			r.Problems = append(r.Problems, p.WithFix("Instantiate it for each type that it serves, as in `template __global__ void k<float>(float*);`."))
+		}
+		if unused == nil {
+			r.Compiled = append(r.Compiled, file.Path)
+		}
 	case errors.Is(err, nvrtc.ErrUnavailable):
 		r.incomplete(file.Path, 0, "%v", err)
 	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
 		r.incomplete(file.Path, 0, "NVRTC did not finish within %v", opts.Timeout)
 	case refused:
+		// The source is blamed only if NVRTC takes a kernel of ours for the same GPU.
+		program.Source, program.Headers = "__global__ void trial() {}", nil
+		if err := opts.NVRTC(limited, program); err != nil {
+			r.incomplete(file.Path, 0, "NVRTC cannot compile for %s here: %v", program.Arch, err)
+			return ctx.Err()
+		}
 		r.addDiagnostics(refusal, file.Path, paths)
 	default:
 		return err
 	}
 	return nil
 }
+
+// beyondNVRTC matches from the start, which is the compiler's own even in an #error or a static_assert.
+var beyondNVRTC = regexp.MustCompile(`^((could not|cannot) open source file|A function .*host function.* JIT mode)`)
 
 func (r *CompileReport) addDiagnostics(refusal *nvrtc.CompileError, file string, paths map[string]string) {
 	const most = 20
@@ -99,7 +119,7 @@ func (r *CompileReport) addDiagnostics(refusal *nvrtc.CompileError, file string,
 			p = p.At(paths[d.File], d.Line)
 		}
 		// The validator's nvcc has the C++ library and CUTLASS, and takes host functions.
-		if strings.Contains(d.Message, "open source file") || strings.Contains(d.Message, "host function") && strings.Contains(d.Message, "JIT mode") {
+		if beyondNVRTC.MatchString(d.Message) {
 			p.Severity, p.Code = problem.Warning, codeIncomplete
 		}
 		r.Problems = append(r.Problems, p)

@@ -1,13 +1,14 @@
 package python
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/unrun"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
@@ -19,9 +20,9 @@ import (
 const codeCompiled = "compiled"
 
 // traceRow calls a row's entry on each of its cases, on a GPU that only compiles.
-func (p *Pool) traceRow(ctx context.Context, b *manifest.Bundle, row manifest.Row, opts CompileOptions, r *CompileReport) error {
+func (p *Pool) traceRow(ctx context.Context, b *manifest.Bundle, row manifest.Row, opts CompileOptions, r *CompileReport, ran *verify.Coverage) error {
 	slot, _ := opts.Catalog.Slot(row.Slot)
-	cases, err := casesToTrace(slot, row.Domain, opts)
+	cases, probes, err := casesToTrace(slot, row.Domain, opts)
 	if err != nil && !errors.Is(err, reference.ErrNoDefinition) {
 		return err
 	}
@@ -30,7 +31,7 @@ func (p *Pool) traceRow(ctx context.Context, b *manifest.Bundle, row manifest.Ro
 		return nil
 	}
 	setup := verify.Setup{Slot: slot.ID, Device: verify.CPU, Ranks: cases[0].Config.Ranks, Group: slot.Kind == catalog.Collective}
-	s, err := (&kernel{pool: p, bundle: b, row: row, offline: opts.Architecture}).Start(ctx, setup)
+	s, err := (&kernel{pool: p, bundle: b, row: row, offline: opts.Architecture, unbuilt: true}).Start(ctx, setup)
 	if err != nil {
 		return err
 	}
@@ -38,27 +39,29 @@ func (p *Pool) traceRow(ctx context.Context, b *manifest.Bundle, row manifest.Ro
 
 	var compiled []string
 	stopped := false
-	for i, c := range cases {
+	for i, c := range slices.Concat(cases, probes) {
+		// Probes serve only to reach the kernels that the validator's shapes do not.
+		if i >= len(cases) && (stopped || len(unrun.Kernels(b, unrun.Run{Architecture: opts.Architecture, Record: *ran})) == 0) {
+			break
+		}
 		opts.Progress(fmt.Sprintf("compiling %s on %v", rowName(row), c.Shape))
 		replies, err := traceCase(ctx, s, c, i, opts)
 		if err != nil {
 			return err
 		}
-		var fault *verify.Fault
 		for _, reply := range replies {
+			ran.Add(reply.Ran)
 			for _, w := range reply.Warnings {
 				if w.Code == codeCompiled {
 					compiled = append(compiled, w.Message)
 				}
 			}
-			if fault == nil || fault.Kind == verify.FaultAborted && reply.Fault != nil {
-				fault = reply.Fault
-			}
 		}
+		fault := firstFault(replies)
 		if fault == nil {
 			continue
 		}
-		found := traceProblem(fault, row, c)
+		found := traceProblem(fault, row, c, fault.Kind == verify.FaultLoad && p.failsToLoad(ctx, b, row, setup, fault, opts))
 		// One fault shows on many shapes.
 		if !slices.ContainsFunc(r.Problems, func(p problem.Problem) bool {
 			return p.Code == found.Code && p.Path == found.Path && p.Line == found.Line
@@ -78,15 +81,25 @@ func (p *Pool) traceRow(ctx context.Context, b *manifest.Bundle, row manifest.Ro
 	return nil
 }
 
-func traceProblem(f *verify.Fault, row manifest.Row, c *reference.Case) problem.Problem {
+// failsToLoad reports whether a load fails at the same line on the plain CPU, and
+// through the bundle's fault. If not, the cause may be a gap in the pretended GPU.
+func (p *Pool) failsToLoad(ctx context.Context, b *manifest.Bundle, row manifest.Row, setup verify.Setup, f *verify.Fault, opts CompileOptions) bool {
+	s, err := (&kernel{pool: p, bundle: b, row: row, unbuilt: true}).Start(ctx, setup)
+	if err != nil {
+		return false
+	}
+	defer s.Close()
+	replies, _ := s.Do(ctx, slices.Repeat([][]verify.Step{{{Op: verify.OpLoad, Timeout: opts.Timeout}}}, setup.Ranks))
+	again := firstFault(replies)
+	return again != nil && again.Blame == verify.BlameCandidate && slices.Equal(again.Trace, f.Trace)
+}
+
+func traceProblem(f *verify.Fault, row manifest.Row, c *reference.Case, certain bool) problem.Problem {
 	var p problem.Problem
-	// Any other exception at import may come from a gap in the pretended GPU.
-	exception, _, _ := strings.Cut(f.Message, ":")
-	certain := slices.Contains([]string{"SyntaxError", "IndentationError", "ImportError", "ModuleNotFoundError", "NameError"}, exception)
 	switch {
 	case f.Kind == verify.FaultCompile:
 		p = problem.Errorf(string(f.Kind), "%s (for %s, %s, on %v)", f.Message, c.Config.Architecture, c.Config.DType, c.Shape)
-	case f.Kind == verify.FaultLoad && certain, f.Kind == verify.FaultMissing:
+	case certain, f.Kind == verify.FaultMissing:
 		p = problem.Errorf(string(f.Kind), "%s", f.Message)
 	default: // it may only have missed the results of a kernel that was not run
 		p = problem.Warnf(codeIncomplete, "tracing stopped on %v: %s", c.Shape, f.Message)
@@ -100,23 +113,23 @@ func traceProblem(f *verify.Fault, row manifest.Row, c *reference.Case) problem.
 
 // casesToTrace returns the cases of the first setting in which the domain has
 // any, starting from the arena's own.
-func casesToTrace(slot catalog.Slot, domain manifest.Domain, opts CompileOptions) ([]*reference.Case, error) {
+func casesToTrace(slot catalog.Slot, domain manifest.Domain, opts CompileOptions) (cases, probes []*reference.Case, err error) {
 	definitions, err := definitionsToTrace(slot, opts)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, def := range definitions {
 		for _, dtype := range []catalog.DType{opts.Arena.DType, catalog.BFloat16, catalog.Float16, catalog.Float32} {
 			for _, graphs := range []bool{true, false} {
 				world := max(opts.Arena.WorldSize, 2)
 				cfg := reference.Config{DType: dtype, Ranks: world, Architecture: opts.Architecture, Graphs: graphs, TPSize: world, WorldSize: world}
-				if cases, err := casesInDomain(def, cfg, domain, opts.Seed); err != nil || len(cases) > 0 {
-					return cases, err
+				if cases, probes, err := casesInDomain(def, cfg, domain, opts.Seed); err != nil || len(cases) > 0 {
+					return cases, probes, err
 				}
 			}
 		}
 	}
-	return nil, nil
+	return nil, nil, nil
 }
 
 // definitionsToTrace returns the caller's definition of a slot, or else the
@@ -137,8 +150,8 @@ func definitionsToTrace(slot catalog.Slot, opts CompileOptions) ([]*reference.De
 	return []*reference.Definition{plain}, nil
 }
 
-// casesInDomain returns the validator's cases or, if none applies, the probes that do.
-func casesInDomain(def *reference.Definition, cfg reference.Config, domain manifest.Domain, seed int64) (cases []*reference.Case, err error) {
+// casesInDomain returns the validator's cases and the probes. If none of the former applies, the probes take their place.
+func casesInDomain(def *reference.Definition, cfg reference.Config, domain manifest.Domain, seed int64) (cases, probes []*reference.Case, err error) {
 	add := func(shapes ...reference.Shape) {
 		for _, shape := range shapes {
 			c, caseErr := def.Case(cfg, shape)
@@ -153,14 +166,14 @@ func casesInDomain(def *reference.Definition, cfg reference.Config, domain manif
 	for i, jittered := range reference.Jitter(shapes, seed) {
 		add(jittered, shapes[i])
 	}
-	if len(cases) == 0 {
-		for _, probe := range def.Probes(cfg, domain) {
-			if !probe.Open && !probe.Large {
-				add(probe.Shape)
-			}
+	own := len(cases)
+	for _, probe := range def.Probes(cfg, domain) {
+		if !probe.Open && !probe.Large {
+			add(probe.Shape)
 		}
 	}
-	return cases, err
+	own = cmp.Or(own, len(cases))
+	return cases[:own], cases[own:], err
 }
 
 // traceCase makes one call. The first also loads the kernel.

@@ -54,7 +54,7 @@ func TestExtensionBuild(t *testing.T) {
 			"kernels/k.py": fmt.Sprintf(`import os, pathlib
 from cacheon_worker import extension
 os.environ.update(PATH=%q, CUDA_HOME="/absent")
-extension.load_all(pathlib.Path(__file__).parents[1], ["kernels/fast.cu", "kernels/gain.cuh"], "sm90", %q)
+extension.load_all(extension.build_all(pathlib.Path(__file__).parents[1], ["kernels/fast.cu", "kernels/gain.cuh"], "sm90", %q))
 import fast
 def run(x, out):
     out.fill_(fast.gain)
@@ -74,16 +74,16 @@ def run(x, out):
 	if log, _ := os.ReadFile(filepath.Join(bin, "nvcc.log")); strings.Count(string(log), "-O3 --use_fast_math --std=c++17 -Xcompiler=-fPIC -shared -arch=sm_90a ") != 2 {
 		t.Errorf("want a build for each of two contents, got:\n%s", log)
 	}
-	if _, f := build(path, "gain.cuh", "\n#error no gain"); f == nil || f.Kind != verify.FaultCompile || f.Trace[0].Path != "kernels/gain.cuh" || f.Trace[0].Line != 2 {
+	if _, f := build(path, "gain.cuh", "\n#error No space left: Killed"); f == nil || f.Kind != verify.FaultCompile || f.Trace[0].Path != "kernels/gain.cuh" || f.Trace[0].Line != 2 {
 		t.Errorf("a compiler error: %#v", f)
 	}
 	if _, f := build(path, "undeclared.cuh", "#define GAIN 1"); f == nil || f.Kind != verify.FaultCompile || !strings.Contains(f.Message, "undeclared.cuh") {
 		t.Errorf("an undeclared header: %#v", f)
 	}
-	if _, f := build(bin, "gain.cuh", "#define GAIN 9"); f == nil || f.Blame != verify.BlameInfrastructure || !strings.Contains(f.Message, "cannot build") {
+	if _, f := build(bin, "gain.cuh", "#define GAIN 9"); f == nil || f.Kind == verify.FaultCompile || !strings.Contains(f.Message, "cannot build") {
 		t.Errorf("no host compiler: %#v", f)
 	}
-	if _, f := build("/absent", "gain.cuh", "#define GAIN 7"); f == nil || f.Blame != verify.BlameInfrastructure || !strings.Contains(f.Message, "nvcc is missing") {
+	if _, f := build("/absent", "gain.cuh", "#define GAIN 7"); f == nil || f.Kind == verify.FaultCompile || !strings.Contains(f.Message, "nvcc is missing") {
 		t.Errorf("no toolchain: %#v", f)
 	}
 }

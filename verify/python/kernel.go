@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
@@ -32,6 +33,8 @@ type kernel struct {
 	row    manifest.Row
 	// offline, if set, is the architecture for which launches are compiled and not run.
 	offline string
+	// unbuilt puts stand-ins in place of the CUDA extensions.
+	unbuilt bool
 }
 
 // A payload tells a worker what to load, and where to run it.
@@ -45,6 +48,7 @@ type payload struct {
 	CUDASources []string          `json:"cuda_sources"`
 	Cache       string            `json:"cache"`
 	Offline     string            `json:"offline"`
+	Unbuilt     bool              `json:"unbuilt"`
 }
 
 func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session, error) {
@@ -69,7 +73,7 @@ func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session,
 		}
 		load := payload{
 			Machine: m, Files: map[string][]byte{}, Source: k.row.Source, Entry: k.row.Entry, Prepare: k.row.Prepare,
-			Override: k.row.OverridePoint != "", CUDASources: k.cudaSources(m.Architecture), Cache: k.pool.opts.CacheDir, Offline: k.offline,
+			Override: k.row.OverridePoint != "", CUDASources: k.cudaSources(m.Architecture), Cache: k.pool.opts.CacheDir, Offline: k.offline, Unbuilt: k.unbuilt,
 		}
 		for _, f := range k.bundle.Files() {
 			load.Files[f.Path] = []byte(f.Data)
@@ -77,8 +81,12 @@ func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session,
 		ranks, err := server.spawn(ctx, setup.Ranks, (m.Device == verify.CUDA || k.offline != "") && UsesTriton(k.bundle), k.bundle.Tree)
 		return ranks, load, err
 	}
-	return &session{worker.NewSession(ctx, worker.Config{Setup: setup, Spawn: spawn, Machine: machine}), k, server}, nil
+	ranks := worker.NewSession(ctx, worker.Config{Setup: setup, Spawn: spawn, Machine: machine})
+	return &session{Session: ranks, kernel: k, server: server, setup: setup, tried: map[string]string{}}, nil
 }
+
+// Bundle lets the judge hold what ran against the bundle's source.
+func (k *kernel) Bundle() *manifest.Bundle { return k.bundle }
 
 // cudaSources returns what the validator builds for an architecture, or for any if it is empty.
 func (k *kernel) cudaSources(architecture string) []string {
@@ -102,7 +110,7 @@ func (k *kernel) unexercised() problem.List {
 	for _, patch := range k.bundle.Patches() {
 		list = append(list, problem.Warnf(code, "the patch to %s was not applied: only the validator's engine builds and runs it", patch.Target).At(patch.Path, 0))
 	}
-	if k.row.OverridePoint != "" {
+	if k.row.OverridePoint != "" && k.binds(k.row.Entry) {
 		list = append(list, problem.Warnf(code, "only %s_ref was run: like the validator, verify never calls an override's %[1]s", k.row.Entry).At(k.row.Source, 0))
 	}
 	if k.row.Setup != "" {
@@ -111,36 +119,54 @@ func (k *kernel) unexercised() problem.List {
 	return list
 }
 
+// binds reports whether the row's source may give a name a value.
+func (k *kernel) binds(name string) bool {
+	f, err := closure.Parse(k.bundle.Tree, k.row.Source)
+	return err != nil || len(f.Names().Stars) > 0 || f.Names().Module.Lookup(name) != nil
+}
+
 // A session adds what the host knows of the bundle to the steps and their replies.
 type session struct {
 	verify.Session
 	kernel *kernel
 	server *server
+	setup  verify.Setup
+	// exposed means that the workers may have run the bundle's code.
+	exposed bool
+	// tried holds how each facility failed in an experiment, or "" if it worked.
+	tried map[string]string
 }
 
-func (s *session) Do(ctx context.Context, steps [][]verify.Step) ([]verify.Reply, error) {
-	steps = slices.Clone(steps)
-	loads := false
-	for r := range steps {
-		if i := slices.IndexFunc(steps[r], func(step verify.Step) bool { return step.Op == verify.OpLoad }); i >= 0 {
-			loads, steps[r] = true, slices.Clone(steps[r])
-			if load := &steps[r][i]; load.Timeout > 0 && len(s.kernel.cudaSources("")) > 0 {
-				load.Timeout += buildLimit
-			}
-		}
+func (s *session) Do(ctx context.Context, steps [][]verify.Step) (replies []verify.Reply, err error) {
+	all := slices.Concat(steps...)
+	load := slices.IndexFunc(all, func(step verify.Step) bool { return step.Op == verify.OpLoad })
+	if load >= 0 && !s.exposed {
+		replies, err = s.preflight(ctx, all[load])
+		s.exposed = replies == nil
 	}
-	replies, err := s.Session.Do(ctx, steps)
-	if err == nil && !slices.ContainsFunc(replies, func(r verify.Reply) bool { return r.Fault != nil }) {
-		if loads {
+	if replies == nil && err == nil {
+		replies, err = s.Session.Do(ctx, steps)
+	}
+	for _, reply := range replies {
+		reply.Ran.Limit(s.kernel.bundle.Tree)
+	}
+	if err == nil && firstFault(replies) == nil {
+		if load >= 0 {
 			replies[0].Warnings = append(replies[0].Warnings, s.kernel.unexercised()...)
 		}
 		return replies, nil
+	}
+	if s.exposed {
+		s.blame(ctx, steps, replies)
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
 	}
 	// Workers die with their pool, through no fault of their own.
 	if cause := context.Cause(s.kernel.pool.ctx); cause != nil {
 		return nil, cause
 	}
-	if failure := s.server.failure(); failure != nil && ctx.Err() == nil {
+	if failure := s.server.failure(); failure != nil {
 		return nil, failure
 	}
 	return replies, err

@@ -42,13 +42,14 @@ metadata = "metadata/k.json"
 	if err != nil {
 		t.Fatal(err)
 	}
-	if r.Outcome != want || !r.Rows[0].Problems.Has("not_exercised") {
-		t.Errorf("%s, want %s and a warning of what was not run:\n%s\n%v", r.Outcome, want, r.Rows[0].String(), r.Rows[0].Problems)
+	if r.Outcome != want || r.Rows[0].Problems.Has("not_exercised") != deviceCode {
+		t.Errorf("%s, want %s and word of any device code:\n%s\n%v", r.Outcome, want, r.Rows[0].String(), r.Rows[0].Problems)
 	}
 }
 
 func TestOverride(t *testing.T) {
-	verifyOverride(t, swiglu, true, verify.Options{Device: verify.CPU}, verify.NumericalPass)
+	verifyOverride(t, swiglu, false, verify.Options{Device: verify.CPU}, verify.NumericalPass)
+	verifyOverride(t, swiglu, true, verify.Options{Device: verify.CPU}, verify.NoDecision)
 	verifyOverride(t, swigluoai, true, verify.Options{Device: verify.CPU}, verify.Fail)
 }
 
@@ -63,7 +64,7 @@ func TestOverrideNVFP4(t *testing.T) {
 func TestGPUOverride(t *testing.T) {
 	gputest.Require(t)
 	t.Parallel()
-	verifyOverride(t, swiglu, true, verify.Options{Device: verify.CUDA}, verify.Pass)
+	verifyOverride(t, swiglu, false, verify.Options{Device: verify.CUDA}, verify.Pass)
 	opts := verify.Options{Device: verify.CUDA, Model: "MiniMax-M3", Case: "outer-scales"}
 	verifyOverride(t, swigluoai, false, opts, verify.Pass)
 	verifyOverride(t, swigluoai, true, opts, verify.Fail) // as at the validator, which has no base kernel

@@ -179,10 +179,28 @@ func (c *Case) Bytes() int {
 	return n
 }
 
+// emptyTensor names a tensor that has no elements, if there is one.
+func (c *Case) emptyTensor() string {
+	for _, out := range c.Outputs {
+		if slices.Contains(out.Shape, 0) {
+			return out.Name
+		}
+	}
+	for _, in := range c.Inputs {
+		if slices.Contains(in.Shape, 0) {
+			return in.Name
+		}
+	}
+	return ""
+}
+
 // finish derives what follows from the slot, and checks what Build supplied.
 func (c *Case) finish() error {
 	if c.Compute == nil {
 		return errors.New("the case has no Compute")
+	}
+	if len(c.Outputs) == 0 {
+		return errors.New("the case has no output, so any kernel would pass")
 	}
 	if c.Prepare == nil {
 		for _, a := range c.Slot.PrepareArgs {

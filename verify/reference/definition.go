@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/cacheon-go/cacheon/catalog"
@@ -138,11 +139,37 @@ func (d *Definition) Case(cfg Config, shape Shape) (*Case, error) {
 	if err = d.Build(c); err == nil {
 		err = c.finish()
 	}
+	if err == nil {
+		err = d.checkEmpty(c)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s, shape %v: %w", d.Slot.ID, shape, err)
 	}
 	return c, nil
 }
+
+// checkEmpty refuses a tensor with no elements unless a 0 in the shape accounts for
+// it. Such a tensor comes from a key that Build misspells, and any kernel passes on it.
+func (d *Definition) checkEmpty(c *Case) error {
+	name := c.emptyTensor()
+	if name == "" {
+		return nil
+	}
+	filled := c.Shape
+	for _, p := range c.Shape {
+		if c.Shape.Float(p.Key, 1) == 0 {
+			filled = filled.With(p.Key, 1)
+		}
+	}
+	if !reflect.DeepEqual(filled, c.Shape) {
+		if _, err := d.Case(c.Config, filled); !errors.Is(err, errEmpty) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%q %w", name, errEmpty)
+}
+
+var errEmpty = errors.New("has no elements: Build reads a key that the shape lacks, or whose value is no whole number")
 
 func (d *Definition) complete(cfg Config) (Config, error) {
 	cfg.DType = cmp.Or(cfg.DType, catalog.BFloat16)

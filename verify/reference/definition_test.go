@@ -1,6 +1,7 @@
 package reference
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/verify/tensor"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 )
@@ -38,6 +40,29 @@ func eachDefinition(t *testing.T, test func(*testing.T, *Definition)) {
 			if d := definition(t, slot.ID, model); d.Profile == model {
 				t.Run(strings.TrimSpace(slot.ID+" "+model), func(t *testing.T) { test(t, d) })
 			}
+		}
+	}
+}
+
+func TestOwnShapesNeverGiveEmptyTensorsByMistake(t *testing.T) {
+	d := &Definition{Build: func(c *Case) error {
+		c.Outputs = []Output{{"out", tensor.Dense(catalog.Float32, c.Shape.Int("rows"), c.Shape.Int("d"))}}
+		c.Compute = func(context.Context, []Values) ([]Expected, error) { return nil, nil }
+		return nil
+	}}
+	for _, tt := range []struct {
+		shape Shape
+		bytes int // -1 for an error
+	}{
+		{Shape{{"rows", int64(2)}, {"d", uint16(3)}}, 24},
+		{Shape{{"rows", 2.0}, {"d", 3}}, 24},
+		{Shape{{"rows", 0}, {"d", 3}}, 0},
+		{Shape{{"rows", 2}, {"dim", 3}}, -1},
+		{Shape{{"rows", 2}, {"dim", 3}, {"offset", 0}}, -1},
+		{Shape{{"rows", 2}, {"d", "3"}}, -1},
+	} {
+		if c, err := d.Case(Config{}, tt.shape); (err != nil) != (tt.bytes < 0) || err == nil && c.Bytes() != tt.bytes {
+			t.Errorf("%v: %v, want %d bytes", tt.shape, err, tt.bytes)
 		}
 	}
 }

@@ -3,6 +3,8 @@ package reference
 import (
 	"encoding/json"
 	"fmt"
+	"math"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -11,7 +13,7 @@ import (
 // Treat it as immutable.
 type Shape []Param
 
-// A Param is a size, a scalar or a switch: an int, a float64 or a bool.
+// A Param is a size, a scalar or a switch: a number of any Go type, or a bool.
 type Param struct {
 	Key   string
 	Value any
@@ -24,20 +26,31 @@ func (s Shape) find(key string) int {
 	return slices.IndexFunc(s, func(p Param) bool { return p.Key == key })
 }
 
-// Int returns the value of key, or 0 if it is absent or no int.
-func (s Shape) Int(key string) int { return lookup(s, key, 0) }
+// Int returns the value of key, or 0 if it is absent or no whole number.
+func (s Shape) Int(key string) int {
+	switch v := reflect.ValueOf(lookup[any](s, key, nil)); {
+	case v.CanInt():
+		return int(v.Int())
+	case v.CanUint():
+		return int(v.Uint())
+	case v.CanFloat() && v.Float() == math.Trunc(v.Float()) && math.Abs(v.Float()) <= 1<<53:
+		return int(v.Float())
+	}
+	return 0
+}
 
 // Bool returns the value of key, or false if it is absent or no bool.
 func (s Shape) Bool(key string) bool { return lookup(s, key, false) }
 
 // Float returns the value of key, or fallback if it is absent or no number.
 func (s Shape) Float(key string, fallback float64) float64 {
-	if i := s.find(key); i >= 0 {
-		if n, ok := s[i].Value.(int); ok {
-			return float64(n)
-		}
+	switch v := reflect.ValueOf(lookup[any](s, key, nil)); {
+	case v.CanFloat():
+		return v.Float()
+	case v.CanInt(), v.CanUint():
+		return float64(s.Int(key))
 	}
-	return lookup(s, key, fallback)
+	return fallback
 }
 
 func lookup[T any](s Shape, key string, fallback T) T {

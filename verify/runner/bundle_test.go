@@ -104,8 +104,8 @@ func TestOverridePoint(t *testing.T) {
 	b := inline(t, "moe.fused_experts", "base_kernel = \"nvfp4_moe_megakernel\"\noverride_point = \"gemm1_epilogue\"", "{}",
 		"import torch\ndef run_ref(gate, up):\n    return torch.nn.functional.silu(gate) * up\ndef run():\n    raise NotImplementedError")
 	r := verifyBundle(t, b, verify.Options{Device: verify.CPU})
-	if !r.Outcome.Passed() || !r.Problems.Has("not_exercised") {
-		t.Errorf("want a pass, with a warning that the real function did not run:\n%s", show(r))
+	if r.Outcome != verify.NoDecision || !r.ParityOutcome.Passed() || !r.Problems.Has("not_exercised") {
+		t.Errorf("want no decision, as the real function did not run:\n%s", show(r))
 	}
 }
 

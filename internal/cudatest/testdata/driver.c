@@ -181,6 +181,9 @@ int cuMemSetAccess(void *p, size_t n, const int *desc, size_t count) { return de
 
 int cuModuleLoadDataEx(Module **out, const char *image, unsigned n, const int *keys, void **values) {
   ENTER;
+#ifdef OLDER_THAN_NVRTC
+  if (image[0] == 0x7f) return 200;
+#endif
   if (!strstr(image, ".version")) return image[0] == 0x7f ? 209 : 200;
   Module m = {.total = 7};
   char name[128];

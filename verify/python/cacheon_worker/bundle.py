@@ -14,7 +14,7 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
-from . import arena
+from . import arena, triton_cache
 from .faults import Fault
 
 PACKAGE = "cacheon_bundle"
@@ -38,6 +38,7 @@ def load(root: Path, source: str) -> types.ModuleType:
         module = builtins.__import__(name, globals, locals, fromlist, level)
         if top == "triton":
             arena.patch_triton()
+            triton_cache.harden()
         return module
 
     class Loader(importlib.machinery.SourceFileLoader):

@@ -7,6 +7,7 @@ import importlib.util
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -22,11 +23,12 @@ REFUSED = "candidate_kernel_does_not_compile"
 FEATURE_SPECIFIC = ("90", "100", "101", "103", "120", "121")
 DIAGNOSTIC = re.compile(r"^(\S[^(:\n]*)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:\w+ )?error\b.*", re.MULTILINE)
 TOOLCHAIN_HEADERS = ("cuda_runtime.h", "stddef.h", "stdlib.h", "cstdlib")
+TORCH_HEADER = re.compile(rb"#\s*include\s*.(torch|ATen|c10)/")
 TORCH = Path(torch.__file__).parent
 
 
-def load_all(root: Path, sources: list[str], architecture: str | None, cache: str) -> None:
-    """Build each .cu file, and make it importable by its stem."""
+def build_all(root: Path, sources: list[str], architecture: str | None, cache: str) -> dict[str, Path]:
+    """Return the library of each .cu file. None of the bundle's code runs."""
     units = [source for source in sources if source.endswith(".cu")]
     for unit in units:
         if Path(unit).stem in sys.modules:
@@ -35,8 +37,12 @@ def load_all(root: Path, sources: list[str], architecture: str | None, cache: st
         raise OursError("the bundle's CUDA sources were not built, as this run has no GPU", "verify it on a GPU")
     builder = Builder(root, sources, architecture, cache)
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        libraries = list(threads.map(builder.library, units))
-    for unit, library in zip(units, libraries, strict=True):
+        return dict(zip(units, threads.map(builder.library, units), strict=True))
+
+
+def load_all(libraries: dict[str, Path]) -> None:
+    """Make each library importable by the stem of its source."""
+    for unit, library in libraries.items():
         spec = importlib.util.spec_from_file_location(library.stem, library)
         assert spec and spec.loader
         try:
@@ -97,11 +103,11 @@ class Builder:
         if log is None:
             self.check_includes(unit, (work / "out.d").read_text())
             return work / "out.so"
-        # The bundle is blamed only if the same command can build an empty file.
-        (work / "empty.cu").touch()
-        control = self.run_nvcc(str(work / "empty.cu"), name, work)
-        if control is not None or re.search(r"C\+\+\d+ or later|Killed|No space left", log):
-            raise OursError(f"nvcc cannot build a Torch extension here: {first_error(control or log)}")
+        # The bundle is blamed only if the same command can build a file of ours, with Torch's headers if it has them.
+        uses_torch = any(TORCH_HEADER.search((self.root / source).read_bytes()) for source in self.sources)
+        (work / "control.cu").write_text("#include <torch/extension.h>\n" if uses_torch else "")
+        if (control := self.run_nvcc(str(work / "control.cu"), name, work)) is not None:
+            raise OursError(f"nvcc cannot build a Torch extension here: {first_error(control)}")
         print(log[:2000], file=sys.stderr)
         for found in DIAGNOSTIC.finditer(log):
             if (path := os.path.normpath(found[1])) in self.sources:
@@ -118,6 +124,8 @@ class Builder:
         environment |= {"LANG": "C", "LC_ALL": "C", "SOURCE_DATE_EPOCH": "0"}
         environment |= dict.fromkeys(("TEMP", "TMP", "TMPDIR"), str(work))
         done = subprocess.run(command, cwd=self.root, env=environment, capture_output=True, check=False)
+        if done.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL, signal.SIGKILL):  # nvcc passes a tool's status on
+            raise OursError("nvcc was killed, most likely for want of memory")
         return (done.stderr + done.stdout).decode(errors="replace") if done.returncode else None
 
     def check_includes(self, unit: str, rule: str) -> None:

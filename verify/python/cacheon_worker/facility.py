@@ -29,11 +29,12 @@ MODULES = {
     **dict.fromkeys(("triton.backends", "triton.compiler", "triton.knobs", "triton.testing"), "triton"),
     **{f"triton.runtime.{name}": "triton" for name in ("autotuner", "build", "cache", "driver")},
     **dict.fromkeys(("torch.cuda", "torch.accelerator", "torch.utils.cpp_extension"), "gpu"),
-    **dict.fromkeys(("cuda", "cutlass", "deep_gemm", "flashinfer", "sgl_kernel", "tvm_ffi"), "gpu"),
+    **dict.fromkeys(("cuda", "cutlass", "deep_gemm", "tvm_ffi"), "gpu"),
+    **{library: f"library:{library}" for library in ("flashinfer", "sgl_kernel")},
 }
 # Torch's attributes and keywords that reach the GPU with no Python frame in between.
 GPU_WORDS = frozenset("cuda pin_memory record_stream Stream Event CUDAGraph".split())
-# About what one Triton kernel leaves in the cache, with room to spare.
+# About what compiling one kernel writes, with room to spare.
 DISK_BYTES = 4 << 20
 
 TRITON_KERNEL = """
@@ -94,15 +95,12 @@ def at_instruction(tb: types.TracebackType, *, last: bool) -> Iterator[str]:
     failed = instructions[-1]
     if failed.opname == "IMPORT_NAME" and (library := failed.argval.partition(".")[0]) in arena.LIBRARIES:
         yield f"import:{library}"
-    if not last or not failed.opname.startswith(("CALL", "PRECALL", "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")):
-        return
-    words = {failed.argval} if isinstance(failed.argval, str) else set()
-    for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))):
-        if not words and isinstance(node, ast.Call) and node.lineno <= tb.tb_lineno <= (node.end_lineno or 0):
-            yield from called(node)
-    for word in words:
-        if word.startswith("_cuda_"):
-            yield "gpu"
+    elif last and failed.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM") and failed.argval.startswith("_cuda_"):
+        yield "gpu"
+    elif last and "CALL" in failed.opname:
+        for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))):
+            if isinstance(node, ast.Call) and node.lineno <= tb.tb_lineno <= (node.end_lineno or 0):
+                yield from called(node)
 
 
 def called(call: ast.Call) -> Iterator[str]:
@@ -140,7 +138,8 @@ def collective_name(function: str, arguments: dict[str, object]) -> str:
 def attempt(name: str, device: torch.device) -> None:
     """Use a facility, and raise whatever that raises. Every rank of a group must try the same one."""
     kind, *details = name.split(":")
-    if trial := TRIALS.get(kind):
+    trial = TRIALS.get(kind)
+    if trial and len(details) == trial.__code__.co_argcount - 1:
         trial(device, *details)
         if device.type == "cuda":
             torch.cuda.synchronize(device)
@@ -149,15 +148,11 @@ def attempt(name: str, device: torch.device) -> None:
 def try_basics(device: torch.device) -> None:
     """What any call may need: the device, the private folder and the group."""
     torch.ones(8, device=device).add_(1).sum().item()
-    write_to(tempfile.gettempdir())
-    if dist.is_initialized():
-        try_collective(device, "all_reduce", "SUM", "float32", "flat")
-
-
-def write_to(folder: str) -> None:
-    with tempfile.TemporaryFile(dir=folder) as file:
+    with tempfile.TemporaryFile() as file:
         file.write(os.urandom(DISK_BYTES))
         file.flush()
+    if dist.is_initialized():
+        try_collective(device, "all_reduce", "SUM", "float32", "flat")
 
 
 def try_gpu(device: torch.device) -> None:
@@ -179,11 +174,18 @@ def try_import(_: torch.device, library: str) -> None:
         importlib.import_module(library)
 
 
+def try_library(device: torch.device, library: str) -> None:
+    """Launch a kernel that both libraries have, since a build may lack this GPU."""
+    try_gpu(device)
+    if library in arena.LIBRARIES:
+        importlib.import_module(library).silu_and_mul(torch.ones(8, 256, dtype=torch.float16, device=device))
+
+
 def try_triton(device: torch.device) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        # A constant of its own keeps the kernel out of the cache, so that the compiler is tried too.
+        os.environ["TRITON_CACHE_DIR"] = folder  # so that the compiler is tried too
         source = Path(folder, "trial.py")
-        source.write_text(TRITON_KERNEL.replace("1.0", str(int.from_bytes(os.urandom(3), "little"))))
+        source.write_text(TRITON_KERNEL)
         runpy.run_path(str(source))["trial"][(1,)](torch.zeros(16, device=device))
 
 
@@ -240,6 +242,7 @@ TRIALS: dict[str, Callable[..., None]] = {
     "gpu": try_gpu,
     "memory": try_memory,
     "import": try_import,
+    "library": try_library,
     "triton": try_triton,
     "inductor": try_inductor,
     "symmetric_memory": try_symmetric_memory,

@@ -1,21 +1,15 @@
 """Turns an exception into a fault: its kind, and the bundle's lines that led to it."""
 
+import contextlib
 import linecache
 import re
 import traceback
-from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 
-from . import arena
+from . import facility
 from .wire import Json
-
-NEEDS_A_GPU = re.compile(
-    r"0 active drivers|not compiled with CUDA|Found no NVIDIA driver|No CUDA GPUs|cpu tensor\?|libcuda\.so"
-)
-NEEDS_A_TOOL = re.compile(r"Failed to find C compiler|Cannot find (ptxas|cuobjdump|nvdisasm)|include/python\d")
-PEER_WENT = re.compile(r"gloo.*Connection (closed|reset) by peer|gloo.*Broken pipe", re.DOTALL)
 
 
 class Fault(Exception):
@@ -27,25 +21,24 @@ class Fault(Exception):
 
 
 class OursError(Fault):
-    """The machine or the worker is at fault, not the bundle."""
+    """The machine or the worker is at fault. The host believes this only until the bundle's code has run."""
 
     def __init__(self, message: str, fix: str = "") -> None:
         super().__init__("environment_unavailable", message, blame="infrastructure", fix=fix)
 
 
 def describe(error: BaseException, op: str, root: Path, device: torch.device) -> Json:
+    """Say what happened. Whose fault it is, the host finds out by trying the facilities in "uses"."""
     fault: Json = {"kind": "kernel_raised", "message": summary(error), "trace": bundle_frames(error, root)}
+    with contextlib.suppress(Exception):  # the bundle may have broken what this relies on
+        fault["uses"] = facility.used(error, root)
     if isinstance(error, Fault):
         fault |= error.fields
-    elif unmet := unmet_need(error, device):
-        fault |= unmet.fields
     elif refused_by_triton(error):
         fault |= triton_fault(error, root, fault["trace"])
-    elif PEER_WENT.search(fault["message"]):
-        fault |= {"kind": "rank_aborted", "message": "lost its connection to another rank", "fatal": True}
     elif op == "load":
         fault |= {"kind": "kernel_load_failed", "fix": import_advice(error, root)}
-    elif op in ("stage", "fetch", "replay"):
+    elif op == "build":
         fault |= OursError(fault["message"]).fields
     if op == "capture":
         fault["fatal"] = True  # Torch's allocator and generators do not recover from a broken capture
@@ -53,7 +46,7 @@ def describe(error: BaseException, op: str, root: Path, device: torch.device) ->
         try:
             torch.cuda.synchronize(device)
         except RuntimeError as sticky:
-            fault |= {"kind": "device_fault", "blame": "candidate", "message": summary(sticky), "fatal": True}
+            fault |= {"kind": "device_fault", "message": summary(sticky), "fatal": True}
     return fault
 
 
@@ -68,16 +61,6 @@ def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
-def causes(error: BaseException) -> Iterator[BaseException]:
-    """Yield the error and what led to it, outermost first."""
-    link: BaseException | None = error
-    for _ in range(32):
-        if link is None:
-            return
-        yield link
-        link = link.__cause__ or link.__context__
-
-
 def frame(root: Path, file: str, line: int, function: str = "") -> Json:
     path = Path(file).relative_to(root).as_posix()
     return {"path": path, "line": line, "function": function, "text": linecache.getline(file, line).strip()}
@@ -88,23 +71,6 @@ def bundle_frames(error: BaseException, root: Path) -> list[Json]:
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno or 0, ""))
     return [frame(root, *place) for place in places[-200:] if Path(place[0]).is_relative_to(root)]
-
-
-def unmet_need(error: BaseException, device: torch.device) -> OursError | None:
-    text = summary(error)
-    if isinstance(error, ModuleNotFoundError) and error.name in arena.LIBRARIES:
-        fix = (
-            "run `cacheon setup --triton`"
-            if error.name == "triton"
-            else "install it beside Torch, or name another Python"
-        )
-        return OursError(f"the bundle imports {error.name}, which is not installed here", fix)
-    if device.type == "cpu" and NEEDS_A_GPU.search(text):
-        fix = "verify it on a GPU; without one, `cacheon compile` checks that its Triton kernels compile"
-        return OursError(f"the kernel needs a GPU ({text})", fix)
-    if NEEDS_A_TOOL.search(text):
-        return OursError(f"Triton lacks a tool ({text})", "install ptxas, a C compiler and Python's headers")
-    return None
 
 
 def import_advice(error: BaseException, root: Path) -> str:
@@ -129,7 +95,7 @@ def triton_fault(error: BaseException, root: Path, trace: list[Json]) -> Json:
     """Follow the error into the kernels' bodies, which Triton walks but Python never runs."""
     nodes: dict[str, int] = {}  # a kernel's source -> the line in it, outermost kernel first
     message = summary(error)
-    for link in causes(error):
+    for link in facility.causes(error):
         nodes |= kernel_lines(link)
         if hasattr(link, "error_message"):
             message = f"{type(link).__name__}: {link.error_message}" if link.error_message else message

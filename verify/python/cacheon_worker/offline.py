@@ -10,7 +10,6 @@ import importlib.util
 import os
 import shutil
 import subprocess
-import sys
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -86,7 +85,7 @@ class Driver:
         return bench
 
 
-def pretend(architecture: str, native_modules: list[str]) -> list[str]:
+def pretend(architecture: str) -> list[str]:
     """Make this process look as if it had the GPU. Return a list to which each launch adds its kernel's name."""
     capability = int(architecture.removeprefix("sm"))
     properties = types.SimpleNamespace(
@@ -120,7 +119,6 @@ def pretend(architecture: str, native_modules: list[str]) -> list[str]:
         **dict.fromkeys(("current_stream", "default_stream", "Stream", "Event"), MagicMock(cuda_stream=0)),
     }
     vars(torch.cuda).update({name: answering(answer) for name, answer in answers.items()})
-    sys.modules.update({name: MagicMock(name=name) for name in native_modules if name not in sys.modules})
     OnGPU().__enter__()  # type: ignore[no-untyped-call]
     return driver.launches
 

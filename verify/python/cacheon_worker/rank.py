@@ -26,8 +26,12 @@ def serve(host: Wire, session: str) -> None:
         if row["offline"]:
             from . import offline  # slow to import, and seldom needed
 
-            stems = [Path(source).stem for source in row.pop("cuda_sources") or []]
-            steps.launches = offline.pretend(row["offline"], stems)
+            steps.launches = offline.pretend(row["offline"])
+        if row["unbuilt"]:
+            from unittest.mock import MagicMock  # likewise
+
+            for source in row["cuda_sources"] or []:
+                sys.modules.setdefault(Path(source).stem, MagicMock(name=source))
     except Exception as error:
         host.send({"error": f"the Python worker cannot start: {faults.summary(error)}"})
         return
@@ -47,15 +51,20 @@ def take(host: Wire, steps: Steps, todo: list[Json]) -> Json:
     for index, step in enumerate(todo):
         host.send({"begin": index})
         try:
+            if step["op"] in ("load", "prepare", "call", "warm", "capture"):
+                steps.recorder.start()
             samples = getattr(steps, step["op"])(step)
         except BaseException as error:
             reply["fault"] = faults.describe(error, step["op"], steps.root, steps.device) | {"step": index}
             break
+        finally:
+            steps.recorder.stop()
         if samples is not None:
             reply["times"].append(samples)
     # The host knows this code, and takes these out of the warnings again.
     reply["warnings"] = [{"code": "compiled", "message": name} for name in dict.fromkeys(steps.launches)]
     steps.launches.clear()
+    reply["ran"] = steps.recorder.take()
     return reply
 
 

@@ -12,8 +12,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-# The classes whose run method launches a kernel.
-LAUNCHERS = {"triton.runtime.jit": "JITFunction", "triton.runtime.interpreter": "InterpretedFunction"}
+# What a launch goes through: a compiled kernel is loaded for its first one.
+LAUNCHERS = {
+    "triton.compiler.compiler": ("CompiledKernel", "_init_handles"),
+    "triton.runtime.interpreter": ("InterpretedFunction", "run"),
+}
 # One of the ids of sys.monitoring that no debugger, profiler or coverage tool claims.
 TOOL = 4
 
@@ -84,17 +87,21 @@ class Recorder:
 
     def watch_launches(self) -> None:
         """Wrap Triton's launchers once it has been imported, which is before any line that uses them."""
-        for module, name in list(self.unwatched.items()):
+        for module, (name, method) in list(self.unwatched.items()):
             if launcher := getattr(sys.modules.get(module), name, None):
                 self.unwatched.pop(module, None)
-                launcher.run = self.noting(launcher.run)
+                setattr(launcher, method, self.noting(getattr(launcher, method)))
 
-    def noting(self, run: Callable[..., object]) -> Callable[..., object]:
-        @functools.wraps(run)
+    def noting(self, launch: Callable[..., object]) -> Callable[..., object]:
+        @functools.wraps(launch)
         def noted(kernel: Any, /, *args: object, **kwargs: object) -> object:
-            result = run(kernel, *args, **kwargs)
-            code = getattr(kernel.fn, "__code__", None)
-            if code and not kwargs.get("warmup"):
+            if getattr(kernel, "module", None) is not None:  # loaded before
+                return launch(kernel, *args, **kwargs)
+            result = launch(kernel, *args, **kwargs)
+            function = getattr(kernel, "src", kernel)
+            while hasattr(function, "fn"):
+                function = function.fn
+            if (code := getattr(function, "__code__", None)) and not kwargs.get("warmup"):
                 self.note("launched", code, code.co_firstlineno)
             return result
 

@@ -10,9 +10,10 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-from . import bundle, extension, override
+from . import bundle, extension, facility, override
 from .faults import Fault, OursError
 from .memory import Memory, binding
+from .record import Recorder
 from .wire import Json
 
 # About 100 microseconds of device time, in which the host gets ahead of the device.
@@ -31,11 +32,20 @@ class Steps:
         self.prepared: dict[str, object] = {}
         self.graphs: dict[str, torch.cuda.CUDAGraph] = {}
         self.launches: list[str] = []  # the Triton kernels that a pretended GPU compiled
+        self.extensions: dict[str, Path] = {}
+        self.recorder = Recorder(root)
+
+    def attempt(self, step: Json) -> None:
+        facility.attempt(step["name"], self.device)
+
+    def build(self, _: Json) -> None:
+        row = self.row
+        if sources := row.get("cuda_sources"):
+            self.extensions = extension.build_all(self.root, sources, row["machine"].get("architecture"), row["cache"])
 
     def load(self, _: Json) -> None:
         row = self.row
-        if row.get("cuda_sources"):
-            extension.load_all(self.root, row["cuda_sources"], row["machine"].get("architecture"), row["cache"])
+        extension.load_all(self.extensions)
         module = bundle.load(self.root, row["source"])
         if row.get("override"):
             activation = bundle.function(module, row["entry"] + "_ref", row["source"])
