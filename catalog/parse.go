@@ -188,10 +188,14 @@ func (v *validator) readContract(e *contractEntry) *Contract {
 
 // builtinSlot returns the built-in slot that has the contract's ABI.
 func builtinSlot(c *Contract) (Slot, bool) {
-	s, ok := Default().Slot(c.SlotID)
-	if !ok || s.Kind != c.Kind || s.Contract.InputABIID != c.InputABIID || s.Contract.OutputABIID != c.OutputABIID {
+	i := slices.IndexFunc(Default().spec.Slots, func(s Slot) bool {
+		return s.Kind == c.Kind && s.Contract.InputABIID == c.InputABIID && s.Contract.OutputABIID == c.OutputABIID
+	})
+	if i < 0 {
 		return Slot{}, false
 	}
+	s := Default().spec.Slots[i].clone()
+	s.ID = c.SlotID
 	if s.Correctness == s.Contract.Correctness {
 		s.Correctness = Correctness{} // follow the snapshot's thresholds
 	}

@@ -40,6 +40,8 @@ type Request struct {
 	// Path is a folder or a .tar.gz. It is not read if Bundle is set.
 	Path   string
 	Bundle *manifest.Bundle
+	// Unseal is the validator's private key, which a sealed package at Path needs.
+	Unseal *manifest.Key
 	// Hash, if set, is the content hash that the bundle must have.
 	Hash string
 	// Author is the miner. Nobody copies their own submissions.

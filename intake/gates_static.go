@@ -21,7 +21,7 @@ func (c *checker) open(context.Context) (_ Gate, err error) {
 		if c.tree = c.req.Bundle.Tree; c.tree == nil || len(c.req.Bundle.Manifest().Ops) == 0 {
 			return Gate{}, errors.New("the request's bundle is empty")
 		}
-	} else if c.tree, err = manifest.OpenTree(c.req.Path); err != nil {
+	} else if c.tree, err = manifest.OpenSealed(c.req.Path, c.req.Unseal); err != nil {
 		return Gate{}, err
 	}
 	c.report.Hash = c.tree.Hash()
@@ -39,7 +39,9 @@ func (c *checker) packingFaults() problem.List {
 		return nil
 	}
 	list, _ := errors.AsType[problem.List](c.tree.Pack(io.Discard))
-	return slices.DeleteFunc(list, func(p problem.Problem) bool { return p.Code == "tree_invalid" }) // resolve reports those
+	return slices.DeleteFunc(list, func(p problem.Problem) bool { // resolve and scan report these
+		return p.Code == "tree_invalid" || p.Code == publish.NameCode || p.Code == publish.KindCode
+	})
 }
 
 func (c *checker) resolve(context.Context) (_ Gate, err error) {

@@ -83,14 +83,17 @@ func Load(fsys fs.FS) (*Bundle, error) {
 	return New(t, Options{})
 }
 
-// New reads the bundle in a tree. The error is a [problem.List], except that
-// under Parity a [problem.LibraryLimit] is no decision.
+// New reads the bundle in a tree. A refusal is a [problem.List]. Under
+// Parity a [problem.LibraryLimit] is no decision.
 func New(t *Tree, opts Options) (*Bundle, error) {
 	if len(t.orZero().files) == 0 {
 		return nil, errNoTree
 	}
 	l := loader{Tree: t, catalog: opts.Catalog, metadata: map[string]*metadataFile{}}
 	b := l.load()
+	if l.err != nil {
+		return nil, l.err
+	}
 	list := slices.Concat(l.list, t.faults(), t.checkPythonSize())
 	refused := false
 	for i, p := range list {

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"fmt"
 	"path"
 	"strconv"
 	"strings"
@@ -18,6 +19,7 @@ type loader struct {
 	doc          *document.Document
 	metadata     map[string]*metadataFile
 	byFoldedPath map[string]string
+	err          error // why no decision can be reached
 }
 
 // load returns a bundle that is whole only if no error was reported.
@@ -91,6 +93,9 @@ func (l *loader) artifact(row Row) *direct.Artifact {
 	slot, ok := l.catalog.Slot(row.Slot)
 	if !ok {
 		slot = catalog.Slot{ID: row.Slot}
+	} else if len(slot.Args) == 0 {
+		l.err = fmt.Errorf("manifest: the catalog has no signature for %s, so its launch plans cannot be checked; a snapshot records none, but a rules file can", row.Slot)
+		return nil
 	}
 	table := l.doc.Value.(map[string]any)["ops"].([]any)[row.index].(map[string]any)
 	artifact, list := direct.Decode(direct.Row{Slot: slot, Table: table, Line: func(path []string) int { return row.Line(path...) }})

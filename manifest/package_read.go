@@ -15,13 +15,16 @@ import (
 // ReadPackage takes a snapshot of a gzip-compressed tar, in memory and under
 // the validator's rules and limits. If the top level holds one folder and
 // nothing else, that folder is the bundle's root. A refusal is a
-// [problem.List]; any other error is r's own.
+// [problem.List]; any other error is [ErrSealed] or r's own.
 func ReadPackage(r io.Reader) (*Tree, error) {
 	if r == nil {
 		return nil, errors.New("manifest: no reader")
 	}
 	source := &compressedStream{r: r}
 	in := bufio.NewReaderSize(source, 32<<10)
+	if isSealed(in) {
+		return nil, ErrSealed
+	}
 	u := unpacker{entries: map[string]Entry{}, listed: map[string]bool{}, filled: map[string]bool{}}
 	err := checkMagic(in)
 	if err == nil {

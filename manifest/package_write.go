@@ -7,8 +7,11 @@ import (
 	"compress/gzip"
 	"errors"
 	"io"
+	"path"
 	"time"
 
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/publish"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
@@ -16,16 +19,18 @@ import (
 const packageRoot = "bundle/"
 
 // Pack writes the hashed files as a package: a gzip-compressed tar with no
-// times, owners or modes of its own, so that equal trees give equal bytes. It
-// writes nothing, and returns a [problem.List], if the validator could not
-// unpack the result or if the tree holds a symlink or special file.
+// times, owners or modes of its own, so that equal trees give equal bytes.
+//
+// It writes nothing, and returns a [problem.List], if the validator could not
+// unpack the result or would refuse one of its files by name or kind. A package
+// becomes public, and such a file is often a secret, such as .env or a wallet.
 func (t *Tree) Pack(w io.Writer) error {
 	if len(t.orZero().files) == 0 {
 		return errNoTree
 	} else if w == nil {
 		return errors.New("manifest: no writer")
 	}
-	list := t.faults()
+	list := append(t.faults(), t.refusedFiles()...)
 	for _, f := range t.files {
 		if fault := packedNameFault(packageRoot+f.Path, 1); fault != "" {
 			list = append(list, problem.Errorf("archive_invalid", "%s", fault).At(f.Path, 0).WithFix("rename or remove it"))
@@ -44,6 +49,33 @@ func (t *Tree) Pack(w io.Writer) error {
 	}
 	_, err := packed.WriteTo(w)
 	return err
+}
+
+// refusedFiles returns a problem for each file, or folder of files, whose name or kind the validator refuses.
+func (t *Tree) refusedFiles() (list problem.List) {
+	l := loader{Tree: t}
+	declared, patches := map[string]bool{}, true
+	if doc := l.parseManifest(); doc != nil {
+		rules := chooseRules(doc)
+		m, _ := readManifest(&l.report, doc, rules)
+		for _, op := range m.Ops {
+			for _, name := range op.CUDASources {
+				declared[path.Clean(name)] = true
+			}
+		}
+		for _, p := range m.DepPatches {
+			declared[path.Clean(p.Path)] = true
+		}
+		patches = rules.Reads(catalog.KeyDepPatches)
+	}
+	for _, f := range t.files {
+		if p, refused := publish.Name(f.Path); refused {
+			list = append(list, p)
+		} else if p, refused := publish.Kind(f.Path, patches); refused && !declared[f.Path] {
+			list = append(list, p.At(f.Path, 0))
+		}
+	}
+	return list
 }
 
 func (t *Tree) writeArchive(w io.Writer) error {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/pyast"
 	"github.com/cacheon-go/cacheon/problem"
 )
@@ -30,6 +31,9 @@ func (p *program) graphHazards(kernels map[*pyast.Node]*kernel) []Finding {
 	}
 	h.enter = h.enterDef
 	for _, row := range p.bundle.Rows() {
+		if kind := p.bundle.Rules().KindOf(catalog.Address(row.Slot)); kind != "" && kind != catalog.Node {
+			continue // the cache and the scheduler are never captured
+		}
 		// The entry of a row with a launch plan never runs, and that of an override is device code.
 		if m := p.byPath[row.Source]; m != nil && row.Artifact == nil && row.OverridePoint == "" && row.Entry != "" {
 			entry := p.member(m, row.Entry, 0)

@@ -2,9 +2,9 @@ package scan
 
 import (
 	"path"
-	"slices"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/publish"
 	"github.com/cacheon-go/cacheon/internal/pytext"
 	"github.com/cacheon-go/cacheon/manifest"
@@ -41,7 +41,7 @@ func checkTree(b *manifest.Bundle) (python []string, findings []Finding) {
 			continue
 		default:
 			var refused bool
-			if p, refused = otherFile(e.Path, suffix); !refused {
+			if p, refused = publish.Kind(e.Path, b.Rules().Reads(catalog.KeyDepPatches)); !refused {
 				continue
 			}
 		}
@@ -53,13 +53,16 @@ func checkTree(b *manifest.Bundle) (python []string, findings []Finding) {
 // checkNames returns what stops the validator from publishing the files to its
 // workers, less the files already refused. That step is no part of its scan, so these are warnings.
 func checkNames(t *manifest.Tree, known []Finding) (findings []Finding) {
-	places, list := placesOf(known), publish.Order(t)
+	var paths []string
+	var list problem.List
+	places := placesOf(known)
 	for _, f := range t.Files() {
+		paths = append(paths, f.Path)
 		if p, refused := publish.Name(f.Path); refused && !places[place{path: f.Path}] {
 			list = append(list, p)
 		}
 	}
-	for _, p := range list {
+	for _, p := range append(list, publish.Order(paths)...) {
 		p.ValidatorRefuses = true
 		findings = append(findings, warning(p))
 	}
@@ -75,37 +78,4 @@ func leftOutOfPackage(e manifest.Entry) bool {
 		}
 	}
 	return e.Kind == manifest.Skipped && strings.HasPrefix(path.Base(e.Path), "._")
-}
-
-// otherFile judges a file that is neither Python nor declared in the manifest.
-func otherFile(file, suffix string) (p problem.Problem, refused bool) {
-	dir, name := path.Split(file)
-	switch suffix {
-	case ".so", ".o", ".a", ".dylib", ".bin", ".pyc":
-		return problem.Errorf("file-kind", "a binary file (%s) is not allowed in a bundle", suffix).
-			WithFix("remove it; the validator builds everything from source"), true
-	case ".cu", ".cuh":
-		return problem.Errorf("file-kind", "this CUDA file is not declared in the manifest").
-			WithFix("add it to an op's cuda_sources, or remove it"), true
-	case ".patch", ".diff":
-		return problem.Errorf("file-kind", "this patch is not declared in the manifest").
-			WithFix("add a [[dep_patches]] table for it, or remove it"), true
-	}
-	if name == "manifest.toml" || name == "rebuild.json" || name == ".gitignore" ||
-		strings.HasPrefix(name, "README") || strings.HasPrefix(name, "LICENSE") ||
-		suffix == ".json" && slices.Contains(strings.Split(dir, "/"), "metadata") {
-		return p, false
-	}
-	fix := "remove it; besides Python and declared files, a bundle may hold only README*, LICENSE*, rebuild.json and metadata/*.json"
-	switch upper := strings.ToUpper(name); {
-	case strings.HasPrefix(upper, "README"), strings.HasPrefix(upper, "LICEN"):
-		fix = "start its name with README or LICENSE; letter case matters"
-	case suffix == ".json":
-		fix = "move it into a folder named metadata, or remove it"
-	case suffix == ".h", suffix == ".hpp":
-		fix = "give it the suffix .cuh and add it to an op's cuda_sources"
-	case suffix != strings.ToLower(suffix):
-		fix = "write its suffix in lower case, or remove it"
-	}
-	return problem.Errorf("file-kind", "this kind of file is not allowed in a bundle").WithFix("%s", fix), true
 }

@@ -1,22 +1,21 @@
-// Package publish predicts whether the validator can hand a bundle's files to
-// its workers. That step comes after payment, and its rules on names are
-// stricter than those of the package format and of the scan.
+// Package publish says which files the validator refuses, by their paths alone.
+// Its scan allows only some kinds of file. Handing the files to its workers
+// comes after payment, and has stricter rules on names than the package format.
 package publish
 
 import (
 	"strings"
 
-	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// The codes of this package's problems.
+// The codes of what the validator refuses only when it hands the files on.
 const (
 	NameCode  = "file-name"
 	OrderCode = "file-order"
 )
 
-// IsCode reports whether a problem's code is one of this package's.
+// IsCode reports whether a problem's code is [NameCode] or [OrderCode].
 func IsCode(code string) bool { return code == NameCode || code == OrderCode }
 
 const (
@@ -77,11 +76,11 @@ func only(s, set string) bool       { return s != "" && strings.Trim(s, set) == 
 // evaluated. The validator hashes the published copy in the order of whole
 // paths, which puts "a.py" before "a/b.py"; the content hash has them the other
 // way round. It takes the mismatch for a fault of its own, and holds the submission.
-func Order(t *manifest.Tree) problem.List {
+// The paths are in the order of the content hash.
+func Order(paths []string) problem.List {
 	var list problem.List
-	files := t.Files()
-	for i := 1; i < len(files); i++ {
-		before, path := files[i-1].Path, files[i].Path
+	for i := 1; i < len(paths); i++ {
+		before, path := paths[i-1], paths[i]
 		if before < path {
 			continue
 		}

@@ -50,7 +50,11 @@ func TestOrder(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := ""
-		for _, p := range publish.Order(tree) {
+		var ordered []string
+		for _, f := range tree.Files() {
+			ordered = append(ordered, f.Path)
+		}
+		for _, p := range publish.Order(ordered) {
 			got += p.Path
 		}
 		if got != want {

@@ -67,11 +67,11 @@ type Config struct {
 	WorldSize int `json:"world_size,omitempty"`
 }
 
-// ErrNoDefinition is wrapped by the error of [For] when a slot is not built in.
+// ErrNoDefinition is wrapped by the error of [For] when a slot's reference is not built in.
 var ErrNoDefinition = errors.New("no built-in reference")
 
-// For returns the built-in definition of a slot under a model key, which may be
-// empty. An unknown key is an error.
+// For returns the definition that the slot's contract names by its reference
+// ID, whatever the slot is called. The model key may be empty; an unknown one is an error.
 func For(slot catalog.Slot, model string) (*Definition, error) {
 	var profile *catalog.Profile
 	if model != "" {
@@ -79,16 +79,25 @@ func For(slot catalog.Slot, model string) (*Definition, error) {
 		if err != nil {
 			return nil, err
 		}
-		if p.Changes(slot.ID) {
-			profile = &p
-		}
+		profile = &p
 	}
-	d := builtIn(slot.ID, cmp.Or(model, catalog.DefaultModel), profile)
+	want, slots := slot.Contract, catalog.Default().Slots()
+	i := slices.IndexFunc(slots, func(s catalog.Slot) bool { return s.Contract.ReferenceID == want.ReferenceID })
+	if i < 0 {
+		return nil, fmt.Errorf("%w %q for slot %q", ErrNoDefinition, want.ReferenceID, slot.ID)
+	}
+	known := slots[i]
+	if slot.Kind != known.Kind || want.InputABIID != known.Contract.InputABIID || want.OutputABIID != known.Contract.OutputABIID {
+		return nil, fmt.Errorf("%w for slot %q: its inputs or outputs are not those that %s was written for", ErrNoDefinition, slot.ID, want.ReferenceID)
+	}
+	if profile != nil && !profile.Changes(known.ID) {
+		profile = nil
+	}
+	d := builtIn(want.ReferenceID, cmp.Or(model, catalog.DefaultModel), profile)
 	if d == nil {
-		return nil, fmt.Errorf("%w for slot %q", ErrNoDefinition, slot.ID)
+		return nil, fmt.Errorf("%w %q for slot %q", ErrNoDefinition, want.ReferenceID, slot.ID)
 	}
-	if len(slot.Args) == 0 { // a catalog snapshot records no signatures
-		known, _ := catalog.Default().Slot(slot.ID)
+	if len(slot.Args) == 0 { // a catalog need not record signatures
 		slot.Args, slot.PrepareArgs = known.Args, known.PrepareArgs
 	}
 	d.Slot = slot
@@ -98,29 +107,29 @@ func For(slot catalog.Slot, model string) (*Definition, error) {
 	return d, nil
 }
 
-func builtIn(slot, model string, profile *catalog.Profile) *Definition {
-	switch slot {
-	case "activation.silu_and_mul":
+func builtIn(referenceID, model string, profile *catalog.Profile) *Definition {
+	switch referenceID {
+	case "activation.silu_and_mul.reference.v1":
 		return silu()
-	case "norm.rmsnorm":
+	case "norm.rmsnorm.reference.v1":
 		return rmsnorm()
-	case "attention.sdpa":
+	case "attention.sdpa.reference.v1":
 		return sdpa()
-	case "attention.decode":
+	case "attention.minimax-sparse-decode.reference.v1":
 		return decode(model)
-	case "attention.msa_block_score":
+	case "attention.msa_block_score.reference.v1":
 		return blockScore()
-	case "attention.msa_prefill_block_score":
+	case "attention.msa_prefill_block_score.reference.v2":
 		return prefill(model)
-	case "moe.fused_experts":
+	case "moe.fused_experts.m3-swigluoai.reference.v2":
 		return experts(profile, false)
-	case "moe.fused_experts_reduce":
+	case "moe.fused_experts_reduce.m3-swigluoai.reference.v2":
 		return experts(profile, true)
-	case "collective.all_reduce":
+	case "collective.all_reduce.reference.v1":
 		return allReduce()
-	case "collective.ar_residual_rmsnorm":
+	case "collective.ar_residual_rmsnorm.reference.v1":
 		return reduceNorm()
-	case "collective.moe_finalize_ar_rmsnorm":
+	case "collective.moe_finalize_ar_rmsnorm.reference.v1":
 		return finalize()
 	}
 	return nil
@@ -180,6 +189,8 @@ func (d *Definition) complete(cfg Config) (Config, error) {
 	switch {
 	case d.Build == nil:
 		return cfg, fmt.Errorf("the definition of %q has no Build", d.Slot.ID)
+	case len(d.Slot.Args) == 0: // the kernel would be called with nothing, and be blamed
+		return cfg, fmt.Errorf("the slot %q has no signature; a snapshot records none, so keep the catalog as a rules file or set Slot.Args", d.Slot.ID)
 	case !slices.Contains([]catalog.DType{catalog.BFloat16, catalog.Float16, catalog.Float32}, cfg.DType):
 		return cfg, fmt.Errorf("dtype %q is not bfloat16, float16 or float32", cfg.DType)
 	case cfg.Ranks < 1:
