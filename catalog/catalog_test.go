@@ -141,6 +141,10 @@ func TestCatalogIsImmutable(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(readMeasured(f).file)
+	for _, write := range []func() ([]byte, error){catalog.Current().Encode, catalog.Current().Snapshot} {
+		data, _ := write()
+		f.Add(data)
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		cat, err := catalog.Parse(data)
 		if err != nil {

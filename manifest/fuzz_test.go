@@ -77,6 +77,7 @@ func FuzzPatch(f *testing.F) {
 func FuzzPackage(f *testing.F) {
 	f.Add(tarOf(f, named("r/", "r/a", "r/k/"+strings.Repeat("é", 60))...), true)
 	f.Add(gzipped(tarOf(f, named("a")...)), false)
+	f.Add(tarOf(f, named("a.py", "k/b/c.py")...), true)
 	f.Fuzz(func(t *testing.T, data []byte, compress bool) {
 		if compress {
 			data = gzipped(data)
@@ -88,7 +89,11 @@ func FuzzPackage(f *testing.F) {
 			}
 			return
 		}
-		again, err := manifest.ReadPackage(bytes.NewReader(packed(t, tree)))
+		var out bytes.Buffer
+		if list, _ := errors.AsType[problem.List](tree.Pack(&out)); list.Has("file-name") || list.Has("file-kind") {
+			return // the validator unpacks such a file, and refuses it afterwards
+		}
+		again, err := manifest.ReadPackage(&out)
 		if err != nil || !cmp.Equal(tree.Files(), again.Files()) || !cmp.Equal(tree.Entries(), again.Entries()) {
 			t.Fatalf("packing %v does not give it back: %v", tree.Entries(), err)
 		}

@@ -155,7 +155,7 @@ func packed(t testing.TB, tree *manifest.Tree) []byte {
 }
 
 func TestPack(t *testing.T) {
-	fsys := files("a/b/c/"+strings.Repeat("é", 100), "long", "x.pyc", "skipped")
+	fsys := files("a/b/c/"+strings.Repeat("e", 200)+".py", "long", "x.pyc", "skipped")
 	b, _ := load(t, fsys)
 	first := packed(t, b.Tree)
 	for _, f := range fsys {

@@ -31,6 +31,7 @@ type app struct {
 
 	json, parity, strict   bool
 	catalogFile, arenaFile string
+	unsealFile             string
 	expectHash             string
 	rulesName              string
 	// catalog and arena are nil unless a flag pins them: each bundle then names its own.
@@ -57,7 +58,7 @@ func (a *app) undecided() { a.status = max(a.status, exitUndecided) }
 // start loads what the global flags name.
 func (a *app) start(cmd *cobra.Command) error {
 	// An unset shell variable must not turn a check off, or bring the default back.
-	for _, name := range []string{"rules", "catalog", "arena", "expect-hash"} {
+	for _, name := range []string{"rules", "catalog", "arena", "unseal", "expect-hash"} {
 		if f := cmd.Flag(name); f.Changed && f.Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}

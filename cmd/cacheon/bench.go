@@ -109,7 +109,7 @@ func (f *benchFlags) run(ctx context.Context, a *app, path string) (_ *bench.Rep
 		return bench.Bundle(ctx, nil, candidate, r.Kernel, opts)
 	}
 
-	tree, err := manifest.OpenTree(f.baseline) // not openBundle: --expect-hash is the candidate's
+	tree, err := a.snapshot(f.baseline) // not openBundle: --expect-hash is the candidate's
 	var baseline *manifest.Bundle
 	if err == nil {
 		baseline, err = manifest.New(tree, manifest.Options{Catalog: a.catalog})

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/spf13/cobra"
@@ -35,8 +36,9 @@ writes (tag each run B, C or B'). A rate is work per second; higher is better.
 
 The schedules bracket, v7 and v8 are the validator's. The schedules interleaved and
 sequential ask whether the gain is real, from eight or more alternating reads.`,
-		Example: "  cacheon bracket --baseline 100,100.4 --candidate 103\n  cacheon bracket reads.csv --schedule v8 --svg reads.svg",
-		GroupID: groupSpeed,
+		Example:     "  cacheon bracket --baseline 100,100.4 --candidate 103\n  cacheon bracket reads.csv --schedule v8 --svg reads.svg",
+		Annotations: map[string]string{bareOutput: "it judges no bundle"},
+		GroupID:     groupSpeed,
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch rates := len(f.baseline)+len(f.candidate) > 0; {
 			case len(args) == 0 && !rates:
@@ -49,6 +51,7 @@ sequential ask whether the gain is real, from eight or more alternating reads.`,
 			return cobra.MaximumNArgs(1)(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			a.applied = catalog.Default() // the only rules that judge speed by a bracket
 			if err := f.svg.check(args...); err != nil {
 				return err
 			}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/cacheon-go/cacheon/intake"
 	"github.com/cacheon-go/cacheon/intake/ledger"
-	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify/python"
 	"github.com/spf13/cobra"
@@ -35,8 +34,11 @@ all, and otherwise with 0. With --static no code runs, and the status is 2 or 0.
 		Args:    operands("BUNDLE"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			req.Path, req.Hash = args[0], a.expectHash
+			if req.Unseal, err = a.privateKey(); err != nil {
+				return err
+			}
 			// A bundle that does not load is left for the gates to explain.
-			if tree, err := manifest.OpenTree(req.Path); err == nil {
+			if tree, err := a.snapshot(req.Path); err == nil {
 				if req.Bundle, err = a.readBundle(tree, false); err == nil && !static && python.UsesTriton(req.Bundle) {
 					flags.preferTriton(cmd.Context())
 				}

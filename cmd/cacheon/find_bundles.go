@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -10,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/cacheon-go/cacheon/manifest"
 )
 
 // findBundles lists the bundles at any depth below root, in name order, and
@@ -69,7 +72,8 @@ func mayBePackage(name string) bool {
 	defer f.Close()
 	z, err := gzip.NewReader(f)
 	if err != nil {
-		return false
+		_, err = manifest.ReadPackage(io.NewSectionReader(f, 0, 512))
+		return errors.Is(err, manifest.ErrSealed)
 	}
 	head, err := io.ReadAll(io.LimitReader(z, 512))
 	return err != nil || bytes.IndexByte(head, 0) >= 0

@@ -79,6 +79,9 @@ Exits with 0 if the submission goes on, and with 2 if it is failed or parked.`,
 				return errors.New("--strict does not apply: a warning never changes a disposition; use 'cacheon check --strict' before submitting")
 			}
 			req.Path, req.Hash = args[0], in.expectHash
+			if req.Unseal, err = in.privateKey(); err != nil {
+				return err
+			}
 			if req.Arrival, err = parseArrival(arrival); err == nil {
 				_, err = os.Stat(req.Path)
 			}
@@ -191,6 +194,9 @@ func (in *intakeApp) conclude(s intake.Submission, err error) error {
 	if err != nil {
 		return err
 	}
+	if s.Target != "" {
+		in.rulesFor(s.Target)
+	}
 	if s.Status == intake.Failed || s.Status == intake.Expired {
 		in.refuse()
 	}
@@ -198,6 +204,7 @@ func (in *intakeApp) conclude(s intake.Submission, err error) error {
 		in.printJSON(s)
 	} else {
 		in.printSubmission(s)
+		in.printRules()
 	}
 	return nil
 }

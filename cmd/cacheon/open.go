@@ -11,7 +11,7 @@ import (
 // openTree takes a snapshot of a BUNDLE operand, and holds it to --expect-hash.
 func (a *app) openTree(name string) (*manifest.Tree, error) {
 	a.applied, a.notice = a.catalog, ""
-	tree, err := manifest.OpenTree(name)
+	tree, err := a.snapshot(name)
 	if err == nil && a.expectHash != "" {
 		err = tree.CheckHash(a.expectHash)
 	}

@@ -35,9 +35,9 @@ func (o *output) check(inputs ...string) error {
 
 func packageKind() outfile.Kind {
 	return outfile.Kind{Name: "a bundle's package", Is: func(r io.Reader) bool {
-		tree, _ := manifest.ReadPackage(r)
+		tree, err := manifest.ReadPackage(r)
 		_, ok := tree.File("manifest.toml")
-		return ok
+		return ok || errors.Is(err, manifest.ErrSealed)
 	}}
 }
 

@@ -74,6 +74,7 @@ and 1 that no decision could be reached.`,
 	flags.StringVar(&a.rulesName, "rules", "", "the rule `set`: "+strings.Join(catalog.Names(), ", ")+", current or a file (default: chosen by the bundle's own names)")
 	flags.StringVar(&a.catalogFile, "catalog", "", "read the rule set from this JSON `file`: a rules file or the validator's snapshot")
 	flags.StringVar(&a.arenaFile, "arena", "", "read the arena from this JSON `file`, or name a published one (default: the bundle's)")
+	flags.StringVar(&a.unsealFile, "unseal", "", "open sealed packages with the private key in this `file` (default: $"+keyVariable+")")
 	flags.StringVar(&a.expectHash, "expect-hash", "", "refuse a BUNDLE unless this is its content `hash`")
 
 	root.AddGroup(

@@ -215,3 +215,27 @@ func BenchmarkShapes(b *testing.B) {
 	}
 	run(catalog.DefaultModel, definition(b, "moe.fused_experts", catalog.DefaultModel))
 }
+
+func TestReferenceIsFoundByItsID(t *testing.T) {
+	silu, _ := catalog.Default().Slot("activation.silu_and_mul")
+	renamed, otherReference, otherInputs := silu, silu, silu
+	renamed.ID, renamed.Args = "activation.swiglu", nil
+	otherReference.Contract.ReferenceID = "activation.silu_and_mul.reference.v2"
+	otherInputs.Contract.InputABIID = "activation.silu_and_mul.input.v2"
+	for _, slot := range []catalog.Slot{otherReference, otherInputs} {
+		if _, err := For(slot, ""); !errors.Is(err, ErrNoDefinition) {
+			t.Errorf("%+v: got %v", slot.Contract, err)
+		}
+	}
+	d, err := For(renamed, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := d.Case(Config{}, d.Shapes[0]); err != nil {
+		t.Error(err)
+	}
+	d.Slot.Args = nil
+	if _, err := d.Case(Config{}, d.Shapes[0]); err == nil {
+		t.Error("a slot with no signature has a case, whose kernel would get no arguments")
+	}
+}
