@@ -5,4 +5,7 @@ package early
 
 import "github.com/cacheon-go/cacheon/catalog"
 
-func init() { go catalog.Default() }
+func init() {
+	go catalog.Default()
+	go catalog.Current()
+}
