@@ -25,7 +25,7 @@ func checkDomains(rows []manifest.Row) problem.List {
 		for _, other := range earlier[row.Slot] {
 			if !row.Domain.Disjoint(other.Domain) {
 				call, _ := row.Domain.Intersect(other.Domain).Example()
-				list = append(list, problem.Errorf("variant_overlap", "the variants %q (line %d) and %q of %s both match the call %s", other.Variant, other.Line(), row.Variant, row.Slot, call).
+				list = append(list, problem.Errorf("variant_overlap", "the variants %.200q (line %d) and %.200q of %.200s both match the call %.1000s", other.Variant, other.Line(), row.Variant, row.Slot, call).
 					At(manifestFile, row.Line()).
 					WithFix("limit both on one field, to values that do not meet; ranges include both ends, and no variant is a fallback"))
 				break

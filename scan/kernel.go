@@ -28,6 +28,12 @@ func (p *program) checkKernels(kernels []*kernel, byDef map[*pyast.Node]*kernel)
 		c.noteCalls(k)
 	}
 	var live *reach
+	// The two classes are counted apart, so that idle kernels cannot hide one that is launched.
+	type class struct {
+		module    *module
+		reachable bool
+	}
+	listed := map[class]int{}
 	for _, k := range kernels {
 		list := c.check(k)
 		if len(list) > 0 && live == nil {
@@ -35,7 +41,9 @@ func (p *program) checkKernels(kernels []*kernel, byDef map[*pyast.Node]*kernel)
 		}
 		for _, found := range list {
 			reachable := live.entered[k.def] || p.unsure
-			if !reachable {
+			if listed[class{k.module, reachable}]++; listed[class{k.module, reachable}] > k.module.maxFindings {
+				break
+			} else if !reachable {
 				found.Message += " (nothing launches this kernel)"
 			}
 			findings = append(findings, Finding{Problem: found, Kind: BrokenKernel, Reachable: reachable, Extra: !reachable})

@@ -72,9 +72,9 @@ func TestLargeBundles(t *testing.T) {
 	}
 	t.Run("Python past the limit", func(t *testing.T) {
 		dir := bigBundle(t, 4, ".py", strings.Repeat("a\n", 4_000_000))
-		for _, command := range []string{"resolve", "scan", "check"} {
-			withinMemory(t, 2, refused, command, dir)
-			withinMemory(t, 1, unknown, command, dir, "--parity")
+		for _, command := range [][]string{{"resolve", dir}, {"scan", dir}, {"check", dir, "--static"}} {
+			withinMemory(t, 2, refused, command...)
+			withinMemory(t, 1, unknown, append(command, "--parity")...)
 		}
 		submit(t, dir, 2, unjudged)
 		submit(t, dir, 2, unjudged, "--parity")
@@ -96,9 +96,25 @@ func TestLargeBundles(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { submit(t, dir(t), 2, unjudged) })
 	}
+	t.Run("findings in many kernels", func(t *testing.T) {
+		text := "import triton\n"
+		for i := range 1000 {
+			text += fmt.Sprintf("@triton.jit\ndef k%d(a):\n triton.next_power_of_2(a)\n", i)
+		}
+		out := withinMemory(t, 2, `"reachable":true`, "scan", bigBundle(t, 1, ".py", text+"k999[1](1)\n"))
+		if n := strings.Count(out, `"code":"host-helper"`); n != 201 {
+			t.Errorf("%d findings are listed", n)
+		}
+	})
+	t.Run("a long value in every overlap", func(t *testing.T) {
+		out := withinMemory(t, 2, "variant_overlap", "resolve", bigBundle(t, 4, ".json", `{"dtypes": ["`+strings.Repeat("a", 1<<20)+`"]}`))
+		if len(out) > 1<<20 {
+			t.Errorf("the report has %d bytes", len(out))
+		}
+	})
 	t.Run("findings in many files", func(t *testing.T) {
 		out := withinMemory(t, 2, `"verdict":"violation"`, "scan", bigBundle(t, 1000, ".py", strings.Repeat("exec(a)\n", 190)))
-		if n := strings.Count(out, `"code":"builtin"`); n < 1000 || n > 50_000 {
+		if n := strings.Count(out, `"code":"builtin"`); n < 1000 || n > 60_000 {
 			t.Errorf("%d findings are listed", n)
 		}
 	})

@@ -25,9 +25,15 @@ import (
 const Code = "source_invalid"
 
 // MaxFindings bounds the findings of one kind in one file. It is lower in a
-// bundle of many files, so that the whole report stays small.
+// bundle of many files or long paths, so that the whole report stays small.
 func MaxFindings(t *manifest.Tree) int {
-	return memo.Get(t, findingsKey{}, func() int { return min(200, 50_000/max(len(t.Files()), 1)) })
+	return memo.Get(t, findingsKey{}, func() int {
+		bytes := 1 // of a report with one finding in each file
+		for _, f := range t.Files() {
+			bytes += 200 + len(f.Path)
+		}
+		return max(min(200, 10<<20/bytes), 1)
+	})
 }
 
 // A Finding is a problem with the code [Code].

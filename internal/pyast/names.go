@@ -9,6 +9,7 @@ type Names struct {
 	// Stars holds the "from m import *" statements.
 	Stars []*Node
 
+	room   int // bytes that long imported names may still take
 	scopes map[*Node]*Scope
 	fault  *failure // the first misuse of a name that stops compilation
 }

@@ -10,6 +10,9 @@ const (
 	maxCandidates    = 8
 	maxQualifiedName = 256
 	maxAliasChain    = 64
+	// Names longer than maxFreeName share an allowance in proportion to the file, or
+	// each of its variables could keep several. Past that they are unresolved.
+	maxFreeName = 64
 )
 
 // importedNames is what a binding or an expression may stand for.
@@ -101,6 +104,15 @@ func (ns *Names) importsOf(b *Binding, chain int) importedNames {
 			}
 		}
 	}
+	tooLong := func(name string) bool {
+		if len(name) > maxFreeName {
+			ns.room -= len(name)
+		}
+		return len(name) > maxFreeName && ns.room < 0
+	}
+	known := len(out.names)
+	out.names = slices.DeleteFunc(out.names, tooLong)
+	out.other = out.other || len(out.names) < known
 	b.imported = out
 	return out
 }

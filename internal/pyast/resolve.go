@@ -63,7 +63,7 @@ type mention struct {
 }
 
 func resolve(f *File) *Names {
-	r := &resolver{Names: &Names{scopes: map[*Node]*Scope{}}, visible: map[string]*Binding{}}
+	r := &resolver{Names: &Names{room: 2*len(f.Source) + 16<<10, scopes: map[*Node]*Scope{}}, visible: map[string]*Binding{}}
 	r.mentions = make([]mention, 0, len(f.Source)/32)
 	r.postponed = postponesAnnotations(f.Root)
 	r.Module = r.push(moduleScope, f.Root)
