@@ -43,7 +43,7 @@ type Arena struct {
 	Crowned []string `json:"crowned,omitzero"`
 
 	// Runs lists addresses that are known to run. NeverRuns maps those known not
-	// to run to the reason, and Risky those where an honest bundle has failed.
+	// to run to the reason, and Risky those where an honest bundle may fail.
 	Runs      []Address          `json:"runs,omitempty"`
 	NeverRuns map[Address]string `json:"never_runs,omitempty"`
 	Risky     map[Address]string `json:"risky,omitempty"`
@@ -116,12 +116,12 @@ func (a *Arena) Profile() string {
 func (a Arena) Equal(b Arena) bool { return reflect.DeepEqual(a, b) }
 
 // Digest identifies the arena: any change to it makes a new one, except to what
-// it has crowned and what is known of its addresses. It is the validator's own
-// digest for an arena read from the validator's manifest and not changed since,
-// and otherwise the digest of the fields.
+// it has crowned and what is known of its addresses and its model's class. It is
+// the validator's own digest for an arena read from the validator's manifest and
+// not changed since, and otherwise the digest of the fields.
 func (a *Arena) Digest() string {
 	fields := *a
-	fields.Crowned, fields.Runs, fields.NeverRuns, fields.Risky = nil, nil, nil, nil
+	fields.Crowned, fields.Runs, fields.NeverRuns, fields.Risky, fields.ModelArchitecture = nil, nil, nil, nil, ""
 	if fields.Closed == nil {
 		fields.Closed = map[string]string{}
 	}

@@ -44,6 +44,8 @@ func TestAddressRows(t *testing.T) {
 		{"model.layers.*", in("forward_pass", "dsv41flash-b300-node-v1"), node, "", "warning address_never_runs"},
 		{"model.layers.*.mlp", in("forward_pass", "dsv41flash-b300-node-v1"), node, "", ""},
 		{"model", in("forward_pass", "qwen36-35b-h100-bf16-tp1"), node, "", "warning address_risky"},
+		{"model.norm", "cuda_sources = [\"fast.cu\"]\n", "import fast\n" + node, "", "warning import_unresolved"},
+		{"model.norm", "cuda_sources = [\"jit-only.cu\"]\n", node, "", ""},
 		{"model..norm", "", node, "", "error address_invalid"},
 		{"*.norm", in("forward_pass", ""), node, "", "error address_invalid"},
 
@@ -68,7 +70,7 @@ func TestAddressRows(t *testing.T) {
 		{adder + "s", "", factory, "", "error target_unregistered"},
 	} {
 		text := fmt.Sprintf("bundle_id = \"b\"\nabi_version = \"cacheon-op-abi-v0\"\n[[ops]]\nslot = %q\nsource = \"k.py\"\nentry = \"run\"\n%s", tt.slot, tt.more)
-		_, list := judge(t, casefile.Of(text, map[string]string{"k.py": tt.source, "metadata/m.json": tt.metadata}).FS(), false)
+		_, list := judge(t, casefile.Of(text, map[string]string{"k.py": tt.source, "metadata/m.json": tt.metadata, "fast.cu": "", "jit-only.cu": ""}).FS(), false)
 		var got []string
 		for _, p := range list {
 			got = append(got, string(p.Severity)+" "+p.Code)

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/internal/pyast"
 	"github.com/cacheon-go/cacheon/internal/pytext"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
@@ -19,11 +21,47 @@ const patchableFolder = "flashinfer/data/csrc/fused_moe/"
 
 func isUnit(name string) bool { return pytext.Suffix(name) == ".cu" }
 
+func buildsCUDA(b *manifest.Bundle) bool {
+	return slices.ContainsFunc(b.RebuildSteps(), func(s manifest.RebuildStep) bool { return s.Feature == catalog.FeatureBuildCUDAExt })
+}
+
+// unbuiltImports warns of imports of a .cu file's module where the rules let
+// the bundle leave out the step that builds it, and it has.
+func unbuiltImports(b *manifest.Bundle, sources *closure.Closure) (list problem.List) {
+	if step, _ := buildStep(b.Rules(), catalog.FeatureBuildCUDAExt); step.Required || buildsCUDA(b) {
+		return nil
+	}
+	units := map[string]string{}
+	for _, name := range sources.CUDA {
+		if isUnit(name) {
+			units[strings.TrimSuffix(path.Base(name), ".cu")] = name
+		}
+	}
+	for _, name := range sources.Python {
+		file, err := closure.Parse(b.Tree, name)
+		if err != nil {
+			continue
+		}
+		for _, stmt := range file.Imports {
+			for alias := range stmt.Children(pyast.Items) {
+				module := alias.Text
+				if stmt.Is(pyast.ImportFrom) {
+					module = stmt.Text
+				}
+				if unit := units[module]; unit != "" && len(list) < maxListed {
+					list = append(list, problem.Warnf("import_unresolved", "this import will fail, since no step builds %s into a module", unit).At(name, file.Line(stmt.Pos)).
+						WithFix(`add rebuild.json with {"steps": [{"type": "repo_python", "path": "build_cuda_ext.py"}]}`))
+				}
+			}
+		}
+	}
+	return list
+}
+
 // checkUnits refuses a CUDA build step that has only headers to build.
 func checkUnits(b *manifest.Bundle, rows []manifest.Row) problem.List {
 	first := slices.IndexFunc(rows, func(r manifest.Row) bool { return len(r.CUDASources) > 0 })
-	builds := slices.ContainsFunc(b.RebuildSteps(), func(s manifest.RebuildStep) bool { return s.Feature == catalog.FeatureBuildCUDAExt })
-	if first < 0 || !builds || slices.ContainsFunc(rows, func(r manifest.Row) bool { return slices.ContainsFunc(r.CUDASources, isUnit) }) {
+	if first < 0 || !buildsCUDA(b) || slices.ContainsFunc(rows, func(r manifest.Row) bool { return slices.ContainsFunc(r.CUDASources, isUnit) }) {
 		return nil
 	}
 	return problem.List{problem.Errorf("feature_incomplete", "cuda_sources has only headers, so the CUDA build step has nothing to compile").
@@ -58,7 +96,7 @@ func checkBuild(b *manifest.Bundle, rows []manifest.Row) problem.List {
 	}
 	for _, row := range rows {
 		for i, name := range row.CUDASources {
-			if isUnit(name) && !seen[name] && !pytext.IsIdentifier(strings.TrimSuffix(path.Base(name), ".cu")) {
+			if buildsCUDA(b) && isUnit(name) && !seen[name] && !pytext.IsIdentifier(strings.TrimSuffix(path.Base(name), ".cu")) {
 				list = append(list, problem.Warnf(buildRefused, "%s is built into a module of its own name, and the validator's build refuses a name that is no Python identifier", name).
 					At(manifestFile, row.Line("cuda_sources", strconv.Itoa(i))).WithFix("rename the file, with letters, digits and underscores only"))
 			}

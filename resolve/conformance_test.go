@@ -204,3 +204,17 @@ func TestDigests(t *testing.T) {
 		}
 	}
 }
+
+func TestPlansWithoutSignatureAreNoRefusal(t *testing.T) {
+	spec := catalog.Default().Spec()
+	spec.Slots = nil
+	unsigned, err := catalog.New(spec)
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := casefile.Read(t, "testdata/direct/worked-silu.txtar").Bundle(t)
+	_, err = resolve.Bundle(b, resolve.Options{Catalog: unsigned})
+	if _, refused := errors.AsType[problem.List](err); err == nil || refused {
+		t.Errorf("got %v, want no decision", err)
+	}
+}

@@ -76,7 +76,7 @@ func Bundle(b *manifest.Bundle, opts Options) (*Resolution, error) {
 	}
 	sources := closure.Of(b)
 	list = slices.Concat(list, faults, checkUnits(b, rows), checkDomains(rows), findSlips(slots, rows),
-		sources.Dynamic, sources.Unreadable, sources.Other, sources.Slips, checkFunctions(slots, b, rows))
+		sources.Dynamic, sources.Unreadable, sources.Other, sources.Slips, unbuiltImports(b, sources), checkFunctions(slots, b, rows))
 	if cat.UsesAddresses() {
 		list = slices.Concat(list, checkAddressRows(b, rows), InArena(b))
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/internal/casefile"
 	"github.com/cacheon-go/cacheon/scan"
 	"github.com/google/go-cmp/cmp"
 )
@@ -142,5 +143,15 @@ func TestCancelled(t *testing.T) {
 	cancel()
 	if _, err := scan.Bundle(ctx, load(t, map[string]string{"kernels/act.py": entry}), scan.Options{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyNodesHaveGraphHazards(t *testing.T) {
+	for slot, want := range map[string]bool{"model.norm": true, "tree_cache": false} {
+		text := "bundle_id = 'b'\nabi_version = 'cacheon-op-abi-v0'\n[[ops]]\nsource = 'k.py'\nentry = 'run'\nslot = '" + slot + "'\n"
+		b := casefile.Of(text, map[string]string{"k.py": "def run(x):\n    return x.size.item()\n"}).Bundle(t)
+		if r, err := scan.Bundle(t.Context(), b, scan.Options{}); err != nil || r.Problems().Has("graph-hazard") != want {
+			t.Errorf("%s: %+v, %v", slot, r, err)
+		}
 	}
 }
