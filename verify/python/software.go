@@ -1,0 +1,27 @@
+package python
+
+import (
+	"context"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/internal/worker"
+)
+
+// Software returns what a contained worker must read to run the interpreter: its
+// environment and the folders that it imports from. The result is for the field of
+// that name in a [github.com/cacheon-go/cacheon/verify/sandbox.Policy].
+func (in *Interpreter) Software() []string {
+	if in.software != nil {
+		return slices.Clone(in.software)
+	}
+	f, _ := probe(context.Background(), in.Path) // a worker will say why it cannot start
+	return f.software(in.Path)
+}
+
+func (f facts) software(path string) []string {
+	software := slices.Concat(f.Imports, worker.InstallationOf(path), worker.InstallationOf(f.Executable))
+	for _, prefix := range f.Prefixes {
+		software = append(software, worker.Installation(prefix)...)
+	}
+	return software
+}

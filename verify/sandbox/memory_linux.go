@@ -1,0 +1,88 @@
+package sandbox
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func (p Policy) memory() int64 {
+	if p.Memory > 0 {
+		return p.Memory
+	}
+	var info unix.Sysinfo_t
+	unix.Sysinfo(&info)
+	total := int64(info.Totalram) * int64(info.Unit)
+	for _, file := range []string{"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"} {
+		text, _ := os.ReadFile(file)
+		if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
+			total = min(total, limit)
+		}
+	}
+	return total / 4 * 3
+}
+
+// limitMemory weighs a process and its descendants ten times a second, until
+// stop is called. A limit on address space will not do, as CUDA reserves far more
+// than it uses, and a cgroup takes root.
+func limitMemory(root int, limit int64, shared func() int64) (stop func()) {
+	stopping, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for tick := time.Tick(100 * time.Millisecond); ; {
+			select {
+			case <-stopping:
+				return
+			case <-tick:
+			}
+			if readStatus(root).parent != os.Getpid() {
+				return // it has ended, and its id may be another's
+			}
+			if whole := weigh(root); whole.memory+shared() > limit {
+				whole.culprit().kill()
+			}
+		}
+	}()
+	return func() { close(stopping); <-stopped }
+}
+
+// A branch is a process with its descendants.
+type branch struct {
+	process  int
+	memory   int64
+	branches []branch
+}
+
+func weigh(process int) branch {
+	b := branch{process: process, memory: readStatus(process).memory}
+	for _, child := range children(process) {
+		c := weigh(child)
+		b.branches, b.memory = append(b.branches, c), b.memory+c.memory
+	}
+	return b
+}
+
+// culprit returns the heaviest child's branch, or all of b if its own process is
+// heavier. So a worker that forks for several bundles loses only one of them.
+func (b branch) culprit() branch {
+	own, heaviest := b.memory, branch{}
+	for _, c := range b.branches {
+		if own -= c.memory; c.memory > heaviest.memory {
+			heaviest = c
+		}
+	}
+	if own >= heaviest.memory {
+		return b
+	}
+	return heaviest
+}
+
+func (b branch) kill() {
+	unix.Kill(b.process, unix.SIGKILL)
+	for _, c := range b.branches {
+		c.kill()
+	}
+}

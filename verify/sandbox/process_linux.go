@@ -1,0 +1,82 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A status is what /proc says of a thread's process. It is zero if the thread has gone.
+type status struct {
+	process, parent int
+	// memory counts the resident bytes that no file on a disk backs.
+	memory int64
+}
+
+func readStatus(thread int) (s status) {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
+	for line := range strings.Lines(string(text)) {
+		key, value, _ := strings.Cut(line, ":")
+		n, _ := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(value), " kB"))
+		switch key {
+		case "Tgid":
+			s.process = n
+		case "PPid":
+			s.parent = n
+		case "RssAnon", "RssShmem", "VmSwap":
+			s.memory += int64(n) << 10
+		}
+	}
+	return s
+}
+
+// numbered returns the entries of a folder of /proc that are processes or threads.
+func numbered(dir string) (ids []int) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if id, err := strconv.Atoi(entry.Name()); err == nil {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func children(process int) (ids []int) {
+	for _, thread := range numbered(fmt.Sprintf("/proc/%d/task", process)) {
+		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/children", process, thread))
+		for field := range strings.FieldsSeq(string(text)) {
+			if id, err := strconv.Atoi(field); err == nil && id > 0 {
+				ids = append(ids, id)
+			}
+		}
+	}
+	return ids
+}
+
+// commands reports whether a target is the thread's own process or a descendant
+// of it. As for kill, a negative target is a group, all of which must be.
+func commands(thread, target int) bool {
+	caller := readStatus(thread).process
+	descends := func(id int) bool {
+		s := readStatus(id)
+		for s.process != caller && s.parent != 0 {
+			s = readStatus(s.parent)
+		}
+		return s.process == caller && caller != 0
+	}
+	if target >= -1 {
+		return target > 0 && descends(target)
+	}
+	members := 0
+	for _, id := range numbered("/proc") {
+		if group, err := unix.Getpgid(id); err == nil && group == -target {
+			if members++; !descends(id) {
+				return false
+			}
+		}
+	}
+	return members > 0
+}
