@@ -15,11 +15,12 @@ import (
 	"github.com/cacheon-go/cacheon/internal/torchtest"
 )
 
-// processesUsing returns the live processes whose environment names the folder, as every worker's does.
+// processesUsing returns the live processes that work in the folder, or were told to remove a part of it.
 func processesUsing(dir string) (pids []string) {
-	files, _ := filepath.Glob("/proc/[0-9]*/environ")
+	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, file := range files {
-		if env, _ := os.ReadFile(file); bytes.Contains(env, []byte(dir)) {
+		cwd, _ := os.Readlink(filepath.Join(filepath.Dir(file), "cwd"))
+		if args, _ := os.ReadFile(file); strings.HasPrefix(cwd, dir) || bytes.Contains(args, []byte(dir)) {
 			pids = append(pids, filepath.Base(filepath.Dir(file)))
 		}
 	}
@@ -40,10 +41,10 @@ func TestInterruptLeavesNothing(t *testing.T) {
 	interpreter := torchtest.Interpreter(t)
 	for command, slot := range map[string]string{"verify": "activation.silu_and_mul", "check": "collective.all_reduce"} {
 		t.Run(command, func(t *testing.T) {
-			bundle, temp, mark := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "running")
+			bundle, temp := t.TempDir(), t.TempDir()
 			if err := os.CopyFS(bundle, fstest.MapFS{
 				"manifest.toml": {Data: fmt.Appendf(nil, "bundle_id = \"spin\"\nabi_version = \"cacheon-op-abi-v0\"\n[[ops]]\nslot = %q\nsource = \"k.py\"\nentry = \"run\"\n", slot)},
-				"k.py":          {Data: fmt.Appendf(nil, "import os\ndef run(*args):\n    os.makedirs(%q, exist_ok=True)\n    while True:\n        pass\n", mark)},
+				"k.py":          {Data: []byte("import os\ndef run(*args):\n    os.makedirs('running', exist_ok=True)\n    while True:\n        pass\n")},
 			}); err != nil {
 				t.Fatal(err)
 			}
@@ -54,7 +55,7 @@ func TestInterruptLeavesNothing(t *testing.T) {
 			if err := cmd.Start(); err != nil {
 				t.Fatal(err)
 			}
-			if !eventually(func() bool { _, err := os.Stat(mark); return err == nil }) {
+			if !eventually(func() bool { marks, _ := filepath.Glob(temp + "/*/*/rank0/running"); return marks != nil }) {
 				t.Fatal("the kernel never ran")
 			}
 			if files, _ := os.ReadDir(temp); len(files) == 0 || len(processesUsing(temp)) < 3 {

@@ -1,6 +1,6 @@
 // Package worker runs untrusted kernels in child processes.
 //
-// [Start] makes a [Process]: a child in a process group and folder of its own,
+// [Start] makes a [Process]: a contained child in a process group and folder of its own,
 // with a scrubbed environment, capped output and a socket as descriptor 3.
 // [NewSession] turns such children into a [verify.Session]; [Launch] does both
 // for one child, and [Serve] is the other end for a child written in Go.

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/cacheon-go/cacheon/verify/sandbox"
 )
 
 // KeepOutput is how many bytes of a child's output a fault shows.
@@ -23,11 +25,15 @@ type Command struct {
 	Args []string
 	// Env holds NAME=value pairs that join the scrubbed environment.
 	Env []string
-	// Pass names further variables to take over from this process, if set.
+	// Pass names further variables to take over from this process, if set. A name
+	// that ends in * stands for all that begin so.
 	Pass []string
 	// Launcher is put before Args, with {dir} replaced by the private folder.
 	// It must leave descriptor 3 open.
 	Launcher []string
+	// Sandbox contains the child, which must narrow itself before it runs a
+	// stranger's code. The toolchain that its environment names is added.
+	Sandbox sandbox.Policy
 }
 
 // A Process is a running child. It ends, and its folder goes, on Close or when
@@ -85,7 +91,12 @@ func Start(c Command) (_ *Process, err error) {
 	}
 	cmd.Dir, cmd.Env = p.dir, environment(c, p.dir)
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = sink, sink, []*os.File{far}
-	if p.group, err = startGroup(cmd, p.dir); err != nil {
+	c.Sandbox.Software = slices.Concat(c.Sandbox.Software, toolchain(cmd.Env))
+	start := c.Sandbox.Start
+	if len(c.Launcher) > 0 {
+		start = c.Sandbox.Launch
+	}
+	if p.group, err = startGroup(cmd, p.dir, start); err != nil {
 		return nil, fmt.Errorf("starting a worker: %w", err)
 	}
 	return p, nil
@@ -95,9 +106,11 @@ func Start(c Command) (_ *Process, err error) {
 func environment(c Command, dir string) []string {
 	env := []string{"HOME=" + dir, "TMPDIR=" + dir, "LANG=C.UTF-8", "TZ=UTC"}
 	needed := []string{"PATH", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_HOME", "CUDA_PATH"}
-	for _, name := range slices.Concat(needed, c.Pass) {
-		if value, ok := os.LookupEnv(name); ok {
-			env = append(env, name+"="+value)
+	for _, pair := range os.Environ() {
+		if slices.ContainsFunc(slices.Concat(needed, c.Pass), func(name string) bool {
+			return strings.HasPrefix(pair, strings.TrimSuffix(name+"=", "*="))
+		}) {
+			env = append(env, pair)
 		}
 	}
 	return append(env, c.Env...)
@@ -117,7 +130,7 @@ func (p *Process) Close() {
 	p.closing.Do(func() {
 		p.Conn.Close()
 		p.group.kill()
-		// A sandbox may have left the group. Its end of the pipe closes when it has gone.
+		// A launcher may have left the group. Its end of the pipe closes when it has gone.
 		select {
 		case <-p.Output.done:
 		case <-time.After(2 * time.Second):
@@ -164,7 +177,7 @@ if read -r group; then
 fi
 [ -z "$1" ] || rm -rf -- "$1" || { chmod -R u+rwx "$1"; rm -rf -- "$1"; }`
 
-func startGroup(cmd *exec.Cmd, dir string) (*group, error) {
+func startGroup(cmd *exec.Cmd, dir string, start func(*exec.Cmd) (release func(), err error)) (*group, error) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -179,16 +192,17 @@ func startGroup(cmd *exec.Cmd, dir string) (*group, error) {
 	}
 	started := make(chan error)
 	go func() {
-		// A sandbox that dies with its parent watches the thread that started it.
+		// A launcher that dies with its parent watches the thread that started it.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		err := cmd.Start()
+		release, err := start(cmd)
 		started <- err
 		if err != nil {
 			return
 		}
 		g.err = cmd.Wait()
 		killGroup(cmd.Process.Pid)
+		release()
 		g.status = describeState(cmd.ProcessState)
 		close(g.exited)
 	}()

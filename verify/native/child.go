@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/worker"
+	"github.com/cacheon-go/cacheon/verify/sandbox"
 )
 
 // childFlag marks the child. A program that lacks the call reports this as an
@@ -28,10 +30,10 @@ func ServeIfChild(hosts ...Host) {
 	if !isChild() {
 		return
 	}
-	var err error
-	if os.Args[2] == sourceJob {
+	err := sandbox.Narrow()
+	if err == nil && os.Args[2] == sourceJob {
 		err = worker.Answer(sourceRequest.answer)
-	} else {
+	} else if err == nil {
 		err = serveKernel(hosts)
 	}
 	if err != nil {
@@ -50,8 +52,26 @@ func (o Options) child(job string) (_ worker.Command, err error) {
 	if binary == "" {
 		binary, err = os.Executable()
 	}
-	return worker.Command{Args: []string{binary, childFlag, job}, Pass: []string{"CONDA_PREFIX"}, Launcher: o.Launcher}, err
+	policy := o.Sandbox
+	policy.Software = slices.Concat(policy.Software, library(o.nvrtcPath()), library(o.driverPath()))
+	return worker.Command{Args: []string{binary, childFlag, job}, Pass: []string{"CONDA_PREFIX"}, Launcher: o.Launcher, Sandbox: policy}, err
 }
+
+// library returns what must be readable to load a library, given as its file, its
+// folder or the root of its toolkit.
+func library(path string) []string {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		software := worker.Installation(path)
+		files, _ := filepath.Glob(filepath.Join(path, "libnvrtc*"))
+		for _, file := range files {
+			software = append(software, worker.InstallationOf(file)...)
+		}
+		return software
+	}
+	return worker.InstallationOf(path)
+}
+
+func (o Options) driverPath() string { return absolute(cmp.Or(o.Driver, os.Getenv("CACHEON_LIBCUDA"))) }
 
 func (o Options) nvrtcPath() string { return absolute(cmp.Or(o.NVRTC, os.Getenv("CACHEON_NVRTC"))) }
 

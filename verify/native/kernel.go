@@ -6,13 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 
 	"github.com/cacheon-go/cacheon/cuda"
 	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/sandbox"
 )
 
 // Options say where a kernel runs. The zero value runs it on the first GPU, in a
@@ -24,7 +24,9 @@ type Options struct {
 	InProcess bool
 	// Binary is the child, if not this program. It must call [ServeIfChild].
 	Binary string
-	// Launcher is a command put before the child's, such as a sandbox. In it
+	// Sandbox contains the child. A [Host] that reads files needs them named here.
+	Sandbox sandbox.Policy
+	// Launcher is a command put before the child's, such as a further sandbox. In it
 	// {dir} stands for the child's private folder. It must keep descriptor 3 open.
 	Launcher []string
 	// GPU is the device's ordinal.
@@ -65,7 +67,7 @@ func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session,
 	}
 	j := k.job
 	j.GPU = k.opts.GPU
-	j.Driver = absolute(cmp.Or(k.opts.Driver, os.Getenv("CACHEON_LIBCUDA")))
+	j.Driver = k.opts.driverPath()
 	j.NVRTC = k.opts.nvrtcPath()
 	if k.opts.InProcess {
 		return startInProcess(ctx, func() (*runner, error) { return j.open(k.host) }), nil

@@ -5,8 +5,6 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
-
-	"github.com/cacheon-go/cacheon/manifest"
 )
 
 // The folders of the cache that workers write. Only the server, which never sees
@@ -25,10 +23,10 @@ func (p *Pool) cacheFolder(names ...string) string {
 	return folder
 }
 
-// bundleCache returns the folder that only bundles of the same content read and
-// write. A compiled kernel is code, so a shared cache would let one bundle run in another.
-func (p *Pool) bundleCache(tree *manifest.Tree) string {
-	folder := p.cacheFolder(bundlesFolder, tree.Hash())
+// bundleCache returns the folder that only the bundle of a content hash reads and
+// writes. A compiled kernel is code, so a shared cache would let one bundle run in another.
+func (p *Pool) bundleCache(hash string) string {
+	folder := p.cacheFolder(bundlesFolder, hash)
 	if folder != "" {
 		os.Chtimes(folder, time.Time{}, time.Now())
 	}

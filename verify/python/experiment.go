@@ -110,7 +110,9 @@ func (s *session) try(ctx context.Context, name string) (failure string) {
 		return failure
 	}
 	defer func() { s.tried[name] = failure }()
-	fresh, err := s.kernel.Start(ctx, s.setup)
+	control := *s.kernel
+	control.cache = "experiments" // the bundle may have spoilt its own
+	fresh, err := control.Start(ctx, s.setup)
 	if err != nil {
 		return err.Error()
 	}

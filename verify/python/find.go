@@ -32,6 +32,7 @@ type Interpreter struct {
 	Triton bool `json:"triton"`
 
 	userBase string // where "pip install --user" puts packages; a worker's HOME differs
+	software []string
 }
 
 // FindOptions says where [Find] looks and what it may install. The zero value installs nothing.
@@ -135,12 +136,16 @@ type facts struct {
 	Version    [3]int   `json:"version"`
 	Modules    []string `json:"modules"`
 	UserBase   string   `json:"user_base"`
+	Prefixes   []string `json:"prefixes"`
+	Imports    []string `json:"imports"` // sys.path, and the packages that are installed for editing
 }
 
 const probeScript = `import sys
 sys.path[:] = [p for p in sys.path if p]
 import importlib.util, json, site
 print(json.dumps({"executable": sys.executable, "version": sys.version_info[:3], "user_base": site.getuserbase(),
+  "prefixes": [sys.prefix, sys.base_prefix], "imports": sys.path + [path for name, module in sys.modules.items()
+    if name.startswith("__editable__") for path in getattr(module, "MAPPING", {}).values()],
   "modules": [m for m in ("torch", "triton", "mypy") if getattr(importlib.util.find_spec(m), "origin", None)]}))`
 
 func probe(ctx context.Context, path string) (facts, error) {
@@ -188,7 +193,7 @@ func (f facts) meets(opts FindOptions) error {
 }
 
 func (f facts) interpreter(path string) *Interpreter {
-	return &Interpreter{Path: path, Version: f.version(), Triton: slices.Contains(f.Modules, "triton"), userBase: f.UserBase}
+	return &Interpreter{Path: path, Version: f.version(), Triton: slices.Contains(f.Modules, "triton"), userBase: f.UserBase, software: f.software(path)}
 }
 
 func pythonIn(env string) string { return filepath.Join(env, "bin", "python") }

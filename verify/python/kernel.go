@@ -1,6 +1,7 @@
 package python
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,8 @@ type kernel struct {
 	offline string
 	// unbuilt puts stand-ins in place of the CUDA extensions.
 	unbuilt bool
+	// cache, if set, names a folder of the cache in place of the bundle's own.
+	cache string
 }
 
 // A payload tells a worker what to load, and where to run it.
@@ -73,12 +76,15 @@ func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session,
 		}
 		load := payload{
 			Machine: m, Files: map[string][]byte{}, Source: k.row.Source, Entry: k.row.Entry, Prepare: k.row.Prepare,
-			Override: k.row.OverridePoint != "", CUDASources: k.cudaSources(m.Architecture), Cache: k.pool.opts.CacheDir, Offline: k.offline, Unbuilt: k.unbuilt,
+			Override: k.row.OverridePoint != "", CUDASources: k.cudaSources(m.Architecture), Cache: k.pool.bundleCache(cmp.Or(k.cache, k.bundle.Hash())), Offline: k.offline, Unbuilt: k.unbuilt,
 		}
 		for _, f := range k.bundle.Files() {
 			load.Files[f.Path] = []byte(f.Data)
 		}
-		ranks, err := server.spawn(ctx, setup.Ranks, (m.Device == verify.CUDA || k.offline != "") && UsesTriton(k.bundle), k.bundle.Tree)
+		ranks, err := server.spawn(ctx, setup.Ranks, order{
+			Triton: (m.Device == verify.CUDA || k.offline != "") && UsesTriton(k.bundle),
+			Cache:  load.Cache, Group: setup.Group, GPUs: min(m.GPUs, setup.Ranks),
+		}, k.bundle.Tree)
 		return ranks, load, err
 	}
 	ranks := worker.NewSession(ctx, worker.Config{Setup: setup, Spawn: spawn, Machine: machine})

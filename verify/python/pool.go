@@ -10,22 +10,21 @@ import (
 	"sync"
 
 	"github.com/cacheon-go/cacheon/internal/worker"
+	"github.com/cacheon-go/cacheon/verify/sandbox"
 )
 
 var errClosed = errors.New("the Python pool is closed")
 
 // Options adjusts a [Pool]. The zero value works.
 type Options struct {
-	// Launcher is a command that wraps the interpreter, such as a sandbox:
-	//
-	//	bwrap --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --unshare-all --die-with-parent
-	//
+	// Sandbox contains each session, apart from the machine and from the pool's other sessions.
+	Sandbox sandbox.Policy
+	// Launcher is a command that wraps the interpreter, such as a further sandbox.
 	// It must pass descriptor 3 on, and leave {dir} or /dev/shm writable. In its
-	// arguments {dir} stands for the private folder. It wraps the whole pool, so
-	// use a pool for each bundle to shield bundles from one another.
+	// arguments {dir} stands for the private folder.
 	Launcher []string
-	// CacheDir keeps compiled Triton kernels and CUDA extensions between runs.
-	// Empty means the default of [FindOptions.CacheDir] or, with a Launcher, none.
+	// CacheDir keeps compiled Triton kernels and CUDA extensions between runs, for
+	// each bundle apart. Empty means the default of [FindOptions.CacheDir] or, with a Launcher, none.
 	CacheDir string
 }
 
@@ -100,13 +99,18 @@ func (p *Pool) running() (*server, error) {
 // start runs the main function of one of the worker's modules in a new interpreter.
 func (p *Pool) start(module string) (*worker.Process, error) {
 	sources := workerSources()
+	policy, bundles, byteCode := p.opts.Sandbox, p.cacheFolder(bundlesFolder), p.cacheFolder(byteCodeFolder)
+	policy.Software = slices.Concat(policy.Software, p.interpreter.Software())
+	policy.Write, policy.Forks = append(slices.Clone(policy.Write), bundles, byteCode), true
+	pruneCache(bundles)
 	process, err := worker.Start(worker.Command{
+		Sandbox:  policy,
 		Args:     []string{p.interpreter.Path, "-u", "-c", bootScript},
 		Launcher: p.opts.Launcher,
 		Env:      p.environment(),
 		Pass: []string{
-			"PYTHONPYCACHEPREFIX", "PYTHONNOUSERSITE", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "CC", "CPATH", "LIBRARY_PATH",
-			"TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_LIBCUDA_PATH",
+			"PYTHONNOUSERSITE", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "CC", "CPATH", "LIBRARY_PATH",
+			"TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_LIBCUDA_PATH", "NCCL_*", "TORCH_NCCL_*",
 		},
 	})
 	if err != nil {
@@ -114,7 +118,7 @@ func (p *Pool) start(module string) (*worker.Process, error) {
 	}
 	// The frame may outgrow the socket's buffer. If it is lost, the process's end says why.
 	go process.Conn.Send(map[string]any{
-		"sources": sources, "main": workerPackage + "." + module, "settings": map[string]string{"cache": p.opts.CacheDir},
+		"sources": sources, "main": workerPackage + "." + module, "settings": map[string]any{"byte_code": byteCode, "write": absolute(p.opts.Sandbox.Write)},
 	})
 	return process, nil
 }
@@ -133,11 +137,17 @@ func (p *Pool) environment() []string {
 	if p.interpreter.userBase != "" {
 		env = append(env, "PYTHONUSERBASE="+p.interpreter.userBase)
 	}
-	if folders := filepath.SplitList(os.Getenv("PYTHONPATH")); len(folders) > 0 {
-		for i, folder := range folders {
-			folders[i], _ = filepath.Abs(folder)
-		}
+	if folders := absolute(filepath.SplitList(os.Getenv("PYTHONPATH"))); len(folders) > 0 {
 		env = append(env, "PYTHONPATH="+strings.Join(folders, separator))
 	}
 	return env
+}
+
+// absolute keeps paths valid in a worker's folder.
+func absolute(paths []string) []string {
+	kept := make([]string, len(paths))
+	for i, path := range paths {
+		kept[i], _ = filepath.Abs(path)
+	}
+	return kept
 }

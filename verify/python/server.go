@@ -38,6 +38,11 @@ type order struct {
 	ID      int    `json:"id"`
 	Session int    `json:"session"`
 	Triton  bool   `json:"triton,omitempty"` // import it before the fork
+
+	// A fork's sandbox leaves it its bundle's Cache, and the way to its Group's other ranks.
+	Cache string `json:"cache"`
+	Group bool   `json:"group"`
+	GPUs  int    `json:"gpus"`
 }
 
 func newServer(process *worker.Process, path string) *server {
@@ -117,8 +122,8 @@ func (s *server) close() {
 	<-s.dead
 }
 
-// spawn waits for Torch, and forks a session's ranks.
-func (s *server) spawn(ctx context.Context, ranks int, triton bool, tree *manifest.Tree) ([]*worker.Child, error) {
+// spawn waits for Torch, and forks a session's ranks, each by a copy of o.
+func (s *server) spawn(ctx context.Context, ranks int, o order, tree *manifest.Tree) ([]*worker.Child, error) {
 	select {
 	case <-s.ready:
 	case <-s.dead:
@@ -132,7 +137,8 @@ func (s *server) spawn(ctx context.Context, ranks int, triton bool, tree *manife
 	s.mu.Unlock()
 	var children []*worker.Child
 	for r := range ranks {
-		child, err := s.fork(order{Op: "fork", ID: session + r, Session: session, Triton: triton}, tree)
+		o.Op, o.ID, o.Session = "fork", session+r, session
+		child, err := s.fork(o, tree)
 		if err != nil {
 			for _, child := range children {
 				child.Stop()

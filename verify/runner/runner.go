@@ -22,13 +22,16 @@ import (
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/native"
 	"github.com/cacheon-go/cacheon/verify/python"
+	"github.com/cacheon-go/cacheon/verify/sandbox"
 )
 
 // Options says how rows are run. The zero value finds a Python with Torch, and installs nothing.
 type Options struct {
 	// Python says where to look for the interpreter, and whether to install one.
 	Python python.FindOptions
-	// Launcher is a command that wraps every worker, such as a sandbox; see [python.Options].
+	// Sandbox contains every worker. The zero value is the strictest.
+	Sandbox sandbox.Policy
+	// Launcher is a command that wraps every worker, such as a further sandbox; see [python.Options].
 	Launcher []string
 	// Binary is a program that begins with [native.ServeIfChild], for the children
 	// that run launch plans and NVRTC. Empty means this program. With neither Binary
@@ -91,7 +94,7 @@ func (r *Runner) plans(b *manifest.Bundle, row manifest.Row) (verify.Kernel, err
 }
 
 func (r *Runner) native() native.Options {
-	return native.Options{Binary: r.opts.Binary, Launcher: r.opts.Launcher}
+	return native.Options{Binary: r.opts.Binary, Sandbox: r.opts.Sandbox, Launcher: r.opts.Launcher}
 }
 
 // Pool returns the runner's Python pool, which the first call starts. The runner closes it.
@@ -109,7 +112,7 @@ func (r *Runner) Pool(ctx context.Context) (*python.Pool, error) {
 			}
 			return nil, err
 		}
-		r.pool = python.NewPool(interpreter, python.Options{Launcher: r.opts.Launcher})
+		r.pool = python.NewPool(interpreter, python.Options{Sandbox: r.opts.Sandbox, Launcher: r.opts.Launcher})
 	}
 	return r.pool, r.err
 }

@@ -142,6 +142,8 @@ func supervisedFilter(version int) []byte {
 	f.always(ask, unix.SYS_SOCKET, unix.SYS_LISTEN, unix.SYS_CONNECT)
 	f.always(ask, tuningCalls()...)
 	if version < withScopes {
+		// Go's runtime stops its threads, the supervisor's too, with this signal. Other programs ignore it.
+		f.when(allow, unix.SYS_TGKILL, is(2, uint32(unix.SIGURG)))
 		f.always(ask, unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO)
 	}
 	f.when(ask, unix.SYS_PRCTL, is(0, joinOption))

@@ -66,7 +66,7 @@ func (r ruleset) grant(rights uint64, paths ...string) {
 // leaves the paths under /proc open, as a rule there lasts only while the kernel
 // remembers the entry.
 func (r ruleset) enforce(pin bool) error {
-	attr := unix.LandlockRulesetAttr{Access_fs: r.Handled, Scoped: r.Scoped}
+	attr := struct{ files, ports, scoped uint64 }{files: r.Handled, scoped: r.Scoped}
 	set, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return os.NewSyscallError("landlock_create_ruleset", errno)
@@ -86,7 +86,10 @@ func (r ruleset) enforce(pin bool) error {
 		if unix.Fstat(fd, &stat); stat.Mode&unix.S_IFMT != unix.S_IFDIR {
 			rights &= ofFiles
 		}
-		rule := unix.LandlockPathBeneathAttr{Allowed_access: rights, Parent_fd: int32(fd)}
+		rule := struct {
+			rights uint64
+			fd     int32
+		}{rights, int32(fd)}
 		_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, set, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
 		if !pinned {
 			unix.Close(fd)

@@ -18,7 +18,8 @@ func (p Policy) readable() (read, list []string) {
 	private := resolved([]string{home, cache, ".", os.TempDir()})
 	var add func(path string)
 	add = func(path string) {
-		if !slices.ContainsFunc(private, func(dir string) bool { return within(dir, path) }) {
+		isProject := exists(path, ".git") || exists(path, ".env")
+		if !isProject && !slices.ContainsFunc(private, func(dir string) bool { return within(dir, path) }) {
 			read = append(read, path)
 			return
 		}
@@ -42,10 +43,12 @@ func (p Policy) readable() (read, list []string) {
 
 // isCode reports whether path is a shared library, or a Python module or package.
 func isCode(path string) bool {
-	if name := filepath.Base(path); strings.HasSuffix(name, ".py") || strings.HasSuffix(name, ".so") || strings.Contains(name, ".so.") {
-		return true
-	}
-	_, err := os.Stat(filepath.Join(path, "__init__.py"))
+	return slices.Contains([]string{".py", ".so", ".dist-info", ".egg-info"}, filepath.Ext(path)) ||
+		strings.Contains(filepath.Base(path), ".so.") || exists(path, "__init__.py")
+}
+
+func exists(dir, name string) bool {
+	_, err := os.Stat(filepath.Join(dir, name))
 	return err == nil
 }
 

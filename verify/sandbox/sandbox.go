@@ -42,8 +42,8 @@ type Policy struct {
 	// symbolic link in such a folder makes the file that it leads to readable too.
 	Read []string
 	// Software names installed programs and folders of libraries. Unlike Read, it
-	// never opens the home, working or temporary folder as a whole: of those, only
-	// shared libraries and Python modules become readable.
+	// never opens the home, working or temporary folder as a whole, nor one that holds
+	// .git or .env: of those, only shared libraries and Python modules become readable.
 	Software []string
 	// Write names folders that the worker may change. A fork keeps only those that it asks for.
 	Write []string

@@ -148,8 +148,9 @@ func tryCanary(file string) error {
 			return errors.New("a file outside the sandbox could be opened")
 		}
 	}
-	if fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err == nil {
-		unix.Close(fd)
+	// The runtime must know that this call waits, or a collection would stop the supervisor for ever.
+	if fd, _, errno := unix.Syscall(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); errno == 0 {
+		unix.Close(int(fd))
 		return errors.New("the network could be reached from the sandbox")
 	}
 	return nil

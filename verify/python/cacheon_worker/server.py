@@ -25,6 +25,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
+from . import sandbox
 from .wire import Json, Wire
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
@@ -34,15 +35,16 @@ def main(settings: Json) -> None:
     host = Wire(3)
     try:
         root = writable_folder()
-        keep_byte_code(settings["cache"])
+        keep_byte_code(settings["byte_code"])
         # Collecting while Torch loads finds nothing, and later would copy the pages that forks share.
         gc.disable()
         importlib.import_module(".rank", __package__)
         gc.freeze()
+        forget_openmp(os.getpid())
     except Exception as error:
         host.send({"error": f"{type(error).__name__}: {error}"})
         return
-    server = Server(host, root)
+    server = Server(host, root, settings["write"])
     try:
         server.serve()
     except (EOFError, ConnectionError):
@@ -64,11 +66,16 @@ def writable_folder() -> str:
 
 
 def keep_byte_code(cache: str) -> None:
-    """Cache byte code elsewhere if Torch has none and its folder is read-only."""
+    """Cache byte code elsewhere if Torch has none, as a worker cannot write to its folder."""
     spec = importlib.util.find_spec("torch")
-    if cache and spec and spec.origin and spec.cached and not sys.pycache_prefix:
-        if not os.path.exists(spec.cached) and not os.access(os.path.dirname(spec.origin), os.W_OK):
-            sys.pycache_prefix = os.path.join(cache, "bytecode")
+    if cache and spec and spec.cached and not os.path.exists(spec.cached):
+        sys.pycache_prefix = cache
+
+
+def forget_openmp(pid: int) -> None:
+    """Remove the mark that OpenMP leaves in a real /dev/shm, and removes only at an orderly exit."""
+    with contextlib.suppress(OSError):
+        os.unlink(f"/dev/shm/__KMP_REGISTERED_LIB_{pid}_{os.getuid()}")
 
 
 @functools.cache
@@ -103,7 +110,8 @@ class Forked:
 
 
 class Server:
-    def __init__(self, host: Wire, root: str) -> None:
+    def __init__(self, host: Wire, root: str, writable: list[str]) -> None:
+        self.writable = writable
         self.host = host
         self.root = root
         self.ranks: dict[int, Forked] = {}  # by process id
@@ -114,6 +122,7 @@ class Server:
         os.set_blocking(self.wake, False)
         signal.set_wakeup_fd(self.wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.siginterrupt(signal.SIGCHLD, False)  # a call may be waiting for the sandbox's answer
         signal.signal(signal.SIGTERM, lambda *_: self.quit())
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
         self.host.send({"ready": True})
@@ -149,12 +158,12 @@ class Server:
             folder = tempfile.mkdtemp(prefix="cacheon-", dir=self.root)
         pid = os.fork()
         if pid == 0:
-            self.become_rank(folder, *descriptors)
+            self.become_rank(order, folder, *descriptors)
         self.ranks[pid] = Forked(order["id"], order["session"], folder)
         for descriptor in descriptors:
             os.close(descriptor)
 
-    def become_rank(self, folder: str, link: int, output: int, trace: int) -> NoReturn:
+    def become_rank(self, order: Json, folder: str, link: int, output: int, trace: int) -> NoReturn:
         try:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -172,11 +181,23 @@ class Server:
             faulthandler.enable(trace)
             faulthandler.register(signal.SIGUSR1, trace)
             gc.enable()
-            sys.modules[f"{__package__}.rank"].serve(Wire(link), folder)
+            host = Wire(link)
+            self.narrow(host, order, folder)
+            sys.modules[f"{__package__}.rank"].serve(host, folder)
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(1)
+
+    def narrow(self, host: Wire, order: Json, folder: str) -> None:
+        read = [sys.pycache_prefix] if sys.pycache_prefix else []
+        write = [*self.writable, order["cache"]] if order["cache"] else self.writable
+        try:
+            sandbox.narrow(folder, read=read, write=write, group=order["group"], gpus=order["gpus"])
+        except OSError as error:
+            host.receive()
+            host.send({"error": f"{error}; to run code that you trust without a sandbox, pass --no-sandbox"})
+            raise
 
     def reap(self) -> None:
         for pid in list(self.ranks):
@@ -187,6 +208,7 @@ class Server:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(pid, signal.SIGKILL)
             self.kill_orphans()
+            forget_openmp(pid)
             if all(other.folder != rank.folder for other in self.ranks.values()):
                 shutil.rmtree(rank.folder, ignore_errors=True)
             self.host.send({"exited": rank.id, "status": os.waitstatus_to_exitcode(status)})
@@ -197,6 +219,7 @@ class Server:
             for pid in orphans:
                 kill(pid)
                 os.waitpid(pid, 0)
+                forget_openmp(pid)
 
     def quit(self) -> NoReturn:
         try:
