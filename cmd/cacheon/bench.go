@@ -33,7 +33,7 @@ func benchCommand(a *app) *cobra.Command {
 		Use:   "bench BUNDLE",
 		Short: "Time a bundle's kernels against a baseline on the GPU",
 		Long: `Verify a bundle, then time it against a baseline on the GPU, shape by shape.
-This runs the code of both: see --launcher.
+This runs the code of both, in a sandbox.
 
 It exits with 0 if the bundle is faster over all shapes, 2 if it is wrong or not
 faster, and 1 if it could not be timed or the times are too noisy.`,

@@ -24,7 +24,7 @@ func checkCommand(a *app) *cobra.Command {
 		Use:   "check BUNDLE",
 		Short: "Run every gate, to learn the validator's answer before paying",
 		Long: `Run every gate, cheapest first, with the arena's dtype, model and world size.
-This runs the bundle's code (see --launcher), and records nothing.
+This runs the bundle's code in a sandbox, and records nothing.
 
 Exits with 2 if a gate failed, with 1 if the numerics could not be verified at
 all, and otherwise with 0. With --static no code runs, and the status is 2 or 0.`,

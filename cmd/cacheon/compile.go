@@ -14,15 +14,15 @@ import (
 
 func compileCommand(a *app) *cobra.Command {
 	var (
-		opts     python.CompileOptions
-		launcher string
+		opts    python.CompileOptions
+		sandbox sandboxFlags
 	)
 	find := python.FindOptions{Triton: true}
 	cmd := &cobra.Command{
 		Use:   "compile BUNDLE",
 		Short: "Compile a bundle's Triton kernels and CUDA C, with no GPU",
 		Long: `Call each entry on its slot's shapes, and compile every Triton launch as the arena
-would, without running it. This runs the bundle's Python: see --launcher.
+would, without running it. This runs the bundle's Python, in a sandbox.
 Stand-alone CUDA C, in the bundle or as a .cu file in its place, goes through NVRTC.`,
 		Example: `  cacheon compile --install-torch my_silu
   cacheon compile --arch sm90 silu.cu`,
@@ -30,7 +30,7 @@ Stand-alone CUDA C, in the bundle or as a .cu file in its place, goes through NV
 		Args:    operands("BUNDLE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts.Catalog, opts.Arena, opts.Parity, opts.Strict, opts.Progress = a.catalog, a.arena, a.parity, a.strict, a.progress
-			r := a.newRunner(find, launcher, nil)
+			r := a.newRunner(find, sandbox, nil)
 			defer r.Close()
 			report, err := a.compile(cmd.Context(), r, args[0], opts)
 			if err != nil {
@@ -46,7 +46,7 @@ Stand-alone CUDA C, in the bundle or as a .cu file in its place, goes through NV
 	flags.DurationVar(&opts.Timeout, "timeout", 0, "the limit on one call with all that it compiles (default 10m)")
 	flags.StringVar(&find.Path, "python", "", "the `path` of a Python with Torch and Triton (or set CACHEON_PYTHON)")
 	flags.BoolVar(&find.Install, "install-torch", false, "install Torch and Triton in your cache if no Python has both")
-	flags.StringVar(&launcher, "launcher", "", "a `command`, such as bwrap with its flags, that wraps the workers and NVRTC")
+	sandbox.register(cmd)
 	return cmd
 }
 

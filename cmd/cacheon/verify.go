@@ -27,7 +27,7 @@ func verifyCommand(a *app) *cobra.Command {
 		Use:   "verify BUNDLE...",
 		Short: "Run a bundle's kernels and compare them with the reference",
 		Long: `Run a bundle's kernels on the validator's cases, and on probes that vary what
-those cases hold fixed. This runs the bundle's code: see --launcher.`,
+those cases hold fixed. This runs the bundle's code, in a sandbox.`,
 		Example: `  cacheon verify my_silu
   cacheon verify --device cuda --require-graphs my_silu
   cacheon verify --case shape-2 --seed 7 --save failing my_silu`,

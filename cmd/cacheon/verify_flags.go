@@ -27,9 +27,9 @@ type verifyFlags struct {
 	timeout              time.Duration
 	large                bool
 
-	python   python.FindOptions
-	launcher string
-	cubins   []string
+	python  python.FindOptions
+	sandbox sandboxFlags
+	cubins  []string
 }
 
 func (v *verifyFlags) register(cmd *cobra.Command) {
@@ -45,7 +45,7 @@ func (v *verifyFlags) register(cmd *cobra.Command) {
 	f.BoolVar(&v.large, "large", false, "on CUDA, also probe with more than 2^31 elements")
 	f.StringVar(&v.python.Path, "python", "", "`path` of a Python with Torch (default: $CACHEON_PYTHON, the cache, then PATH)")
 	f.BoolVar(&v.python.Install, "install-torch", false, "install Python and Torch in the user's cache if none is found")
-	f.StringVar(&v.launcher, "launcher", "", "`command` that wraps the workers, such as a bubblewrap sandbox")
+	v.sandbox.register(cmd)
 	f.StringArrayVar(&v.cubins, "cubin", nil, "`EXPORT=FILE`: the CUBIN, PTX or .cu file of a launch plan's export (repeatable)")
 	for name, values := range map[string][]string{"device": {"cpu", "cuda"}, "dtype": {"bfloat16", "float16", "float32"}, "model": {catalog.DefaultModel}} {
 		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
@@ -90,11 +90,10 @@ func (v *verifyFlags) open(a *app) (*runner.Runner, verify.Options, error) {
 		}
 		images[export] = file
 	}
-	return a.newRunner(v.python, v.launcher, images), opts, nil
+	return a.newRunner(v.python, v.sandbox, images), opts, nil
 }
 
-func (a *app) newRunner(find python.FindOptions, launcher string, images map[string]string) *runner.Runner {
+func (a *app) newRunner(find python.FindOptions, s sandboxFlags, images map[string]string) *runner.Runner {
 	find.Progress = a.installProgress
-	self, _ := os.Executable() // without it, a child that is needed says why it cannot start
-	return runner.New(runner.Options{Python: find, Launcher: strings.Fields(launcher), Binary: self, ImageFiles: images, Catalog: a.catalog})
+	return runner.New(runner.Options{Python: find, Sandbox: s.policy, Launcher: s.launcher, ImageFiles: images, Catalog: a.catalog})
 }

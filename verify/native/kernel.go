@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 
 	"github.com/cacheon-go/cacheon/cuda"
+	"github.com/cacheon-go/cacheon/internal/nvrtcworker"
 	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/sandbox"
@@ -67,12 +69,12 @@ func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session,
 	}
 	j := k.job
 	j.GPU = k.opts.GPU
-	j.Driver = k.opts.driverPath()
-	j.NVRTC = k.opts.nvrtcPath()
+	j.Driver = worker.Absolute(cmp.Or(k.opts.Driver, os.Getenv("CACHEON_LIBCUDA")))
+	j.NVRTC = nvrtcworker.Library(k.opts.NVRTC)
 	if k.opts.InProcess {
 		return startInProcess(ctx, func() (*runner, error) { return j.open(k.host) }), nil
 	}
-	child, err := k.opts.child(kernelJob)
+	child, err := k.opts.child(j)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/cuda/nvrtc"
 	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/internal/nvrtcworker"
 	"github.com/cacheon-go/cacheon/internal/unrun"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
@@ -41,7 +42,7 @@ type CompileOptions struct {
 	// Parity resolves the bundle exactly as the validator does, and Strict makes warnings errors.
 	Parity, Strict bool
 	// NVRTC compiles one CUDA file, with the errors of [nvrtc.Compile]. If it is nil,
-	// that runs in this process. Package runner supplies one that uses a child.
+	// that runs in a contained child.
 	NVRTC func(context.Context, nvrtc.Program) error
 	// Progress is told what is about to be compiled.
 	Progress func(string)
@@ -153,10 +154,7 @@ func (o CompileOptions) complete() (CompileOptions, error) {
 		o.Progress = func(string) {}
 	}
 	if o.NVRTC == nil {
-		o.NVRTC = func(ctx context.Context, p nvrtc.Program) error {
-			_, err := nvrtc.Compile(ctx, p)
-			return err
-		}
+		o.NVRTC = nvrtcworker.Compiler{}.Check
 	}
 	o.Timeout = cmp.Or(o.Timeout, 10*time.Minute)
 	written := cmp.Or(o.Architecture, o.Arena.Architecture, catalog.DefaultArena().Architecture)

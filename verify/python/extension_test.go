@@ -12,6 +12,8 @@ import (
 
 	"github.com/cacheon-go/cacheon/internal/torchtest"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/python"
+	"github.com/cacheon-go/cacheon/verify/sandbox"
 )
 
 // standInNVCC logs its arguments, and builds the source as plain C.
@@ -39,7 +41,9 @@ PyObject* INIT(TORCH_EXTENSION_NAME)(void) {
 
 // TestExtensionBuild drives the worker's builder from a bundle, since a session builds only on a GPU.
 func TestExtensionBuild(t *testing.T) {
-	pool, bin, cache := torchtest.Pool(t), t.TempDir(), t.TempDir()
+	bin, cache := t.TempDir(), t.TempDir()
+	pool := python.NewPool(torchtest.Interpreter(t), python.Options{Sandbox: sandbox.Policy{Write: []string{bin, cache}}})
+	defer pool.Close()
 	if _, err := exec.LookPath("cc"); err != nil {
 		t.Skip(err)
 	}

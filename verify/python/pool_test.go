@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -90,12 +91,14 @@ func TestNothingIsLeftBehind(t *testing.T) {
 	wantCensus(t, folder, idle)
 
 	// A pool outlives its server, and blames no bundle for the loss.
-	b := bundleOf(t, files{"kernels/k.py": "import os, time\nos.kill(os.getppid(), 9)\ntime.sleep(600)"})
-	s, err := pool.Kernel(b, b.Rows()[0]).Start(t.Context(), onCPU)
-	if err != nil {
+	s := start(t, pool, onCPU, files{"kernels/k.py": "import os\ndef run(x, out):\n    raise ValueError(os.getppid())"})
+	var server int
+	if _, err := fmt.Sscanf(s.do(load, call)[0].Fault.Message, "ValueError: %d", &server); err != nil {
 		t.Fatal(err)
 	}
-	if replies, err := s.Do(t.Context(), [][]verify.Step{{load}}); err == nil {
+	syscall.Kill(server, syscall.SIGKILL)
+	time.Sleep(200 * time.Millisecond)
+	if replies, err := s.Do(t.Context(), [][]verify.Step{{call}}); err == nil {
 		t.Errorf("with the server killed, got %v and no error", replies[0].Fault)
 	}
 	s.Close()

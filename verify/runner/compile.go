@@ -31,8 +31,7 @@ func (r *Runner) compileOptions(opts python.CompileOptions) python.CompileOption
 	if opts.Catalog == nil {
 		opts.Catalog = r.opts.Catalog
 	}
-	// A program that asked for no child may not be fit to be started as one.
-	if opts.NVRTC == nil && (r.opts.Binary != "" || len(r.opts.Launcher) > 0) {
+	if opts.NVRTC == nil {
 		opts.NVRTC = func(ctx context.Context, p nvrtc.Program) error { return native.CheckSource(ctx, p, r.native()) }
 	}
 	return opts

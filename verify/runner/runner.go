@@ -7,8 +7,8 @@
 //	report, err := r.Verify(ctx, bundle, verify.Options{})
 //
 // Keep one Runner for many bundles: it imports Torch once, and only if a row
-// needs it. To run launch plans, or to compile CUDA C under a launcher, a
-// program must begin with [native.ServeIfChild].
+// needs it. Every worker is contained; see package sandbox. To run launch plans,
+// a program must begin with [native.ServeIfChild].
 package runner
 
 import (
@@ -34,8 +34,7 @@ type Options struct {
 	// Launcher is a command that wraps every worker, such as a further sandbox; see [python.Options].
 	Launcher []string
 	// Binary is a program that begins with [native.ServeIfChild], for the children
-	// that run launch plans and NVRTC. Empty means this program. With neither Binary
-	// nor Launcher, NVRTC runs in this process.
+	// that run launch plans and NVRTC. Empty means this program.
 	Binary string
 	// ImageFiles names the CUBIN, PTX or .cu file of each export of a launch plan.
 	ImageFiles map[string]string

@@ -41,10 +41,24 @@ func (p Policy) readable() (read, list []string) {
 	return outermost(append(read, resolved(system())...)), list
 }
 
-// isCode reports whether path is a shared library, or a Python module or package.
+// isCode reports whether path is a shared library, a Python module or package, a header or a folder of them.
 func isCode(path string) bool {
-	return slices.Contains([]string{".py", ".so", ".dist-info", ".egg-info"}, filepath.Ext(path)) ||
-		strings.Contains(filepath.Base(path), ".so.") || exists(path, "__init__.py")
+	name := filepath.Base(path)
+	if strings.HasPrefix(name, ".") {
+		return false
+	}
+	if isHeader(name) || name == "include" || strings.Contains(name, ".so.") || slices.Contains([]string{".py", ".so", ".dist-info", ".egg-info"}, filepath.Ext(name)) {
+		return true
+	}
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return false
+	}
+	entries, _ := os.ReadDir(path)
+	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == "__init__.py" || isHeader(e.Name()) })
+}
+
+func isHeader(name string) bool {
+	return slices.Contains([]string{".h", ".hpp", ".cu", ".cuh", ".inl", ".inc"}, filepath.Ext(name))
 }
 
 func exists(dir, name string) bool {

@@ -43,7 +43,7 @@ type Policy struct {
 	Read []string
 	// Software names installed programs and folders of libraries. Unlike Read, it
 	// never opens the home, working or temporary folder as a whole, nor one that holds
-	// .git or .env: of those, only shared libraries and Python modules become readable.
+	// .git or .env: of those, only libraries, modules and headers become readable.
 	Software []string
 	// Write names folders that the worker may change. A fork keeps only those that it asks for.
 	Write []string
