@@ -91,6 +91,9 @@ func baseFilter(version int) filter {
 
 	// Landlock lets any file's mode, owner and times be changed. Linkers and copies
 	// change those of their own files, and work as well if nothing happens.
+	// But Python's touch creates a file only if it fails to set the time to now.
+	f.when(pretend, unix.SYS_UTIMENSAT, is(1, 0))
+	f.when(refuse, unix.SYS_UTIMENSAT, is(2, 0))
 	f.always(pretend, olderAttributeCalls()...)
 	f.always(pretend, unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, unix.SYS_UTIMENSAT,
 		unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR, unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR)
