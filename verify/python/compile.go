@@ -73,6 +73,9 @@ func (p *Pool) Compile(ctx context.Context, b *manifest.Bundle, opts CompileOpti
 	}
 	arena, _ := b.Arena()
 	opts.Catalog, opts.Arena = cmp.Or(opts.Catalog, b.Rules()), cmp.Or(opts.Arena, arena)
+	if opts.NVRTC == nil && p != nil {
+		opts.NVRTC = nvrtcworker.Compiler{Sandbox: p.opts.Sandbox, Launcher: p.opts.Launcher}.Check
+	}
 	opts, err := opts.complete()
 	if err != nil {
 		return nil, err
