@@ -1,0 +1,67 @@
+package runner_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/cacheon-go/cacheon/internal/cudatest"
+	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/python"
+	"github.com/cacheon-go/cacheon/verify/runner"
+	"github.com/cacheon-go/cacheon/verify/sandbox"
+)
+
+func TestNVRTCIncludesNoPrivateFile(t *testing.T) {
+	cudatest.NVRTC(t)
+	file := filepath.Join(t.TempDir(), "key.h")
+	if err := os.WriteFile(file, []byte("#error swordfish\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	source := fstest.MapFS{"k.cu": {Data: fmt.Appendf(nil, "#include %q\n", file)}}
+	for name, opts := range map[string]runner.Options{"default": {}, "launcher": {Launcher: []string{"env"}}, "off": {Sandbox: sandbox.Policy{Off: true}}} {
+		r := runner.New(opts)
+		defer r.Close()
+		report, err := r.CompileCUDA(t.Context(), source, "k.cu", python.CompileOptions{Architecture: "sm90"})
+		want := map[bool]string{true: "swordfish", false: "open source file"}[opts.Sandbox.Off]
+		if err != nil || len(report.Problems) != 1 || !strings.Contains(report.Problems[0].Message, want) {
+			t.Errorf("%s: got %+v, %v; want %q", name, report, err, want)
+		}
+	}
+	report, err := python.CompileCUDA(t.Context(), source, "k.cu", python.CompileOptions{Architecture: "sm90"})
+	if err != nil || len(report.Problems) != 1 || !strings.Contains(report.Problems[0].Message, "open source file") {
+		t.Errorf("with no runner: got %+v, %v", report, err)
+	}
+}
+
+// BenchmarkContainment reports the median ratio of a cold verification's time to
+// that of one with no sandbox. The aim is at most 1.05.
+func BenchmarkContainment(b *testing.B) {
+	find := python.FindOptions{Path: torchtest.Interpreter(b).Path}
+	bundle, err := manifest.Load(os.DirFS("../../examples/bundles/silu_torch"))
+	if err != nil {
+		b.Fatal(err)
+	}
+	var ratios []float64
+	for first := false; b.Loop(); first = !first {
+		seconds := map[bool]float64{}
+		for _, off := range []bool{first, !first} {
+			began, r := time.Now(), runner.New(runner.Options{Python: find, Sandbox: sandbox.Policy{Off: off}})
+			report, err := r.Verify(b.Context(), bundle, verify.Options{Device: verify.CPU})
+			if r.Close(); err != nil || !report.Outcome.Passed() {
+				b.Fatal(report, err)
+			}
+			seconds[off] = time.Since(began).Seconds()
+		}
+		ratios = append(ratios, seconds[false]/seconds[true])
+	}
+	slices.Sort(ratios)
+	b.ReportMetric(ratios[len(ratios)/2], "x-uncontained")
+}
