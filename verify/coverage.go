@@ -22,10 +22,14 @@ func bundleOf(k Kernel) *manifest.Bundle {
 	return nil
 }
 
-// covered describes what this judge ran. Variants that it did not run are not its concern.
+// covered describes what this judge ran.
 func (j *judge) covered() unrun.Run {
 	m := j.row.Machine
-	return unrun.Run{Rows: j.bundle.Rows(), Architecture: m.Architecture, Captured: m.Graphs && j.needsGraphs, Record: j.ran}
+	run := unrun.Run{Architecture: m.Architecture, Captured: m.Graphs && j.needsGraphs, Record: j.ran}
+	if j.opts.Row != nil {
+		run.Rows = []manifest.Row{*j.opts.Row}
+	}
+	return run
 }
 
 // excuse clears the bundle of a failure that is its own check of the machine.
@@ -59,10 +63,10 @@ func withhold(judges []*judge) {
 			continue
 		}
 		run := j.covered()
-		found := unrun.Find(j.bundle, j.opts.Arena, run)
+		found := unrun.InCode(j.bundle, j.opts.Arena, run)
 		if len(found) > 0 && len(judges) > 1 {
 			run.Record = all
-			found = unrun.Find(j.bundle, j.opts.Arena, run)
+			found = unrun.InCode(j.bundle, j.opts.Arena, run)
 		}
 		// The session names the parts that it never runs, such as a patch to a dependency.
 		for i, p := range j.row.Problems {

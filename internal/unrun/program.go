@@ -19,6 +19,7 @@ import (
 type program struct {
 	here, arena machine
 	files       []*file
+	rows        []manifest.Row
 	// members holds what binds each name in a module, a class or an attribute.
 	members map[string][]definition
 	// calls holds the calls of each name.
@@ -31,6 +32,8 @@ type program struct {
 	why    map[*pyast.Node]reason
 	turns  map[question]reason
 	values map[valueKey]any
+	asks   map[*pyast.Node]bool
+	exits  map[*pyast.Node][]code
 	depth  int
 
 	followed map[*pyast.Node]reason
@@ -71,9 +74,9 @@ var exported = regexp.MustCompile(`\.def\(\s*"(\w+)`)
 func newProgram(b *manifest.Bundle, arena *catalog.Arena, run Run) *program {
 	p := &program{
 		here: machine{run.Architecture, run.Captured}, arena: machine{arena.Architecture, true},
-		members: map[string][]definition{}, calls: map[string][]code{},
+		rows: run.Rows, members: map[string][]definition{}, calls: map[string][]code{},
 		modules: map[string]bool{}, extensions: map[string]bool{}, exports: map[string]bool{},
-		why: map[*pyast.Node]reason{}, values: map[valueKey]any{},
+		why: map[*pyast.Node]reason{}, asks: map[*pyast.Node]bool{}, exits: map[*pyast.Node][]code{},
 		followed: map[*pyast.Node]reason{}, used: map[string]bool{}, found: map[string]problem.Problem{},
 	}
 	var record Record

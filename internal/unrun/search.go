@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
@@ -30,14 +31,60 @@ func (p *program) search() problem.List {
 			if s.IsFunction() {
 				inFunction = max(inFunction, s.End)
 				p.registered(s)
+				p.bypassed(s)
 			} else if s.Pos < inFunction || s.Kind != pyast.Assign { // a global matters only if something reads it
 				eachExpression(s, func(e code) { p.follow(e, otherCall, true) })
+				p.shortCircuit(s)
 			} else {
 				p.choices(s.child(pyast.Value))
 			}
 		})
 	}
+	for _, row := range p.rows {
+		for _, name := range []string{row.Entry, row.Prepare} {
+			for _, d := range p.members[name] {
+				// A plain def was called, or is not needed. What counts is an entry that the machine chooses.
+				if d.stmt.path == row.Source && (d.value != nil && d.stmt.ran() || p.why[d.stmt.Node] > settled) {
+					p.followDefinition(d, otherCall)
+				}
+			}
+		}
+	}
 	return slices.Collect(maps.Values(p.found))
+}
+
+// bypassed reports a function whose work the arena would not do at all: it would
+// leave before it, or the work is kept for this machine alone.
+func (p *program) bypassed(def code) {
+	body := def.block(pyast.Body)
+	if !def.called() || def.isKernel() {
+		return
+	}
+	working := slices.DeleteFunc(slices.Clone(body), func(s code) bool { return !p.works(s, otherMachine) })
+	for _, s := range body {
+		there, known := truth(p.value(s.child(pyast.Test), p.arena))
+		if s.Kind != pyast.If || !known || !s.ran() || p.turn(s.child(pyast.Test), there) != otherMachine {
+			continue
+		}
+		arm := s.block(map[bool]pyast.Field{true: pyast.Body, false: pyast.OrElse}[there])
+		switch {
+		case len(working) == 0 || working[len(working)-1].Pos < s.Pos:
+		case len(arm) > 0 && (arm[0].Kind == pyast.Raise || arm[0].Kind == pyast.Return && arm[0].First == nil):
+			p.reportCode(arm[0], otherMachine)
+		case len(arm) == 0 && len(working) == 1 && working[0].Node == s.Node && len(p.returns(def)) == 0 &&
+			slices.ContainsFunc(p.rows, func(row manifest.Row) bool { return row.Entry == def.Text }):
+			p.report(s, otherMachine, "the arena would skip all that "+def.Text+" does")
+		}
+	}
+}
+
+// shortCircuit judges a statement such as "x.is_cuda and launch(x)".
+func (p *program) shortCircuit(s code) {
+	if op := s.at(s.First); s.Kind == pyast.Expr && op.Kind == pyast.BoolOp {
+		if why := p.turn(op.at(op.First), op.Op == pyast.And); why >= failedImport {
+			p.skipped([]code{op.at(op.First.Next)}, why)
+		}
+	}
 }
 
 // eachExpression visits the expressions of a statement, but not those of the statements in it.
@@ -166,8 +213,10 @@ func (p *program) follow(c code, why reason, ran bool) {
 			})
 			return false
 		case pyast.Dict:
-			for value := range n.Children(pyast.Value) {
-				p.followEntry(e, value, why)
+			for key, value := n, n.First; value != nil; key, value = value, value.Next {
+				if value.Field == pyast.Value {
+					p.followEntry(e, key, value, why)
+				}
 			}
 			return false
 		case pyast.Call:
@@ -175,6 +224,11 @@ func (p *program) follow(c code, why reason, ran bool) {
 				for _, d := range p.definitions(e.at(n.First.Next)) {
 					p.kernel(d.stmt, why)
 				}
+			}
+			// A kernel among the arguments of a launch is compiled into the one that is launched.
+			if n.First.Kind == pyast.Subscript && slices.ContainsFunc(p.definitions(e.at(n.First.First)), func(d definition) bool { return d.stmt.isKernel() }) {
+				p.follow(e.at(n.First), why, ran)
+				return false
 			}
 			// Torch's compiler runs a function without running its lines.
 			return e.library() != "torch.compile"
@@ -188,13 +242,9 @@ func (p *program) follow(c code, why reason, ran bool) {
 }
 
 // followEntry follows a value in a table of implementations, by what its key says.
-func (p *program) followEntry(table code, value *pyast.Node, why reason) {
-	key := table.First
-	for key != value && key.Next != value {
-		key = key.Next
-	}
+func (p *program) followEntry(table code, key, value *pyast.Node, why reason) {
 	switch {
-	case key.Field != pyast.Key:
+	case key.Next != value || key.Field != pyast.Key:
 	case top(table.at(key).library()) == "torch", key.IsStr() && key.Text == "cpu":
 		return
 	case key.IsStr() && key.Text == "cuda" && p.here.architecture == "":
@@ -217,13 +267,28 @@ func (p *program) followName(name code, why reason, ran bool) {
 			if own >= failedImport && ran && p.isCalled(name) {
 				p.reportCode(name, own)
 			}
-		case d.target.IsFunction():
-			p.function(d.stmt, max(why, own))
-		case d.value != nil && (d.target.Kind == pyast.Attribute || own > settled || d.stmt.names.Binding(d.target).Scope.Node.Kind != pyast.FunctionDef):
-			// Only an alias or a table hands a function on. A call has run already, unless it wraps one.
-			if d.value.Kind != pyast.Call || !d.stmt.ran() || p.isLibrary(d.stmt.at(d.value).library()) {
-				p.follow(d.stmt.at(d.value), max(why, own), d.stmt.ran() && own == settled)
+		case d.target.Kind == pyast.ClassDef && !ran:
+			methods := slices.DeleteFunc(d.stmt.block(pyast.Body), func(s code) bool { return !s.IsFunction() })
+			if !slices.ContainsFunc(methods, code.called) {
+				for _, method := range methods {
+					p.function(method, otherCall)
+				}
 			}
+		default:
+			p.followDefinition(d, why)
+		}
+	}
+}
+
+func (p *program) followDefinition(d definition, why reason) {
+	own := p.why[d.stmt.Node]
+	switch {
+	case d.target.IsFunction():
+		p.function(d.stmt, max(why, own))
+	case d.value != nil && (d.target.Kind == pyast.Attribute || own > settled || d.stmt.names.Binding(d.target).Scope.Node.Kind != pyast.FunctionDef):
+		// Only an alias or a table hands a function on. A call has run already, unless it wraps one.
+		if d.value.Kind != pyast.Call || !d.stmt.ran() || p.isLibrary(d.stmt.at(d.value).library()) {
+			p.follow(d.stmt.at(d.value), max(why, own), d.stmt.ran() && own == settled)
 		}
 	}
 }
@@ -233,7 +298,9 @@ func (p *program) isCalled(name code) bool {
 }
 
 func (p *program) kernel(def code, why reason) {
-	if def.IsFunction() && !def.called() && p.followed[def.Node] == settled {
+	// One that returns a value can only be part of another.
+	helper := slices.ContainsFunc(p.returns(def), func(r code) bool { return r.First != nil })
+	if def.IsFunction() && !helper && !def.called() && p.followed[def.Node] == settled {
 		p.followed[def.Node] = why
 		p.unlaunched = append(p.unlaunched, problem.Errorf(Code, "%s", def.Text).At(def.path, def.line()))
 		p.report(def, why, fmt.Sprintf("the kernel %s was never launched", def.Text))
@@ -284,5 +351,6 @@ func (p *program) opRan(decorator code) bool {
 	if decorator.First.Text == "impl" || decorator.library() == "torch.library.register_kernel" {
 		return true
 	}
-	return slices.ContainsFunc(p.calls[decorator.First.First.Text], code.ran)
+	op := decorator.First.First.Text
+	return slices.ContainsFunc(p.calls[op], code.ran) || slices.ContainsFunc(p.members[op], func(d definition) bool { return d.stmt.called() })
 }

@@ -87,7 +87,12 @@ func Find(b *manifest.Bundle, arena *catalog.Arena, run Run) problem.List {
 				At("manifest.toml", row.Line()).WithFix("Verify it on an %s GPU.", arena.Architecture))
 		}
 	}
-	found = append(found, newProgram(b, arena, run).search()...).Sorted()
+	return append(found, InCode(b, arena, run)...)
+}
+
+// InCode is [Find] for a caller that accounts for the other rows itself.
+func InCode(b *manifest.Bundle, arena *catalog.Arena, run Run) problem.List {
+	found := newProgram(b, cmp.Or(arena, catalog.DefaultArena()), run).search().Sorted()
 	return found[:min(len(found), maxProblems)]
 }
 

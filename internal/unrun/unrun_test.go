@@ -194,6 +194,45 @@ e      def run(self, out):
 .          self.calls += 1
 .          if self.calls > 500:
                k[(1,)](out)`},
+		{"an entry that the machine chooses", "", `
+e  def good(x, out): out.fill_(1)
+.  if torch.cuda.is_available():
+ !     def f(x, out):
+           out.zero_()
+   else:
+.      f = good`},
+		{"nothing left for the arena", "", `
+e  def f(x, out):
+.!     if not x.is_cuda:
+.          out.copy_(x)`},
+		{"an exit for the arena", "", `
+e  def f(x, out):
+.      where = x.device
+.      if where.type == "cuda":
+ !         raise NotImplementedError
+.!     x.is_cuda and out.zero_()
+.      if x.shape[0] % 256 == 255:
+           out.fill_(1)
+.      out.copy_(x)`},
+		{"a class that is never used", "sm103", `
+.  @triton.jit
+.! def k(p): pass
+e  class F(torch.autograd.Function):
+.      def forward(ctx, out):
+           k[(1,)](out)
+e  def f(x, out):
+.      if x.shape[0] > 1 << 20:
+           F.apply(out)`},
+		{"device functions that the host passes", "sm103", `
+l  @triton.jit
+.  def k(p, ACT, STORE): pass
+.  @triton.jit
+.  def relu(x): return x
+.  @triton.jit
+.  def put(p): pass
+e  def f(x, out):
+.      act = relu
+.      k[(1,)](out, act, STORE=put)`},
 		{"only under capture", "sm103", `
 e  def f(x, out):
 .      if torch.cuda.is_current_stream_capturing():
@@ -219,6 +258,33 @@ e  def f(x, out):
 			}
 		})
 	}
+}
+
+// FuzzFind checks that no source, with any record, crashes the search or keeps it from ending.
+func FuzzFind(f *testing.F) {
+	f.Add("a = a.major\nif a.minor > f(a): g = f\ndef f(x=a): return f(x)[0]\n", uint64(1<<63-1))
+	f.Add("import triton\ntry:\n  from . import k\nexcept: k = {**k, 64: k}\nelse: pass\nwith k: str(k)\nmatch k:\n  case 64: k()\n", uint64(0b11011011))
+	f.Add("class A:\n  @k.impl('cuda')\n  def f(self, x):\n    a, b = x.device, getattr(x, 'is_cuda')\n    if not b: return\n    elif a in (1, 'cuda'): raise\n    assert (lambda y: y if b else 1)(self.f(x=b))\n", uint64(0b10111111))
+	f.Add("def f(x):\n  a, b = g(b)\n  if b: g()\n", uint64(0b011))
+	f.Fuzz(func(t *testing.T, source string, ran uint64) {
+		b, err := manifest.Load(fstest.MapFS{"manifest.toml": {Data: []byte(oneRow)}, "k.py": {Data: []byte(source)}})
+		if err != nil {
+			return
+		}
+		lines := map[string][]int{}
+		for line := range 64 {
+			if ran>>line&1 == 1 {
+				lines["k.py"] = append(lines["k.py"], line+1)
+			}
+		}
+		run := Run{Rows: b.Rows(), Record: Record{Lines: lines, Entered: lines}}
+		for _, p := range Find(b, nil, run) {
+			if p.Path != "k.py" || p.Line < 1 {
+				t.Errorf("no place: %v", p)
+			}
+		}
+		Refusal(b, nil, run, "k.py", int(ran%8))
+	})
 }
 
 func TestFindNamesAVariantForTheArena(t *testing.T) {

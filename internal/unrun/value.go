@@ -31,8 +31,8 @@ type (
 	}
 )
 
-// maxDepth bounds a chain of definitions.
-const maxDepth = 200
+// maxDepth bounds a chain of definitions, and maxItems a literal whose value is kept.
+const maxDepth, maxItems = 200, 64
 
 // value evaluates an expression on a machine, as far as it depends on nothing else.
 func (p *program) value(c code, on machine) any {
@@ -64,7 +64,7 @@ func (p *program) evaluate(c code, on machine) any {
 				items = append(items, operand(n))
 			}
 		}
-		if len(items) > 0 { // an empty one is there to be filled
+		if len(items) > 0 && len(items) <= maxItems { // an empty one is there to be filled
 			return items
 		}
 	case pyast.Subscript:
@@ -117,7 +117,7 @@ func (p *program) evaluate(c code, on machine) any {
 		}
 	case pyast.Call:
 		if defs := p.definitions(c.at(c.First)); len(defs) == 1 && defs[0].target.IsFunction() {
-			if all := returns(defs[0].stmt); len(all) == 1 && all[0].Next == nil && all[0].Field == pyast.Body && all[0].End == defs[0].stmt.End {
+			if all := p.returns(defs[0].stmt); len(all) == 1 && all[0].Next == nil && all[0].Field == pyast.Body && all[0].End == defs[0].stmt.End {
 				return p.value(all[0].child(pyast.Value), on)
 			}
 		}
@@ -155,7 +155,7 @@ func (p *program) askMachine(c code, on machine) (answer any, asks bool) {
 			return gpu, true
 		case c.Text == "is_cpu":
 			return !gpu, true
-		case c.Text == "device", c.Text == "type" && strings.Contains(strings.ToLower(c.First.Text), "dev"):
+		case c.Text == "device", c.Text == "type" && (strings.Contains(strings.ToLower(c.First.Text), "dev") || p.asksMachine(c.at(c.First))):
 			return map[bool]string{true: "cuda", false: "cpu"}[gpu], !p.isLibrary(c.library())
 		case c.Text == "major" && p.asksMachine(c.at(c.First)):
 			return major, true
@@ -195,7 +195,12 @@ func (p *program) askMachine(c code, on machine) (answer any, asks bool) {
 }
 
 // asksMachine reports whether an expression, or the one value of a variable, asks about the device.
-func (p *program) asksMachine(c code) bool {
+func (p *program) asksMachine(c code) (asks bool) {
+	if asks, ok := p.asks[c.Node]; ok {
+		return asks
+	}
+	p.asks[c.Node] = false // the answer within a cycle
+	defer func(n *pyast.Node) { p.asks[n] = asks }(c.Node)
 	for range 8 {
 		if _, asks := p.askMachine(c, p.arena); asks {
 			return true
@@ -208,8 +213,8 @@ func (p *program) asksMachine(c code) bool {
 		if len(defs) != 1 {
 			break
 		}
-		if c = defs[0].stmt.at(defs[0].value); defs[0].target.IsFunction() && len(returns(defs[0].stmt)) > 0 {
-			c = returns(defs[0].stmt)[0].child(pyast.Value)
+		if c = defs[0].stmt.at(defs[0].value); defs[0].target.IsFunction() && len(p.returns(defs[0].stmt)) > 0 {
+			c = p.returns(defs[0].stmt)[0].child(pyast.Value)
 		}
 		if c.Node == nil {
 			break
@@ -218,13 +223,19 @@ func (p *program) asksMachine(c code) bool {
 	return false
 }
 
-func returns(def code) (all []code) {
+// returns lists a function's own return statements.
+func (p *program) returns(def code) []code {
+	all, ok := p.exits[def.Node]
+	if ok {
+		return all
+	}
 	pyast.Walk(def.Node, func(n *pyast.Node) bool {
 		if n.Kind == pyast.Return {
 			all = append(all, def.at(n))
 		}
 		return n == def.Node || !n.IsFunction() && !n.Kind.IsExpr()
 	})
+	p.exits[def.Node] = all
 	return all
 }
 
