@@ -85,7 +85,10 @@ func (s *session) blame(ctx context.Context, steps [][]verify.Step, replies []ve
 			continue
 		}
 		names := slices.Concat(f.Uses[:min(len(f.Uses), maxUses)], []string{basics})
-		names = slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "memory:") })
+		// The host knows the memory that a step needs, and that a pretended GPU is none.
+		names = slices.DeleteFunc(names, func(name string) bool {
+			return strings.HasPrefix(name, "memory:") || name == "gpu" && s.kernel.offline != ""
+		})
 		if f.Step < len(steps[rank]) && steps[rank][f.Step].Op == verify.OpStage {
 			size := 0
 			for _, region := range steps[rank][f.Step].Regions {

@@ -78,6 +78,13 @@ def run(x, out):
 	if log, _ := os.ReadFile(filepath.Join(bin, "nvcc.log")); strings.Count(string(log), "-O3 --use_fast_math --std=c++17 -Xcompiler=-fPIC -shared -arch=sm_90a ") != 2 {
 		t.Errorf("want a build for each of two contents, got:\n%s", log)
 	}
+	libraries, _ := filepath.Glob(filepath.Join(cache, "extensions", "*.so"))
+	for _, library := range libraries {
+		os.Truncate(library, 20)
+	}
+	if _, f := build(path, "gain.cuh", "#define GAIN 8"); f != nil || len(libraries) == 0 {
+		t.Errorf("with %d truncated libraries in the cache: %#v", len(libraries), f)
+	}
 	if _, f := build(path, "gain.cuh", "\n#error No space left: Killed"); f == nil || f.Kind != verify.FaultCompile || f.Trace[0].Path != "kernels/gain.cuh" || f.Trace[0].Line != 2 {
 		t.Errorf("a compiler error: %#v", f)
 	}

@@ -18,6 +18,7 @@ from pathlib import Path
 import torch
 
 from .faults import Fault, OursError, frame
+from .triton_cache import digest, intact
 
 REFUSED = "candidate_kernel_does_not_compile"
 FEATURE_SPECIFIC = ("90", "100", "101", "103", "120", "121")
@@ -92,10 +93,11 @@ class Builder:
         library = self.folder / f"{name}.so"
         with open(self.folder / f"{name}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not library.exists():
+            if not intact(str(library)):
                 with tempfile.TemporaryDirectory() as work:
                     shutil.copy(self.build(unit, name, Path(work)), library.with_suffix(".part"))
                 library.with_suffix(".part").rename(library)
+                Path(f"{library}.sha256").write_text(digest(str(library)))
         return library
 
     def build(self, unit: str, name: str, work: Path) -> Path:
