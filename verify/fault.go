@@ -81,8 +81,23 @@ func precedence(f *Fault) int {
 	return 2
 }
 
-// describe turns a failure into a problem, placed at the bundle's innermost frame.
+// describe turns a failure into a problem.
 func (j *judge) describe(f *failure, stage string) problem.Problem {
+	fault := f.Fault
+	if f.op == OpCapture && (f.Kind == FaultRaised || f.Kind == FaultDevice) && f.Fix == "" {
+		fault.Fix = "Under capture a kernel may not wait for the device or read it from the host, as .item(), .cpu() and synchronize() do."
+	}
+	if f.op == OpWarm {
+		stage = "cuda graph warmup: "
+	}
+	if j.config.Ranks > 1 {
+		stage = rankList(f.ranks) + ": " + stage
+	}
+	return fault.Problem(stage)
+}
+
+// Problem returns the fault as an error at the bundle's innermost frame. Its message begins with stage.
+func (f Fault) Problem(stage string) problem.Problem {
 	what, fix := "kernel raised: ", ""
 	switch f.Kind {
 	case FaultLoad:
@@ -101,17 +116,7 @@ func (j *judge) describe(f *failure, stage string) problem.Problem {
 	case FaultMissing, FaultUnavailable, FaultAborted, unrun.Code:
 		what = ""
 	}
-	if f.op == OpCapture && (f.Kind == FaultRaised || f.Kind == FaultDevice) {
-		fix = "Under capture a kernel may not wait for the device or read it from the host, as .item(), .cpu() and synchronize() do."
-	}
-	if f.op == OpWarm {
-		stage = "cuda graph warmup: "
-	}
-	text := stage + what + f.Message
-	if j.config.Ranks > 1 {
-		text = rankList(f.ranks) + ": " + text
-	}
-	p := problem.Errorf(string(f.Kind), "%s", text)
+	p := problem.Errorf(string(f.Kind), "%s", stage+what+f.Message)
 	var lines []string
 	if f.Fix != "" {
 		fix = f.Fix

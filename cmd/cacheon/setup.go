@@ -9,13 +9,15 @@ import (
 )
 
 func setupCommand(a *app) *cobra.Command {
-	opts := python.FindOptions{Install: true, Progress: a.installProgress}
+	opts := python.FindOptions{Install: true, Progress: a.announce, Output: a.progress}
+	var slots bool
 	cmd := &cobra.Command{
 		Use:     "setup",
-		Short:   "Find or install a Python with Torch, and print its path",
+		Short:   "Find or install a Python with Torch and SGLang, and print its path",
 		GroupID: groupBundle,
 		Args:    operands(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			opts.SGLang = !slots
 			interpreter, err := python.Find(cmd.Context(), opts)
 			if err != nil {
 				return err
@@ -29,15 +31,13 @@ func setupCommand(a *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&opts.Triton, "triton", false, "with Triton too, which compile needs")
+	cmd.Flags().BoolVar(&slots, "no-sglang", false, "without SGLang, which only node bundles need")
 	cmd.Flags().BoolVar(&opts.Tools, "tools", false, "with ruff and mypy too, for work on cacheon itself")
 	return cmd
 }
 
-// installProgress shows an installer's line. An installation takes minutes, so a log gets the lines too.
-func (a *app) installProgress(line string) {
-	if _, ok := terminalWidth(a.stderr); ok {
-		a.progress(line)
-		return
-	}
+// announce says what is being installed, on a line that stays. An installation takes minutes, so a log gets it too.
+func (a *app) announce(line string) {
+	a.clearProgress()
 	fmt.Fprintln(a.stderr, problem.Escape(line))
 }

@@ -40,14 +40,14 @@ func (v *verifyFlags) register(cmd *cobra.Command) {
 	f.Int64Var(&v.seed, "seed", 0, "seed of the shapes and inputs (default: a new one each run; 0 with --parity)")
 	f.IntVar(&v.worldSize, "world-size", 0, "number of ranks (default: 2 for a collective)")
 	f.IntVar(&v.tpSize, "tp-size", 0, "tensor-parallel size, for matching a variant's domain")
-	f.StringVar(&v.model, "model", "", "model profile, such as "+catalog.DefaultModel+" (default: the metadata's)")
+	f.StringVar(&v.model, "model", "", "for nodes, a model's folder or Hugging Face ID, dense or moe; for slots, a profile such as "+catalog.DefaultModel)
 	f.DurationVar(&v.timeout, "timeout", 0, "time limit of each call (default: 2m, or 10m with a model profile)")
 	f.BoolVar(&v.large, "large", false, "on CUDA, also probe with more than 2^31 elements")
 	f.StringVar(&v.python.Path, "python", "", "`path` of a Python with Torch (default: $CACHEON_PYTHON, the cache, then PATH)")
-	f.BoolVar(&v.python.Install, "install-torch", false, "install Python and Torch in the user's cache if none is found")
+	f.BoolVar(&v.python.Install, "install-torch", false, "install Python, Torch and, for nodes, SGLang in the user's cache if none is found")
 	v.sandbox.register(cmd)
 	f.StringArrayVar(&v.cubins, "cubin", nil, "`EXPORT=FILE`: the CUBIN, PTX or .cu file of a launch plan's export (repeatable)")
-	for name, values := range map[string][]string{"device": {"cpu", "cuda"}, "dtype": {"bfloat16", "float16", "float32"}, "model": {catalog.DefaultModel}} {
+	for name, values := range map[string][]string{"device": {"cpu", "cuda"}, "dtype": {"bfloat16", "float16", "float32"}} {
 		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 	}
 }
@@ -94,6 +94,6 @@ func (v *verifyFlags) open(a *app) (*runner.Runner, verify.Options, error) {
 }
 
 func (a *app) newRunner(find python.FindOptions, s sandboxFlags, images map[string]string) *runner.Runner {
-	find.Progress = a.installProgress
+	find.Progress, find.Output = a.announce, a.progress
 	return runner.New(runner.Options{Python: find, Sandbox: s.policy, Launcher: s.launcher, ImageFiles: images, Catalog: a.catalog})
 }

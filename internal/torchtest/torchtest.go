@@ -1,5 +1,5 @@
 // Package torchtest gives tests a Python with Torch. Without one a test is
-// skipped, or fails if CACHEON_REQUIRE_TORCH=1 (CACHEON_REQUIRE_TRITON=1 for Triton).
+// skipped, or fails if CACHEON_REQUIRE_TORCH=1 (likewise for TRITON and SGLANG).
 package torchtest
 
 import (
@@ -18,6 +18,9 @@ var (
 			return python.Find(context.Background(), python.FindOptions{})
 		}
 		return in, nil
+	})
+	sglang = sync.OnceValues(func() (*python.Interpreter, error) {
+		return python.Find(context.Background(), python.FindOptions{SGLang: true})
 	})
 	pool = sync.OnceValue(func() *python.Pool {
 		in, _ := find()
@@ -54,6 +57,14 @@ func TritonPool(t testing.TB) *python.Pool {
 		missing(t, "CACHEON_REQUIRE_TRITON", python.ErrNoTriton)
 	}
 	return pool()
+}
+
+// NeedSGLang skips a test that needs SGLang where there is none.
+func NeedSGLang(t testing.TB) {
+	t.Helper()
+	if _, err := sglang(); err != nil {
+		missing(t, "CACHEON_REQUIRE_SGLANG", err)
+	}
 }
 
 func missing(t testing.TB, variable string, err error) {

@@ -1,6 +1,7 @@
 package unrun
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"regexp"
@@ -73,7 +74,7 @@ var exported = regexp.MustCompile(`\.def\(\s*"(\w+)`)
 
 func newProgram(b *manifest.Bundle, arena *catalog.Arena, run Run) *program {
 	p := &program{
-		here: machine{run.Architecture, run.Captured}, arena: machine{arena.Architecture, true},
+		here: machine{run.Architecture, run.Captured}, arena: machine{cmp.Or(arena.Architecture, run.Architecture, someGPU), true},
 		rows: run.Rows, members: map[string][]definition{}, calls: map[string][]code{},
 		modules: map[string]bool{}, extensions: map[string]bool{}, exports: map[string]bool{},
 		why: map[*pyast.Node]reason{}, asks: map[*pyast.Node]bool{}, exits: map[*pyast.Node][]code{},

@@ -143,7 +143,7 @@ const (
 func (p *program) explain(why reason) string {
 	switch why {
 	case otherMachine:
-		return fmt.Sprintf("it is behind a test of the device, and this is %s, not the arena's %s", p.here, p.arena.architecture)
+		return fmt.Sprintf("it is behind a test of the device, and this is %s, not the arena's %s GPU", p.here, p.arena.architecture)
 	case failedImport:
 		return "it needs a module that the arena has and that could not be imported here"
 	case otherSize:

@@ -15,6 +15,9 @@ type machine struct {
 	captures     bool
 }
 
+// someGPU stands for the architecture of an arena whose GPU is not known.
+const someGPU = "NVIDIA"
+
 func (m machine) String() string {
 	if m.architecture == "" {
 		return "the CPU"

@@ -52,6 +52,21 @@ func (c *Conn) Send(v any, files ...*os.File) error {
 // Receive decodes a child's next frame into v. Descriptors are discarded.
 func (c *Conn) Receive(v any) error { return readFrame(c.file, maxReply, v) }
 
+// SendBytes writes the bytes that the last frame announced.
+func (c *Conn) SendBytes(data []byte) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, err := c.file.Write(data)
+	return err
+}
+
+// ReceiveBytes reads the bytes that the last frame announced. The caller bounds size.
+func (c *Conn) ReceiveBytes(size int) ([]byte, error) {
+	data := make([]byte, size)
+	_, err := io.ReadFull(c.file, data)
+	return data, err
+}
+
 // Close closes the socket.
 func (c *Conn) Close() error { return c.file.Close() }
 

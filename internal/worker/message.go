@@ -40,6 +40,25 @@ const (
 	maxWarnings = 32
 )
 
+// CheckFault refuses a worker's fault of an unknown kind, and trims any other.
+func CheckFault(f *verify.Fault) error {
+	switch f.Kind {
+	case verify.FaultLoad, verify.FaultMissing, verify.FaultCompile, verify.FaultRaised, verify.FaultRebound,
+		verify.FaultDevice, verify.FaultTimeout, verify.FaultDied, verify.FaultAborted, verify.FaultUnavailable:
+	default:
+		return fmt.Errorf("%w: an unknown kind of fault", errProtocol)
+	}
+	if f.Blame != verify.BlameInfrastructure {
+		f.Blame = verify.BlameCandidate
+	}
+	f.Message, f.Arg, f.Fix, f.Output = clip(f.Message), clip(f.Arg), clip(f.Fix), ""
+	f.Trace, f.Uses = trimTrace(f.Trace), f.Uses[:min(len(f.Uses), maxFrames)]
+	for i, name := range f.Uses {
+		f.Uses[i] = clip(name)
+	}
+	return nil
+}
+
 // checkReply refuses a reply that does not fit the steps, and trims one that does.
 func checkReply(reply *verify.Reply, steps []verify.Step) error {
 	done := len(steps)
@@ -47,19 +66,8 @@ func checkReply(reply *verify.Reply, steps []verify.Step) error {
 		if f.Step < 0 || f.Step >= len(steps) {
 			return fmt.Errorf("%w: a fault in step %d of %d", errProtocol, f.Step, len(steps))
 		}
-		switch f.Kind {
-		case verify.FaultLoad, verify.FaultMissing, verify.FaultCompile, verify.FaultRaised, verify.FaultRebound,
-			verify.FaultDevice, verify.FaultTimeout, verify.FaultDied, verify.FaultAborted, verify.FaultUnavailable:
-		default:
-			return fmt.Errorf("%w: an unknown kind of fault", errProtocol)
-		}
-		if f.Blame != verify.BlameInfrastructure {
-			f.Blame = verify.BlameCandidate
-		}
-		f.Message, f.Arg, f.Fix, f.Output = clip(f.Message), clip(f.Arg), clip(f.Fix), ""
-		f.Trace, f.Uses = trimTrace(f.Trace), f.Uses[:min(len(f.Uses), maxFrames)]
-		for i, name := range f.Uses {
-			f.Uses[i] = clip(name)
+		if err := CheckFault(f); err != nil {
+			return err
 		}
 		done = f.Step
 	}

@@ -15,14 +15,19 @@ var (
 	bootScript string
 )
 
-// workerSources returns the worker's source by module name.
-func workerSources() map[string]string {
+// workerSources returns the source of the packages in some trees, by module name. A tree may be nil.
+func workerSources(trees ...fs.FS) map[string]string {
 	sources := map[string]string{}
-	paths, _ := fs.Glob(workerFiles, workerPackage+"/*.py")
-	for _, path := range paths {
-		text, _ := workerFiles.ReadFile(path)
-		module := strings.TrimSuffix(strings.TrimSuffix(path, ".py"), "/__init__")
-		sources[strings.ReplaceAll(module, "/", ".")] = string(text)
+	for _, tree := range trees {
+		if tree == nil {
+			continue
+		}
+		paths, _ := fs.Glob(tree, "*/*.py")
+		for _, path := range paths {
+			text, _ := fs.ReadFile(tree, path)
+			module := strings.TrimSuffix(strings.TrimSuffix(path, ".py"), "/__init__")
+			sources[strings.ReplaceAll(module, "/", ".")] = string(text)
+		}
 	}
 	return sources
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/verify"
 )
 
@@ -19,12 +19,8 @@ const (
 )
 
 const (
-	// basics is the facility that any call may need: the device, the disk and the group.
-	basics = "basics"
 	// tryLimit allows for a first compilation on a busy machine.
 	tryLimit = 5 * time.Minute
-	// maxUses bounds the experiments that one fault can ask for.
-	maxUses = 8
 )
 
 // preflight takes the steps that come before any of the bundle's code, so a worker
@@ -32,7 +28,7 @@ const (
 func (s *session) preflight(ctx context.Context, load verify.Step) ([]verify.Reply, error) {
 	var steps []verify.Step
 	if s.setup.Group {
-		steps = append(steps, verify.Step{Op: opTry, Name: basics, Timeout: tryLimit})
+		steps = append(steps, verify.Step{Op: opTry, Name: worker.Basics, Timeout: tryLimit})
 	}
 	if len(s.kernel.cudaSources("")) > 0 && !s.kernel.unbuilt {
 		build := verify.Step{Op: opBuild}
@@ -77,33 +73,18 @@ func (s *session) blame(ctx context.Context, steps [][]verify.Step, replies []ve
 		if f == nil {
 			continue
 		}
-		if f.Blame = verify.BlameCandidate; f.Kind == verify.FaultUnavailable {
-			f.Kind = verify.FaultRaised
+		if s.kernel.offline != "" { // the GPU is only pretended
+			f.Uses = slices.DeleteFunc(f.Uses, func(name string) bool { return name == "gpu" })
 		}
-		switch f.Kind {
-		case verify.FaultMissing, verify.FaultRebound, verify.FaultTimeout, verify.FaultAborted:
-			continue
-		}
-		names := slices.Concat(f.Uses[:min(len(f.Uses), maxUses)], []string{basics})
-		// The host knows the memory that a step needs, and that a pretended GPU is none.
-		names = slices.DeleteFunc(names, func(name string) bool {
-			return strings.HasPrefix(name, "memory:") || name == "gpu" && s.kernel.offline != ""
-		})
+		var more []string
 		if f.Step < len(steps[rank]) && steps[rank][f.Step].Op == verify.OpStage {
 			size := 0
 			for _, region := range steps[rank][f.Step].Regions {
 				size += region.Size
 			}
-			names = append(names, fmt.Sprint("memory:", size))
+			more = append(more, fmt.Sprint("memory:", size))
 		}
-		for _, name := range names {
-			if failure := s.try(ctx, name); failure != "" {
-				what, fix := describeFacility(name)
-				f.Kind, f.Blame, f.Fix = verify.FaultUnavailable, verify.BlameInfrastructure, fix
-				f.Message = fmt.Sprintf("the kernel needs %s, which fails here with code of ours too (%s)", what, failure)
-				break
-			}
-		}
+		worker.Blame(f, func(name string) string { return s.try(ctx, name) }, more...)
 	}
 }
 
@@ -129,32 +110,4 @@ func (s *session) try(ctx context.Context, name string) (failure string) {
 		return f.Message
 	}
 	return ""
-}
-
-func describeFacility(name string) (what, fix string) {
-	const onGPU = "Verify it on a GPU. Without one, `cacheon compile` checks that its Triton kernels compile."
-	kind, rest, _ := strings.Cut(name, ":")
-	detail, _, _ := strings.Cut(rest, ":")
-	switch kind {
-	case "gpu":
-		return "a GPU", onGPU
-	case "triton":
-		return "a Triton launch", onGPU + " Triton needs a C compiler, Python's headers and a ptxas that knows the GPU."
-	case "import":
-		if detail == "triton" {
-			return "the module triton", "Run `cacheon setup --triton`."
-		}
-		return "the module " + detail, "Install it beside Torch, or name another Python."
-	case "library":
-		return "the kernels of " + detail, "Verify it on a GPU that this build of the library supports."
-	case "collective":
-		return "this form of " + detail, "Verify it with a GPU for each rank, so that the group uses NCCL."
-	case "symmetric_memory":
-		return "symmetric memory", "Verify it with a GPU for each rank, joined by NVLink."
-	case "inductor":
-		return "torch.compile", "Install a C++ compiler."
-	case "memory":
-		return detail + " bytes of device memory", "Stop the other programs that use the GPU."
-	}
-	return "a working device, temporary folder and group", ""
 }

@@ -30,7 +30,10 @@ type Interpreter struct {
 	Version string `json:"version"`
 	// Triton reports whether Triton is installed beside Torch.
 	Triton bool `json:"triton"`
+	// SGLang is the release of SGLang that it can import, if it has one.
+	SGLang string `json:"sglang,omitempty"`
 
+	packages string // a folder of ours that it imports from first
 	userBase string // where "pip install --user" puts packages; a worker's HOME differs
 	software []string
 }
@@ -41,6 +44,9 @@ type FindOptions struct {
 	Path string
 	// Triton asks for an interpreter that has Triton too.
 	Triton bool
+	// SGLang asks for one that has SGLang too. If it has none of its own, a
+	// release that runs on a CPU is installed for it, in the cache.
+	SGLang bool
 	// Tools asks for ruff and mypy too, which only work on this module needs.
 	Tools bool
 	// Install allows a new environment in the cache when no interpreter fits.
@@ -48,8 +54,16 @@ type FindOptions struct {
 	// CacheDir holds installed environments. Empty means CACHEON_CACHE, or else
 	// the folder cacheon in the user's cache.
 	CacheDir string
-	// Progress receives the installer's output, one line at a time.
+	// Progress is told what is being installed.
 	Progress func(line string)
+	// Output receives the installer's own output, one line at a time.
+	Output func(line string)
+}
+
+func (o FindOptions) progress(line string) {
+	if o.Progress != nil {
+		o.Progress(line)
+	}
 }
 
 // Find returns the first interpreter that has Torch, looking at opts.Path, the
@@ -57,8 +71,11 @@ type FindOptions struct {
 // that was named is never passed over for another. Find does not import Torch,
 // so it takes milliseconds unless it installs.
 //
-// When nothing fits, the error wraps [ErrNoTorch] or [ErrNoTriton] and says what to do.
+// When nothing fits, the error wraps [ErrNoTorch], [ErrNoTriton] or [ErrNoSGLang], and says what to do.
 func Find(ctx context.Context, opts FindOptions) (*Interpreter, error) {
+	if opts.SGLang {
+		return findSGLang(ctx, opts)
+	}
 	if opts.Path != "" {
 		return findNamed(ctx, opts.Path, "", opts)
 	}
@@ -135,6 +152,7 @@ type facts struct {
 	Executable string   `json:"executable"`
 	Version    [3]int   `json:"version"`
 	Modules    []string `json:"modules"`
+	SGLang     string   `json:"sglang"`
 	UserBase   string   `json:"user_base"`
 	Prefixes   []string `json:"prefixes"`
 	Imports    []string `json:"imports"` // sys.path, and the packages that are installed for editing
@@ -143,7 +161,11 @@ type facts struct {
 const probeScript = `import sys
 sys.path[:] = [p for p in sys.path if p]
 import importlib.util, json, site
-print(json.dumps({"executable": sys.executable, "version": sys.version_info[:3], "user_base": site.getuserbase(),
+sglang = ""
+if getattr(importlib.util.find_spec("sglang"), "origin", None):
+  import importlib.metadata
+  sglang = next((found.version for found in importlib.metadata.distributions(name="sglang")), "unknown")
+print(json.dumps({"executable": sys.executable, "sglang": sglang, "version": sys.version_info[:3], "user_base": site.getuserbase(),
   "prefixes": [sys.prefix, sys.base_prefix], "imports": sys.path + [path for name, module in sys.modules.items()
     if name.startswith("__editable__") for path in getattr(module, "MAPPING", {}).values()],
   "modules": [m for m in ("torch", "triton", "mypy") if getattr(importlib.util.find_spec(m), "origin", None)]}))`
@@ -193,7 +215,7 @@ func (f facts) meets(opts FindOptions) error {
 }
 
 func (f facts) interpreter(path string) *Interpreter {
-	return &Interpreter{Path: path, Version: f.version(), Triton: slices.Contains(f.Modules, "triton"), userBase: f.UserBase, software: f.software(path)}
+	return &Interpreter{Path: path, Version: f.version(), Triton: slices.Contains(f.Modules, "triton"), SGLang: f.SGLang, userBase: f.UserBase, software: f.software(path)}
 }
 
 func pythonIn(env string) string { return filepath.Join(env, "bin", "python") }

@@ -36,12 +36,17 @@ func environmentFor(opts FindOptions) string {
 	return name
 }
 
+func isComplete(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, completeMark))
+	return err == nil
+}
+
 // installed returns the interpreters of the finished environments.
 func installed(cache string) []string {
 	var paths []string
 	for _, name := range environments() {
 		env := filepath.Join(cache, "python", name)
-		if _, err := os.Stat(filepath.Join(env, completeMark)); err == nil {
+		if isComplete(env) {
 			paths = append(paths, pythonIn(env))
 		}
 	}
@@ -49,10 +54,7 @@ func installed(cache string) []string {
 }
 
 func install(ctx context.Context, cache string, opts FindOptions) (*Interpreter, error) {
-	progress := opts.Progress
-	if progress == nil {
-		progress = func(string) {}
-	}
+	progress := opts.progress
 	if opts.Triton && runtime.GOOS != "linux" {
 		return nil, fmt.Errorf("%w: Triton is published for Linux only", ErrNoTriton)
 	}
@@ -91,7 +93,7 @@ func install(ctx context.Context, cache string, opts FindOptions) (*Interpreter,
 	progress(fmt.Sprintf("installing %s in %s with %s", strings.ReplaceAll(environmentFor(opts), "-", ", "), env, filepath.Base(commands[0][0])))
 	in, err := func() (*Interpreter, error) {
 		for _, args := range commands {
-			if err := runInstaller(ctx, args, lock, progress); err != nil {
+			if err := runInstaller(ctx, args, lock, opts.Output); err != nil {
 				return nil, err
 			}
 		}
@@ -155,12 +157,14 @@ func installCommands(env string, opts FindOptions) ([][]string, error) {
 
 // runInstaller hands the lock to the installer, so that the lock outlives a
 // killed parent for as long as the installer still writes.
-func runInstaller(ctx context.Context, args []string, lock *os.File, progress func(string)) error {
+func runInstaller(ctx context.Context, args []string, lock *os.File, output func(string)) error {
 	var recent []string
 	err := worker.RunTool(ctx, args, lock, func(line string) {
 		line = problem.Escape(line)
 		recent = append(recent[max(0, len(recent)-9):], line)
-		progress(line)
+		if output != nil {
+			output(line)
+		}
 	})
 	if err == nil || errors.Is(err, ctx.Err()) {
 		return err

@@ -1,12 +1,12 @@
 package python
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/cacheon-go/cacheon/internal/worker"
@@ -26,6 +26,8 @@ type Options struct {
 	// CacheDir keeps compiled Triton kernels and CUDA extensions between runs, for
 	// each bundle apart. Empty means the default of [FindOptions.CacheDir] or, with a Launcher, none.
 	CacheDir string
+	// Program replaces the worker of slots, for a pool that is used through [Pool.Fork].
+	Program Program
 }
 
 // A Pool keeps one Python process that has imported Torch, and forks workers
@@ -98,7 +100,7 @@ func (p *Pool) running() (*server, error) {
 
 // start runs the main function of one of the worker's modules in a new interpreter.
 func (p *Pool) start(module string) (*worker.Process, error) {
-	sources := workerSources()
+	sources := workerSources(workerFiles, p.opts.Program.Files)
 	policy, bundles, byteCode := p.opts.Sandbox, p.cacheFolder(bundlesFolder), p.cacheFolder(byteCodeFolder)
 	policy.Software = slices.Concat(policy.Software, p.interpreter.Software())
 	policy.Write, policy.Forks = append(slices.Clone(policy.Write), bundles, byteCode), true
@@ -118,7 +120,9 @@ func (p *Pool) start(module string) (*worker.Process, error) {
 	}
 	// The frame may outgrow the socket's buffer. If it is lost, the process's end says why.
 	go process.Conn.Send(map[string]any{
-		"sources": sources, "main": workerPackage + "." + module, "settings": map[string]any{"byte_code": byteCode, "write": absolute(p.opts.Sandbox.Write)},
+		"sources": sources, "main": workerPackage + "." + module, "settings": map[string]any{
+			"byte_code": byteCode, "write": absolute(p.opts.Sandbox.Write), "rank": cmp.Or(p.opts.Program.Module, workerPackage+".rank"),
+		},
 	})
 	return process, nil
 }
@@ -137,8 +141,8 @@ func (p *Pool) environment() []string {
 	if p.interpreter.userBase != "" {
 		env = append(env, "PYTHONUSERBASE="+p.interpreter.userBase)
 	}
-	if folders := absolute(filepath.SplitList(os.Getenv("PYTHONPATH"))); len(folders) > 0 {
-		env = append(env, "PYTHONPATH="+strings.Join(folders, separator))
+	if path := p.interpreter.PythonPath(); path != "" {
+		env = append(env, "PYTHONPATH="+path)
 	}
 	return env
 }

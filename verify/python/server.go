@@ -38,6 +38,7 @@ type order struct {
 	ID      int    `json:"id"`
 	Session int    `json:"session"`
 	Triton  bool   `json:"triton,omitempty"` // import it before the fork
+	Warm    string `json:"warm,omitempty"`   // what the program is to prepare before the fork
 
 	// A fork's sandbox leaves it its bundle's Cache, and the way to its Group's other ranks.
 	Cache string `json:"cache"`

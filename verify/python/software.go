@@ -2,7 +2,10 @@ package python
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/worker"
 )
@@ -24,4 +27,13 @@ func (f facts) software(path string) []string {
 		software = append(software, worker.Installation(prefix)...)
 	}
 	return software
+}
+
+// PythonPath returns the value of PYTHONPATH under which the interpreter is run.
+func (in *Interpreter) PythonPath() string {
+	folders := absolute(filepath.SplitList(os.Getenv("PYTHONPATH")))
+	if in.packages != "" {
+		folders = slices.Insert(folders, 0, in.packages)
+	}
+	return strings.Join(folders, string(os.PathListSeparator))
 }

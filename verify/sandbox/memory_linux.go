@@ -9,10 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (p Policy) memory() int64 {
-	if p.Memory > 0 {
-		return p.Memory
-	}
+func machineMemory() int64 {
 	var info unix.Sysinfo_t
 	unix.Sysinfo(&info)
 	total := int64(info.Totalram) * int64(info.Unit)
@@ -22,7 +19,7 @@ func (p Policy) memory() int64 {
 			total = min(total, limit)
 		}
 	}
-	return total / 4 * 3
+	return total
 }
 
 // limitMemory weighs a process and its descendants ten times a second, until

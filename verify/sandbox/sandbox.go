@@ -55,6 +55,14 @@ type Policy struct {
 	Forks bool
 }
 
+// MemoryLimit returns Memory or, if that is zero, its default.
+func (p Policy) MemoryLimit() int64 {
+	if p.Memory > 0 {
+		return p.Memory
+	}
+	return machineMemory() / 4 * 3
+}
+
 // planVariable holds, in a worker's environment, what it needs to narrow itself.
 const planVariable = "CACHEON_SANDBOX"
 

@@ -87,9 +87,7 @@ func launch(p Policy, cmd *exec.Cmd) (func(), error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	if total, err := unix.SysctlUint64("hw.memsize"); err == nil && p.Memory == 0 {
-		p.Memory = int64(total / 4 * 3)
-	}
+	p.Memory = p.MemoryLimit()
 	stopping, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -105,6 +103,11 @@ func launch(p Policy, cmd *exec.Cmd) (func(), error) {
 		}
 	}()
 	return func() { close(stopping); <-stopped }, nil
+}
+
+func machineMemory() int64 {
+	total, _ := unix.SysctlUint64("hw.memsize")
+	return int64(total)
 }
 
 // weigh returns the largest of a child and its descendants, and their resident bytes together.

@@ -23,7 +23,7 @@ type plan struct {
 
 // newPlan also returns the folders that the worker may list until it narrows itself.
 func (p Policy) newPlan(version int) (_ plan, list []string) {
-	narrowed := plan{ruleset: newRuleset(version), Filter: narrowedFilter(), Memory: p.memory()}
+	narrowed := plan{ruleset: newRuleset(version), Filter: narrowedFilter(), Memory: p.MemoryLimit()}
 	read, list := p.readable()
 	narrowed.grant(mayRead, read...)
 	narrowed.grant(mayRead, matching(machineFacts)...)
@@ -101,7 +101,7 @@ func launch(p Policy, cmd *exec.Cmd) (func(), error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	return limitMemory(cmd.Process.Pid, p.memory(), func() int64 { return 0 }), nil
+	return limitMemory(cmd.Process.Pid, p.MemoryLimit(), func() int64 { return 0 }), nil
 }
 
 // onDoomedThread runs f on a thread that runs nothing afterwards.

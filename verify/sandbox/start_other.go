@@ -16,3 +16,5 @@ func launch(_ Policy, cmd *exec.Cmd) (func(), error) { return func() {}, cmd.Sta
 
 // Narrow does nothing on this system.
 func Narrow() error { return nil }
+
+func machineMemory() int64 { return 0 }

@@ -71,6 +71,7 @@ def take(host: Wire, steps: Steps, todo: list[Json]) -> Json:
 def move_in(home: Path, files: dict[str, str]) -> Path:
     """Make the rank's private folder, and return the bundle's copy in it."""
     root = home / "bundle"
+    root.mkdir(parents=True)
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(base64.b64decode(content or ""))

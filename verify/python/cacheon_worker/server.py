@@ -21,6 +21,7 @@ import signal
 import sys
 import tempfile
 import traceback
+import types
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -38,13 +39,13 @@ def main(settings: Json) -> None:
         keep_byte_code(settings["byte_code"])
         # Collecting while Torch loads finds nothing, and later would copy the pages that forks share.
         gc.disable()
-        importlib.import_module(".rank", __package__)
+        program = importlib.import_module(settings["rank"])
         gc.freeze()
         forget_openmp(os.getpid())
     except Exception as error:
         host.send({"error": f"{type(error).__name__}: {error}"})
         return
-    server = Server(host, root, settings["write"])
+    server = Server(host, program, root, settings["write"])
     try:
         server.serve()
     except (EOFError, ConnectionError):
@@ -110,7 +111,8 @@ class Forked:
 
 
 class Server:
-    def __init__(self, host: Wire, root: str, writable: list[str]) -> None:
+    def __init__(self, host: Wire, program: types.ModuleType, root: str, writable: list[str]) -> None:
+        self.program = program
         self.writable = writable
         self.host = host
         self.root = root
@@ -152,6 +154,9 @@ class Server:
             with contextlib.suppress(Exception):  # the bundle's own import will report it
                 import_triton()
             gc.freeze()
+        if order.get("warm"):
+            self.program.warm(order["warm"])
+            gc.freeze()
         folder = next((rank.folder for rank in self.ranks.values() if rank.session == order["session"]), None)
         if folder is None:
             os.makedirs(self.root, exist_ok=True)  # an earlier bundle may have removed it
@@ -183,7 +188,7 @@ class Server:
             gc.enable()
             host = Wire(link)
             self.narrow(host, order, folder)
-            sys.modules[f"{__package__}.rank"].serve(host, folder)
+            self.program.serve(host, folder)
         except BaseException:
             traceback.print_exc()
         finally:

@@ -22,10 +22,10 @@ class Wire:
         head, descriptors, _, _ = socket.recv_fds(self.socket, 4, 4)
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        head += self._read(4 - len(head))
-        return json.loads(self._read(int.from_bytes(head, "little"))), descriptors
+        head += self.read(4 - len(head))
+        return json.loads(self.read(int.from_bytes(head, "little"))), descriptors
 
-    def _read(self, size: int) -> bytearray:
+    def read(self, size: int) -> bytearray:
         data = bytearray(size)
         rest = memoryview(data)
         while rest:
