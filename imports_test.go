@@ -28,9 +28,11 @@ var mayImport = map[string]string{
 	"verify/sandbox":   "",
 	"verify/python":    "problem catalog manifest resolve scan verify cuda/nvrtc cuda/internal",
 	"verify/native":    "problem catalog manifest resolve scan verify cuda",
+	"verify/node":      "problem catalog manifest resolve scan verify cuda/nvrtc cuda/internal",
+	"starter":          "problem catalog",
 	"verify/runner":    "problem catalog manifest resolve scan verify cuda",
-	"verify/bench":     "problem catalog manifest resolve scan verify cuda stats examples",
-	"intake":           "problem catalog manifest resolve scan copydetect verify cuda examples intake",
+	"verify/bench":     "problem catalog manifest resolve scan verify cuda stats examples starter",
+	"intake":           "problem catalog manifest resolve scan copydetect verify cuda examples starter intake",
 }
 
 type pkg struct {

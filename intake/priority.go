@@ -2,6 +2,7 @@ package intake
 
 import (
 	"fmt"
+	"io/fs"
 	"math"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/copydetect"
 	"github.com/cacheon-go/cacheon/examples/bundles"
+	"github.com/cacheon-go/cacheon/starter"
 )
 
 // Copy decides whether s copies an earlier submission or the validator's own
@@ -104,12 +106,15 @@ func checkOrdered(all []Submission) error {
 }
 
 // starters holds the bundles that `cacheon init` writes.
-var starters = sync.OnceValue(func() *copydetect.Code {
-	code, err := copydetect.LoadCode(bundles.Public())
-	if err != nil {
-		panic(err)
+var starters = sync.OnceValue(func() (public []*copydetect.Code) {
+	for _, files := range []fs.FS{bundles.Public(), starter.Public()} {
+		code, err := copydetect.LoadCode(files)
+		if err != nil {
+			panic(err)
+		}
+		public = append(public, code)
 	}
-	return code
+	return public
 })
 
 // CopyOptions returns the options under which the rules look for copies: Copies,
@@ -117,7 +122,7 @@ var starters = sync.OnceValue(func() *copydetect.Code {
 // [copydetect.Survey] judge as the rules do.
 func (r Rules) CopyOptions() copydetect.Options {
 	opts := r.Copies
-	opts.Public, opts.Parity, opts.Strict = append(slices.Clip(opts.Public), starters()), r.Parity, false
+	opts.Public, opts.Parity, opts.Strict = append(slices.Clip(opts.Public), starters()...), r.Parity, false
 	return opts
 }
 

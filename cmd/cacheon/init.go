@@ -6,27 +6,31 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/examples/bundles"
 	"github.com/cacheon-go/cacheon/internal/spell"
 	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/starter"
 	"github.com/spf13/cobra"
 )
 
 func initCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "init TARGET DIR",
-		Short: "Write a correct starter bundle for a target",
-		Long: `Write a correct, graph-safe starter bundle for a target into DIR.
+		Use:   "init ADDRESS|TARGET DIR",
+		Short: "Write a correct starter bundle for a node or a slot",
+		Long: `Write a correct, graph-safe starter bundle into DIR: for a node's address in
+the served model, or for a target of the August rules.
 
 DIR may exist, but no file in it is ever overwritten.`,
-		Example: "  cacheon init attention.decode my_decode",
+		Example: `  cacheon init 'model.layers.*.mlp' my_mlp
+  cacheon init attention.decode my_decode`,
 		GroupID: groupBundle,
-		Args:    operands("TARGET", "DIR"),
+		Args:    operands("ADDRESS", "DIR"),
 		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 			if len(args) > 0 {
 				return nil, cobra.ShellCompDirectiveFilterDirs
 			}
-			return bundles.Targets(), cobra.ShellCompDirectiveNoFileComp
+			return append(starter.Addresses(), bundles.Targets()...), cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(_ *cobra.Command, args []string) error { return a.initBundle(args[0], args[1]) },
 	}
@@ -34,28 +38,19 @@ DIR may exist, but no file in it is ever overwritten.`,
 
 func (a *app) initBundle(target, dir string) error {
 	rules := a.rulesFor(target)
-	t, registered := rules.Target(target)
-	if _, err := bundles.Starter(target); err != nil {
-		if registered {
-			return fmt.Errorf("%s is in the catalog, but only the built-in targets have starters", target)
-		}
-		if near := spell.Nearest(target, bundles.Targets()); near != "" {
-			return fmt.Errorf("no starter for target %q; did you mean %s?", target, near)
-		}
-		return fmt.Errorf("no starter for target %q; 'cacheon targets' lists the targets", target)
-	}
-	if !registered {
-		return fmt.Errorf("the catalog has no target %s", target)
+	t, files, err := starterFor(rules, target)
+	if err != nil {
+		return err
 	}
 	problems := problem.List{}
 	if reason := a.arenaOf(rules).Refuses(t); reason != "" {
-		problems = append(problems, problem.Warnf("target_unavailable", "the arena has closed %s: %s", target, reason).
+		problems = append(problems, problem.Warnf("target_unavailable", "the arena has closed %s: %s", t.ID, reason).
 			WithFix("learn with this bundle, but do not pay to submit it"))
 	}
 	if a.strict && len(problems) > 0 {
 		return a.refusal(target, problems.Strict(), map[string]any{"target": target, "dir": dir, "files": []string{}})
 	}
-	paths, err := bundles.Init(target, dir)
+	paths, err := starter.Write(dir, files)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%w; nothing was written", err)
 	} else if err != nil {
@@ -71,4 +66,27 @@ func (a *app) initBundle(target, dir string) error {
 	a.printProblems("", problems)
 	a.printf("next: edit the kernel, then run 'cacheon check' on %s\n", problem.Escape(dir))
 	return nil
+}
+
+// starterFor returns the starter of an address or a target, and the target that it claims.
+func starterFor(rules *catalog.Catalog, name string) (catalog.Target, fs.FS, error) {
+	if t, ok := rules.TargetOf(name); ok && rules.KindOf(catalog.Address(name)) == catalog.Node {
+		files, err := starter.Node(name)
+		return t, files, err
+	}
+	t, registered := rules.Target(name)
+	files, err := bundles.Starter(name)
+	switch near := spell.Nearest(name, append(starter.Addresses(), bundles.Targets()...)); {
+	case err == nil && registered:
+		return t, files, nil
+	case err == nil:
+		return t, nil, fmt.Errorf("the catalog has no target %s", name)
+	case registered && rules.UsesAddresses():
+		return t, nil, fmt.Errorf("%s is a target; name one of its addresses, such as 'model.layers.*.mlp'", name)
+	case registered:
+		return t, nil, fmt.Errorf("%s is in the catalog, but only the built-in targets have starters", name)
+	case near != "":
+		return t, nil, fmt.Errorf("no starter for target %q; did you mean %s?", name, near)
+	}
+	return t, nil, fmt.Errorf("no starter for target %q; 'cacheon targets' lists the targets", name)
 }
