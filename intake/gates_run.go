@@ -18,6 +18,9 @@ import (
 
 func (c *checker) compile(ctx context.Context) (Gate, error) {
 	const install = "`cacheon setup --triton` installs it; it needs no GPU"
+	if c.Rules.Catalog.UsesAddresses() {
+		return notRun("the kernels of a node are compiled only when they run", ""), nil
+	}
 	r, err := c.Runner.Compile(ctx, c.bundle, python.CompileOptions{
 		Catalog: c.Rules.Catalog, Arena: c.Rules.Arena, Definitions: c.Verify.Definitions,
 		Seed: c.Verify.Seed, Timeout: c.Verify.Timeout, Parity: c.Rules.Parity, Progress: c.Progress,
@@ -45,10 +48,11 @@ func (c *checker) compile(ctx context.Context) (Gate, error) {
 func (c *checker) verifyOptions() verify.Options {
 	o := c.Verify
 	o.Catalog, o.Arena, o.Parity, o.Strict, o.Progress = c.Rules.Catalog, c.Rules.Arena, c.Rules.Parity, c.Strict, c.Progress
-	o.DType, o.Model = cmp.Or(o.DType, c.Rules.Arena.DType), cmp.Or(o.Model, c.Rules.Arena.Profile())
+	o.DType = cmp.Or(o.DType, c.Rules.Arena.DType)
 	if c.Rules.Catalog.UsesAddresses() {
 		return o // a miniature has no need of the arena's ranks
 	}
+	o.Model = cmp.Or(o.Model, c.Rules.Arena.Profile())
 	o.WorldSize = cmp.Or(o.WorldSize, o.TPSize, c.Rules.Arena.WorldSize)
 	o.TPSize = cmp.Or(o.TPSize, o.WorldSize)
 	return o
@@ -58,7 +62,7 @@ func (c *checker) verify(ctx context.Context) (Gate, error) {
 	opts := c.verifyOptions()
 	// A bundle that can never have graph proof still gets its numerics checked.
 	c.predicted = verify.PredictGraphs(c.bundle, opts)
-	opts.RequireGraphs = c.predicted.Err() == nil
+	opts.RequireGraphs = c.predicted.Err() == nil && !c.Rules.Catalog.UsesAddresses()
 	r, err := c.Runner.Verify(ctx, c.bundle, opts)
 	if err != nil {
 		if _, refused := errors.AsType[problem.List](err); refused {
@@ -73,7 +77,7 @@ func (c *checker) verify(ctx context.Context) (Gate, error) {
 	case slices.ContainsFunc(r.Rows, func(row verify.Row) bool { return row.Outcome == verify.Fail || row.ParityOutcome == verify.Fail }),
 		r.Outcome == verify.Fail && g.Problems.Err() != nil:
 		g.Status = GateFailed
-		g.Next = fmt.Sprintf("fix the kernel; `cacheon verify BUNDLE %s` shows every case, and takes --case and --save", flagsToRepeat(opts))
+		g.Next = fmt.Sprintf("fix the kernel; `cacheon verify BUNDLE %s` shows more, and takes --save", flagsToRepeat(opts))
 	case unverified(r) != "":
 		g.Status, g.Note = GateNotRun, unverified(r)
 	case g.Problems.Err() != nil:
@@ -140,8 +144,14 @@ func describe(r *verify.Report, parity bool) string {
 	var dtype catalog.DType
 	var graph verify.GraphProof
 	var where string
-	var skipped []string
+	var skipped, models []string
+	var own, calls int
 	for _, row := range r.Rows {
+		if n := row.Node; n != nil {
+			if own, calls = own+n.OwnCalls, calls+n.Calls; !slices.Contains(models, n.Model) {
+				models = append(models, n.Model)
+			}
+		}
 		if row.Outcome == verify.NotApplicable {
 			skipped = append(skipped, row.Variant)
 		} else if graph != verify.GraphsNotVerified {
@@ -153,6 +163,9 @@ func describe(r *verify.Report, parity bool) string {
 		note += fmt.Sprintf(" dtype=%s device=%s graph=%s", dtype, where, graph)
 	}
 	note += fmt.Sprintf(" seed=%d", r.Seed)
+	if models != nil {
+		note += fmt.Sprintf("; %d of %d calls ran its own code on %s", own, calls, strings.Join(models, " and "))
+	}
 	if skipped != nil {
 		note += "; variants not run here: " + strings.Join(skipped, ", ")
 	}
@@ -172,6 +185,9 @@ func (c *checker) graphs(context.Context) (Gate, error) {
 	isNode := func(r manifest.Row) bool { return rules.KindOf(catalog.Address(r.Slot)) == catalog.Node }
 	if rules.UsesAddresses() && !slices.ContainsFunc(c.bundle.Rows(), isNode) {
 		return notRun("the cache and the scheduler run outside CUDA graphs", ""), nil
+	}
+	if rules.UsesAddresses() {
+		return notRun("nothing was captured", ""), nil
 	}
 	if c.predicted.Err() != nil {
 		return judged("known from the metadata alone", c.predicted), nil

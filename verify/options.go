@@ -26,6 +26,7 @@ type Options struct {
 	// descriptor, as TPSize is; a collective's TPSize must equal it.
 	WorldSize, TPSize int
 	// Model is the key of a model profile, in place of the one that a row's metadata names.
+	// For a node bundle it is the model to serve: a folder, a Hugging Face ID, "dense" or "moe".
 	Model string
 	// Timeout limits each import, prepare and call. Zero means two minutes, or
 	// ten under a model profile.
@@ -79,7 +80,7 @@ func (o Options) complete() (Options, error) {
 	if o.DType, err = catalog.ParseDType(string(cmp.Or(o.DType, catalog.BFloat16))); err != nil {
 		return o, err
 	}
-	if o.Model != "" {
+	if o.Model != "" && o.Catalog != nil && !o.Catalog.UsesAddresses() {
 		if _, err := catalog.ProfileOf(o.Model); err != nil {
 			return o, err
 		}

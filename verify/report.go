@@ -83,6 +83,8 @@ type Row struct {
 	// Cases are the validator's. Probes are ours, and never change ParityOutcome.
 	Cases  []Case `json:"cases"`
 	Probes []Case `json:"probes"`
+	// Node is set for a row of a node bundle, whose Cases are the batches that called it.
+	Node *NodeRun `json:"node,omitempty"`
 	// Problems are those that belong to no one case.
 	Problems problem.List `json:"problems"`
 }
@@ -90,7 +92,7 @@ type Row struct {
 // A CaseKind says what a case's calls are.
 type CaseKind string
 
-// The kinds of case. All but the last are named as by the validator.
+// The kinds of case. All but the last two are named as by the validator.
 const (
 	KindSingle           CaseKind = "ordinary_single"
 	KindCollectiveSingle CaseKind = "collective_single"
@@ -99,6 +101,8 @@ const (
 	// KindGraphSequence is graphs of changing sizes in one process.
 	KindGraphSequence CaseKind = "collective_graph_sequence"
 	KindProbe         CaseKind = "probe"
+	// KindBatch is one forward pass of a model, for a node.
+	KindBatch CaseKind = "batch"
 )
 
 // A Case is the result of one shape, sequence or probe.

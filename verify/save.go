@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -41,13 +42,24 @@ func (a *attempt) save(c *boundCall) {
 	for _, want := range c.want {
 		file.Tensors[want.Name+".expected"] = want.Value
 	}
-	name := fmt.Sprintf("%s-%s-%s-seed%d.safetensors", a.row.Slot, a.row.Variant, a.result.Name, a.opts.Seed)
-	path := filepath.Join(a.opts.SaveDir, strings.NewReplacer("/", "_", `\`, "_").Replace(name))
-	if err := writeWhole(path, &file); err != nil {
+	path, err := a.opts.Save(fmt.Sprintf("%s-%s-%s-seed%d", a.row.Slot, a.row.Variant, a.result.Name, a.opts.Seed), &file)
+	if err != nil {
 		a.row.Problems = append(a.row.Problems, problem.Warnf("save_failed", "the failing case was not saved: %v", err))
 		return
 	}
 	a.result.Saved = path
+}
+
+// Save writes a failing call to SaveDir under a name, and returns the file's path.
+func (o Options) Save(name string, file *tensor.File) (string, error) {
+	if o.SaveDir == "" || file == nil {
+		return "", errors.New("verify: nothing to save, or no folder for it")
+	}
+	path := filepath.Join(o.SaveDir, strings.NewReplacer("/", "_", `\`, "_").Replace(name)+".safetensors")
+	if err := writeWhole(path, file); err != nil {
+		return "", err
+	}
+	return path, nil
 }
 
 // writeWhole leaves either the whole file or none.

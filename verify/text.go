@@ -13,6 +13,9 @@ import (
 // safe to print.
 func (r Row) String() string {
 	const shown = 4
+	if r.Node != nil {
+		return r.nodeString()
+	}
 	var lines []string
 	count := func(cases []Case, o Outcome) (n int) {
 		for _, c := range cases {

@@ -1,6 +1,6 @@
 // Package runner verifies a bundle of any kind, by giving each row to the
-// backend that can run it: a Python worker for Torch and Triton, and the CUDA
-// driver for launch plans.
+// backend that can run it: a Python worker for Torch and Triton, the CUDA driver
+// for launch plans, and SGLang for nodes.
 //
 //	r := runner.New(runner.Options{})
 //	defer r.Close()
@@ -12,6 +12,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ import (
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/native"
+	"github.com/cacheon-go/cacheon/verify/node"
 	"github.com/cacheon-go/cacheon/verify/python"
 	"github.com/cacheon-go/cacheon/verify/sandbox"
 )
@@ -44,7 +46,8 @@ type Options struct {
 
 // A Runner holds the backends. It is safe for concurrent use.
 type Runner struct {
-	opts Options
+	opts  Options
+	nodes *node.Engine
 
 	mu     sync.Mutex
 	pool   *python.Pool
@@ -53,12 +56,17 @@ type Runner struct {
 }
 
 // New returns a runner, which starts nothing until a row needs it. The caller must call Close.
-func New(opts Options) *Runner { return &Runner{opts: opts} }
+func New(opts Options) *Runner {
+	return &Runner{opts: opts, nodes: node.New(node.Options{Python: opts.Python, Sandbox: opts.Sandbox, Launcher: opts.Launcher})}
+}
 
-// Verify is [verify.Bundle] with this runner's kernels.
+// Verify is [verify.Bundle] with this runner's kernels or, for a bundle of addresses, [node.Engine.Verify].
 func (r *Runner) Verify(ctx context.Context, b *manifest.Bundle, opts verify.Options) (*verify.Report, error) {
 	if opts.Catalog == nil {
 		opts.Catalog = r.opts.Catalog
+	}
+	if b != nil && cmp.Or(opts.Catalog, b.Rules()).UsesAddresses() {
+		return r.nodes.Verify(ctx, b, opts)
 	}
 	return verify.Bundle(ctx, b, r.Kernel, opts)
 }
@@ -122,7 +130,7 @@ func (r *Runner) Close() error {
 	defer r.mu.Unlock()
 	pool := r.pool
 	if r.pool, r.closed = nil, true; pool == nil {
-		return nil
+		return r.nodes.Close()
 	}
-	return pool.Close()
+	return errors.Join(pool.Close(), r.nodes.Close())
 }

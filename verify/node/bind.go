@@ -1,0 +1,70 @@
+package node
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/spell"
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
+)
+
+// bind returns the address of each module that one matches. An address that matches none is a failure.
+func (t *trial) bind() (map[string]string, error) {
+	bound := map[string]string{}
+	for i, row := range t.rows {
+		matched := map[string]bool{}
+		for _, m := range t.served.Modules {
+			if catalog.Address(row.Slot).Matches(m.Name) {
+				bound[m.First], matched[m.First] = row.Slot, true
+			}
+		}
+		if t.tallies[i].Modules = len(matched); len(matched) > 0 {
+			continue
+		}
+		near, missing := nearest(row.Slot, t.served.Modules)
+		p := problem.Errorf("address_unmatched", "%s matches no module of %s", row.Slot, t.model).
+			At("manifest.toml", row.Line()).WithFix("The nearest addresses there are %s.", strings.Join(near, ", "))
+		return nil, &failure{Problem: p, outcome: verify.Fail, row: i, certain: true, misfit: otherInterface, lacks: missing}
+	}
+	return bound, nil
+}
+
+// nearest returns the addresses that exist where one leaves the model's tree, the
+// likeliest first. It also returns the segment at which it leaves, unless that is misplaced or misspelt.
+func nearest(address string, modules []module) (near, missing []string) {
+	segments := strings.Split(address, ".")
+	for depth := len(segments) - 1; depth >= 0; depth-- {
+		parent := catalog.Address(strings.Join(append(segments[:depth:depth], "*"), "."))
+		children := map[string]bool{}
+		for _, m := range modules {
+			if parent.Matches(m.Name) {
+				children[m.Name[strings.LastIndexByte(m.Name, '.')+1:]] = true
+			}
+		}
+		if len(children) == 0 {
+			continue
+		}
+		names := slices.Sorted(maps.Keys(children))
+		likely := spell.Nearest(segments[depth], names)
+		slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(rank(a == likely), rank(b == likely)) })
+		for _, name := range names[:min(len(names), 8)] {
+			near = append(near, strings.TrimSuffix(string(parent), "*")+name)
+		}
+		if !slices.ContainsFunc(modules, func(m module) bool { return strings.HasSuffix(m.Name, "."+segments[depth]) }) {
+			missing = segments[depth : depth+1]
+		}
+		break
+	}
+	return near, missing
+}
+
+func rank(first bool) int {
+	if first {
+		return 0
+	}
+	return 1
+}

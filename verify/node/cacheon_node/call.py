@@ -1,0 +1,95 @@
+"""One call of a node: its arguments, the state that it may write, and trial runs that leave no trace."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import torch
+from cacheon_worker.wire import Json
+
+from . import sglang_engine, tensors
+from .sglang_engine import Engine
+from .tensors import Named
+
+Forward = Callable[..., object]
+
+
+@dataclass
+class Answer:
+    """What one implementation made of a call."""
+
+    facts: Json
+    values: Named
+    """Results as `result.N`, and the rows of each cache buffer that changed, under the buffer's name."""
+
+    def under(self, who: str) -> Named:
+        return {f"{who}/{name}": value for name, value in self.values.items()}
+
+
+class Call:
+    def __init__(self, engine: Engine, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
+        self.args, self.kwargs = args, kwargs
+        batch = sglang_engine.batch_among([*args, *kwargs.values()])
+        self._stream = sglang_engine.Stream(batch)
+        self.handed = dict([*tensors.find(args, "args"), *tensors.find(kwargs, "kwargs")])
+        self.inputs = self.handed | dict(tensors.find(self._stream.held(), "stream"))
+        self._rows = engine.written
+        self.cache = engine.cache() if batch is not None else {}
+        self.before = {name: buffer[self._rows] for name, buffer in self.cache.items()}
+
+    def arguments(self, who: str) -> Named:
+        """Snapshot the arguments. Weights are left out: they are checked on their own."""
+        return {
+            f"{who}/{label}": tensors.snapshot(value)
+            for label, value in self.inputs.items()
+            if not isinstance(value, torch.nn.Parameter)
+        }
+
+    def results(self, result: object) -> list[tuple[str, torch.Tensor]]:
+        found = list(tensors.find(result, "result", fields=True))
+        return found + list(tensors.find(self._stream.held(), "stream")) if self._stream.moved() else found
+
+    def answer(self, result: object) -> Answer:
+        found = self.results(result)
+        values = {f"result.{index}": tensors.snapshot(value) for index, (_, value) in enumerate(found)}
+        for name, buffer in self.cache.items():
+            if not tensors.same(rows := buffer[self._rows], self.before[name]):
+                values[name] = tensors.snapshot(rows)
+        results = [{"label": label, "dtype": tensors.dtype_name(t.dtype), "stride": t.stride()} for label, t in found]
+        return Answer({"outline": tensors.outline(result), "results": results}, values)
+
+    def write_cache(self, rows: Named) -> None:
+        """Set the call's rows of each buffer to those given, or else to what they held before the call."""
+        for name, buffer in self.cache.items():
+            buffer[self._rows] = rows.get(name, self.before[name]).to(buffer)
+
+    def trial(self, forward: Forward, convert: Callable[[torch.Tensor], torch.Tensor] = torch.clone) -> Answer:
+        """Run forward on copies of the arguments, and put the engine's state back."""
+        inputs = [value for value in self.inputs.values() if not isinstance(value, torch.nn.Parameter)]
+        try:
+            with holding((value, convert(value)) for value in inputs):
+                return self.answer(forward(*self.args, **self.kwargs))
+        finally:
+            self._stream.put_back()
+            self.write_cache({})
+
+    def unchanged(self, *answers: Named) -> Named:
+        """Snapshot the earlier rows of each buffer that some of the answers changed and others did not."""
+        return {
+            f"before/{name}": tensors.snapshot(rows)
+            for name, rows in self.before.items()
+            if len({name in answer for answer in answers}) > 1
+        }
+
+
+@contextlib.contextmanager
+def holding(pairs: Iterable[tuple[torch.Tensor, torch.Tensor]]) -> Iterator[None]:
+    """Make each tensor hold other data for a while. It stays the same object, which SGLang checks."""
+    saved = [(tensor, tensor.data, data) for tensor, data in pairs]
+    for tensor, _, data in saved:
+        tensor.data = data
+    try:
+        yield
+    finally:
+        for tensor, data, _ in saved:
+            tensor.data = data

@@ -1,0 +1,42 @@
+"""What the pool imports once, and where each of its forks begins."""
+
+import contextlib
+from pathlib import Path
+
+import torch
+from cacheon_worker import facility, faults, rank
+from cacheon_worker.wire import Wire
+
+from . import sglang_import, tensors
+
+try:
+    sglang_import.start()
+    from . import candidate, stock
+except Exception as error:
+    raise sglang_import.unsupported(error) from error
+
+
+def warm(architecture: str) -> None:
+    """Import a model's file before the forks, which both need it. They report a failure themselves."""
+    with contextlib.suppress(Exception):
+        sglang_import.register(architecture)
+
+
+def serve(host: Wire, session: str) -> None:
+    setup, _ = tensors.receive(host)
+    root = rank.move_in(Path(session, "rank0"), setup.pop("files", {}))
+    try:
+        if setup["role"] == "candidate":
+            candidate.serve(host, setup, root)
+        elif setup["role"] == "stock":
+            stock.serve(host, setup)
+        else:
+            facility.attempt(setup["facility"], torch.device("cpu"))
+            tensors.send(host, {"end": {}})
+    except (EOFError, ConnectionError):
+        return
+    except sglang_import.UnsupportedError as error:
+        tensors.send(host, {"error": str(error)})
+    except Exception as error:
+        tensors.send(host, {"error": faults.summary(error)})
+        raise

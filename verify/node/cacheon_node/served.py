@@ -1,0 +1,64 @@
+"""What both workers do: build the model, bind its nodes, and serve the batches that the host sends."""
+
+import functools
+import json
+import logging
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from cacheon_worker.wire import Json
+
+from . import sglang_import, weights
+from .call import Forward
+from .sglang_engine import Engine
+
+
+class Served:
+    def __init__(self, setup: Json) -> None:
+        logging.disable(logging.WARNING)
+        torch.set_num_threads(setup["threads"])
+        # On a CPU Torch raises here, where the arena's eager engine answers no.
+        torch.cuda.is_current_stream_capturing = lambda: False
+        folder = tempfile.mkdtemp()
+        Path(folder, "config.json").write_text(json.dumps(setup["config"]))
+        for path in map(Path, setup["weights"] or ()):
+            Path(folder, path.name).symlink_to(path)
+        sglang_import.register(setup["architecture"])
+        self.engine = Engine(folder, setup)
+        self.modules = dict(self.engine.model.named_modules(remove_duplicate=False))
+        self._seed = setup["seed"]
+        if not setup["weights"]:
+            weights.fill(self.engine.model, self._seed)
+        # On a server a free row of the cache holds what an earlier request left there.
+        for name, buffer in self.engine.cache().items():
+            buffer.normal_(generator=weights.generator(self._seed, name))
+        self._scatter = weights.generator(self._seed, "rows")
+        if not setup.get("rehearsal"):
+            # This makes torch.empty give NaN, so that no answer can rest on what the memory held before.
+            torch.use_deterministic_algorithms(True, warn_only=True)
+
+    def bind(self, name: str, dispatch: Callable[..., object]) -> Forward:
+        """Send a module's calls to dispatch(name, args, kwargs), and return its stock forward."""
+        stock: Forward = self.modules[name].forward
+
+        @functools.wraps(stock)  # SGLang reads a forward's signature
+        def forward(*args: object, **kwargs: object) -> object:
+            return dispatch(name, args, kwargs)
+
+        self.modules[name].forward = forward
+        return stock
+
+    def serve(self, batch: Json) -> torch.Tensor:
+        """Run a batch through the model, and return its logits."""
+        if batch.get("clear"):
+            self.engine.clear(self._scatter)
+        requests = batch["requests"]
+        if batch["phase"] == "decode":
+            logits = self.engine.decode([request["tokens"][0] for request in requests])
+        else:
+            logits = self.engine.prefill(requests)
+        if not isinstance(logits, torch.Tensor):
+            raise TypeError(f"the model gave {type(logits).__name__} for its logits")
+        return logits

@@ -1,0 +1,177 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/python"
+	"github.com/cacheon-go/cacheon/verify/sandbox"
+)
+
+//go:embed cacheon_node/*.py
+var workerFiles embed.FS
+
+// Options says where SGLang is and how its workers are contained. The zero
+// value finds a Python that has SGLang, and installs nothing.
+type Options struct {
+	// Python says where to look for the interpreter, and whether to install it and SGLang.
+	Python python.FindOptions
+	// Sandbox and Launcher are those of [python.Options].
+	Sandbox  sandbox.Policy
+	Launcher []string
+}
+
+// An Engine keeps SGLang imported between bundles, and forks fresh workers for
+// each. It is safe for concurrent use.
+type Engine struct {
+	opts Options
+
+	mu          sync.Mutex
+	interpreter *python.Interpreter
+	pools       map[string]*python.Pool // by the weights that their workers may read
+	closed      bool
+}
+
+// New returns an engine, which starts nothing until a bundle needs it. The caller must call Close.
+func New(opts Options) *Engine { return &Engine{opts: opts} }
+
+// Close ends every process that the engine started.
+func (e *Engine) Close() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var errs []error
+	for _, pool := range e.pools {
+		errs = append(errs, pool.Close())
+	}
+	e.pools, e.closed = nil, true
+	return errors.Join(errs...)
+}
+
+// Verify judges a bundle of node addresses. Nothing of it runs unless it resolves
+// and its scan finds no violation. A faulty bundle is an outcome, and so is a
+// model or an SGLang that cannot be had: that is NO_DECISION.
+//
+// Of the options, Model is a folder with a config.json, a Hugging Face ID, [Dense]
+// or [MoE]. Without it, the miniatures that the bundle has code for are used.
+func (e *Engine) Verify(ctx context.Context, b *manifest.Bundle, opts verify.Options) (*verify.Report, error) {
+	return verify.Admitted(ctx, b, opts, func(b *manifest.Bundle, opts verify.Options) ([]verify.Row, error) {
+		if err := unsupported(b, opts); err != nil {
+			return nil, err
+		}
+		wanted, spare := []string{opts.Model}, []string(nil)
+		if opts.Model == "" {
+			wanted, spare = miniaturesFor(b)
+		}
+		var fitting, unfit []verify.Row
+		for i, name := range slices.Concat(wanted, spare) {
+			if i == len(wanted) && fitting != nil {
+				break
+			}
+			rows, fits, err := e.verifyOn(ctx, b, name, opts)
+			switch {
+			case err != nil:
+				return nil, err
+			case fits:
+				fitting = append(fitting, rows...)
+			case unfit == nil:
+				unfit = rows
+			}
+		}
+		if fitting == nil {
+			return unfit, nil
+		}
+		return fitting, nil
+	})
+}
+
+func unsupported(b *manifest.Bundle, opts verify.Options) error {
+	rules := b.Rules()
+	switch {
+	case !rules.UsesAddresses():
+		return fmt.Errorf("the rule set %s has no nodes", rules.Name())
+	case opts.Case != "":
+		return errors.New("a node's batches build on one another, so no case runs alone")
+	case opts.Device == verify.CUDA, opts.RequireGraphs, max(opts.WorldSize, opts.TPSize) > 1:
+		return problem.List{problem.Errorf("environment_unavailable", "nodes are verified on the CPU, on one rank and without graphs")}
+	}
+	for _, row := range b.Rows() {
+		if rules.KindOf(catalog.Address(row.Slot)) != catalog.Node {
+			return problem.List{problem.Errorf("environment_unavailable", "%s is no node of the model, and only nodes can be run", row.Slot).At("manifest.toml", row.Line())}
+		}
+	}
+	return nil
+}
+
+// verifyOn judges a bundle on one model, and reports whether the bundle fits that model.
+func (e *Engine) verifyOn(ctx context.Context, b *manifest.Bundle, name string, opts verify.Options) (rows []verify.Row, fits bool, err error) {
+	interpreter := func() (*python.Interpreter, error) { return e.find(ctx) }
+	m, err := findModel(ctx, name, e.opts.Sandbox.MemoryLimit(), interpreter, opts.Progress)
+	if err != nil {
+		return nil, false, err
+	}
+	pool, err := e.pool(ctx, m)
+	if err != nil {
+		return nil, false, err
+	}
+	t := &trial{
+		bundle: b, rows: b.Rows(), arena: opts.Arena, policy: b.Rules().Audit(opts.Arena), opts: opts, model: m, pool: pool,
+		limit: cmp.Or(opts.Timeout, defaultLimit), seen: map[string]string{},
+	}
+	return t.run(ctx)
+}
+
+func (e *Engine) find(ctx context.Context) (_ *python.Interpreter, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.interpreter == nil {
+		find := e.opts.Python
+		find.SGLang = true
+		if e.interpreter, err = python.Find(ctx, find); err != nil && ctx.Err() == nil {
+			err = problem.List{problem.Errorf("environment_unavailable", "%v", err)}
+		}
+	}
+	return e.interpreter, err
+}
+
+func (e *Engine) pool(ctx context.Context, m *model) (*python.Pool, error) {
+	interpreter, err := e.find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return nil, errors.New("the engine is closed")
+	}
+	key := strings.Join(m.weights, "\x00")
+	if e.pools[key] == nil {
+		if e.pools == nil {
+			e.pools = map[string]*python.Pool{}
+		}
+		policy := e.opts.Sandbox
+		policy.Read = slices.Concat(policy.Read, m.weights)
+		e.pools[key] = python.NewPool(interpreter, python.Options{
+			Sandbox: policy, Launcher: e.opts.Launcher, Program: python.Program{Files: workerFiles, Module: "cacheon_node.rank"},
+		})
+	}
+	return e.pools[key], nil
+}
+
+// threads is how many each of the two workers computes with. A miniature gains nothing from more than one.
+func threads(m *model) int {
+	if m.Hidden <= 256 {
+		return 1
+	}
+	return max(1, runtime.GOMAXPROCS(0)/2)
+}

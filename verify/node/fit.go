@@ -1,0 +1,155 @@
+package node
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
+)
+
+// A misfit is a way in which a bundle that is right for its arena's model can fail on another.
+type misfit int
+
+const (
+	_              misfit = iota
+	otherSize             // its answer is a multiple of stock's
+	otherFunction         // its answer is not stock's
+	otherInterface        // it raised, or its address matches nothing
+)
+
+// excuse turns a failure into NO_DECISION if it may come from running the wrong model.
+// A bundle whose own code has already given a right answer at that address fits this one.
+func (t *trial) excuse(f *failure) {
+	if f.outcome != verify.Fail || f.misfit == 0 || f.row < 0 || t.isArenas() {
+		return
+	}
+	// An address may serve layers of several kinds, so what the model lacks is evidence at any time.
+	reason := t.lacked(f.lacks)
+	if reason == "" && !t.tallies[f.row].fits {
+		reason = t.otherModel(f)
+	}
+	if reason == "" {
+		return
+	}
+	f.outcome = verify.NoDecision
+	f.Problem = problem.Errorf("model_mismatch", "the bundle does not run rightly on %s, and seems written for another model: %s. Here: %s", t.model, reason, f.Message).
+		At(f.Path, f.Line).WithFix("%s\n%s", t.rightModel(), f.Fix)
+	f.Fix = strings.TrimSpace(f.Fix)
+}
+
+// rightModel says how to give the model that the bundle is meant for.
+func (t *trial) rightModel() string {
+	return fmt.Sprintf("Pass --model with %s, or with a folder that holds its config.json.", cmp.Or(t.arena.HubID, "the Hugging Face ID of your arena's model"))
+}
+
+// isArenas reports whether the user gave the model that the bundle is meant for, as far as can be told.
+func (t *trial) isArenas() bool {
+	switch {
+	case t.model.builtIn, t.arena.Quant != "" || t.model.quantised:
+		return false
+	case t.arena.Model == "":
+		return t.model.weights != nil
+	}
+	return strings.Contains(strings.ToLower(t.model.name), strings.ToLower(t.arena.Model))
+}
+
+func (t *trial) lacked(names []string) string {
+	for _, name := range names {
+		if _, err := strconv.Atoi(name); err == nil {
+			return "it counts on more layers"
+		}
+		if _, known := slices.BinarySearch(t.served.KnownNames, name); known {
+			return fmt.Sprintf("it needs %s, which other models have", name)
+		}
+	}
+	return ""
+}
+
+// otherModel returns the evidence that a bundle which never answered rightly is meant for another model, or "".
+func (t *trial) otherModel(f *failure) string {
+	source := readSource(t.bundle)
+	for _, n := range source.numbers {
+		if n >= 1024 && n%128 == 0 && n <= 1<<18 && !slices.Contains(t.served.Sizes, n) {
+			return fmt.Sprintf("its source holds the size %d, which no weight has here", n)
+		}
+	}
+	if i := slices.IndexFunc(source.words, packed.MatchString); i >= 0 && f.misfit == otherInterface {
+		return fmt.Sprintf("its source names %s, and the weights are not quantised here", source.words[i])
+	}
+	if t.arena.Model == "" || f.misfit == otherSize {
+		return ""
+	}
+	i := slices.IndexFunc(t.served.Modules, func(m module) bool { return m.Name == f.module })
+	if f.misfit == otherInterface || t.model.builtIn && i >= 0 && !t.served.Modules[i].Conventional {
+		return "its arena serves " + t.arena.Model
+	}
+	return ""
+}
+
+var packed = regexp.MustCompile(`(?i)^uint8$|float[48]|fp[48]|e2m1|e4m3`)
+
+// A source holds the attribute names and the integers in a bundle's Python.
+type source struct {
+	words   []string
+	numbers []int
+}
+
+func readSource(b *manifest.Bundle) (s source) {
+	for _, f := range b.Files() {
+		if !strings.HasSuffix(f.Path, ".py") {
+			continue
+		}
+		file, err := pyast.Parse([]byte(f.Data))
+		if err != nil {
+			continue
+		}
+		pyast.Walk(file.Root, func(n *pyast.Node) bool {
+			if n.Kind == pyast.Attribute {
+				s.words = append(s.words, n.Text)
+			} else if number, err := strconv.Atoi(n.Text); err == nil && n.Kind == pyast.Constant && n.Op == pyast.Int {
+				s.numbers = append(s.numbers, number)
+			}
+			return true
+		})
+	}
+	return s
+}
+
+// miniaturesFor returns the built-in miniatures that a bundle has code for, and then the other one, if any.
+func miniaturesFor(b *manifest.Bundle) (wanted, spare []string) {
+	words := readSource(b).words
+	for _, row := range b.Rows() {
+		words = append(words, strings.Split(row.Slot, ".")...)
+	}
+	has := func(names ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(names, word) })
+	}
+	switch dense, moe := has("gate_up_proj", "down_proj", "act_fn"), has("experts", "topk", "gate"); {
+	case dense && moe:
+		return []string{Dense, MoE}, nil
+	case moe:
+		return []string{MoE}, []string{Dense}
+	}
+	return []string{Dense}, []string{MoE}
+}
+
+// families returns how the names of SGLang's files for the arenas' models begin, such as "qwen".
+func families(rules *catalog.Catalog) []string {
+	names := []string{}
+	for _, arena := range rules.Arenas() {
+		if name := family.FindString(strings.ToLower(arena.Model)); name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+var family = regexp.MustCompile(`^[a-z]+`)

@@ -1,0 +1,118 @@
+package node
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/unrun"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
+)
+
+// report returns a result for each row of the manifest. Failed is why the bundle
+// fails, and refused is why the validator's audit would stop; either may be nil.
+func (t *trial) report(failed, refused *failure, ran unrun.Record) []verify.Row {
+	rows := make([]verify.Row, len(t.rows))
+	for i, declared := range t.rows {
+		tally := &t.tallies[i]
+		tally.Model, tally.SGLang = t.model.String(), t.served.SGLang
+		rows[i] = verify.Row{
+			Slot: declared.Slot, Variant: declared.Variant, DType: t.opts.DType, Ranks: 1, Machine: verify.Machine{Device: verify.CPU},
+			Outcome: verify.NumericalPass, ParityOutcome: cmp.Or(tally.audit, verify.NotApplicable), Graph: verify.GraphsNotVerified,
+			Node: &tally.NodeRun, Cases: append([]verify.Case{}, tally.cases...), Probes: []verify.Case{}, Problems: problem.List{},
+		}
+		if failed != nil {
+			stopped(&rows[i], i, failed, refused)
+		} else {
+			t.finished(&rows[i], i)
+		}
+		if t.opts.Parity {
+			rows[i].Outcome = rows[i].ParityOutcome
+		}
+	}
+	first := slices.IndexFunc(rows, func(row verify.Row) bool { return row.Outcome.Passed() })
+	if failed != nil || t.opts.Parity || first < 0 {
+		return rows
+	}
+	if found := unrun.Find(t.bundle, t.arena, unrun.Run{Rows: t.ranRows(), Record: ran}); len(found) > 0 {
+		// The first row whose source holds the code answers for it.
+		if i := slices.IndexFunc(t.rows, func(row manifest.Row) bool { return row.Source == found[0].Path }); i >= 0 && rows[i].Outcome.Passed() {
+			first = i
+		}
+		rows[first].Outcome, rows[first].Problems = verify.NoDecision, append(rows[first].Problems, found...)
+	}
+	return rows
+}
+
+func (t *trial) ranRows() (rows []manifest.Row) {
+	for i, row := range t.rows {
+		if t.tallies[i].Calls > 0 {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+// stopped completes a row of a run that a failure cut short.
+func stopped(row *verify.Row, index int, failed, refused *failure) {
+	row.Outcome = verify.NoDecision
+	if max(failed.row, 0) == index {
+		row.Outcome, row.Problems = failed.outcome, problem.List{failed.Problem}
+		if last := len(row.Cases) - 1; last >= 0 && row.Cases[last].Name == failed.batch {
+			c := &row.Cases[last]
+			c.Outcome, c.Eager, c.Detail, c.Saved = failed.outcome, verify.PhaseCandidateFailed, failed.Message, failed.saved
+		}
+		row.Problems = append(row.Problems, failed.notes...)
+	}
+	if refused == nil {
+		return
+	}
+	if row.ParityOutcome = verify.NoDecision; max(refused.row, 0) == index {
+		row.ParityOutcome = refused.outcome
+		if refused.Code != failed.Code {
+			row.Problems = append(row.Problems, refused.Problem)
+		}
+	}
+}
+
+// finished completes a row of a run that served the whole workload.
+func (t *trial) finished(row *verify.Row, index int) {
+	declared, tally := t.rows[index], t.tallies[index]
+	add := func(p problem.Problem) { row.Problems = append(row.Problems, p.At("manifest.toml", declared.Line())) }
+	addressRan := slices.ContainsFunc(t.ranRows(), func(other manifest.Row) bool { return other.Slot == declared.Slot })
+	inArena := declared.Domain.Set("dtype").Contains(string(t.arena.DType)) &&
+		(t.arena.Architecture == "" || declared.Domain.Set("architecture").Contains(t.arena.Architecture))
+	switch seen, called := t.seen[declared.Slot]; {
+	case tally.Calls > 0:
+		if row.ParityOutcome == verify.NotApplicable && !slices.ContainsFunc(t.rows, func(other manifest.Row) bool {
+			return other.Slot == declared.Slot && other.Domain.Set("graph_mode").Contains("eager")
+		}) {
+			row.ParityOutcome = verify.NoDecision
+		}
+		if row.ParityOutcome == verify.NoDecision {
+			row.Outcome = verify.NoDecision
+			add(problem.Errorf("audit_not_covered", "the audit closed %s for %s, and needs %d", count(tally.Windows, "window"), declared.Slot, t.policy.MinWindows).
+				WithFix("The audit sees eager calls alone, so a variant must serve those."))
+		} else if tally.OwnCalls == 0 && !t.opts.Parity {
+			add(problem.Warnf("node_only_stock", "each of the %d calls of %s also ran the module's stock forward, so it cannot be faster", tally.Calls, declared.Slot))
+		}
+	case !slices.ContainsFunc(t.served.Modules, func(m module) bool { return catalog.Address(declared.Slot).Matches(m.Name) && !m.Container }):
+		row.Outcome, row.ParityOutcome = verify.Fail, verify.NoDecision
+		add(problem.Errorf("candidate_never_executed", "%s only holds other modules, and has no forward for the engine to call", declared.Slot).
+			WithFix("Name those modules, as in %s.*", declared.Slot))
+	case !called:
+		row.Outcome, row.ParityOutcome = verify.NoDecision, verify.NoDecision
+		add(problem.Errorf("audit_not_covered", "SGLang never calls %s with a tensor when it serves %s here", declared.Slot, t.model).
+			WithFix("Name a module above it that is called."))
+	case addressRan && (!inArena || t.isArenas() || t.opts.Parity):
+		row.Outcome, row.ParityOutcome = verify.NotApplicable, verify.NotApplicable
+	default:
+		if row.Outcome, row.ParityOutcome = verify.NoDecision, verify.NoDecision; addressRan {
+			row.ParityOutcome = verify.NotApplicable
+		}
+		add(problem.Errorf(unrun.Code, "no call went to the variant %q of %s: on %s its calls have %s, which are outside its domain", declared.Variant, declared.Slot, t.model, seen).
+			WithFix("%s", t.rightModel()))
+	}
+}

@@ -1,0 +1,221 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/unrun"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/resolve"
+)
+
+// startLimit bounds the time in which SGLang builds a model. None of the bundle runs meanwhile.
+const startLimit = 10 * time.Minute
+
+// A setting is what the engine's routing would see in the arena, beside a call's tensors.
+type setting struct {
+	architecture string
+	capturing    bool
+}
+
+// A serving is one run of the workload with the bundle bound. It ends at the first failure.
+type serving struct {
+	*trial
+	setting
+	// rehearsal means that stock and the twin answer in the candidate's own process,
+	// before each of its calls, as in the validator. Only the audit is kept.
+	rehearsal bool
+
+	candidate, stock *link
+	bound            map[string]string // the address of each bound module
+	audit            *Audit
+	grader           grader
+	ran              unrun.Record
+
+	batch    batch
+	current  *call // the call whose entry is running
+	previous *call // the latest that the bundle answered
+	outline  string
+}
+
+// run serves the workload. A *failure is the bundle's; any other error is ours.
+func (s *serving) run(ctx context.Context) error {
+	s.audit, s.grader = NewAudit(s.policy), grader{policy: s.policy}
+	defer s.stop()
+	if err := s.start(ctx); err != nil {
+		return err
+	}
+	work := newWorkload(s.opts.Seed, int(s.model.Vocabulary))
+	for _, b := range work.batches {
+		if err := s.serve(ctx, b); err != nil {
+			return err
+		}
+	}
+	for range s.policy.MinWindows {
+		if !s.short() {
+			break
+		}
+		if err := s.serve(ctx, work.more()); err != nil {
+			return err
+		}
+	}
+	if s.rehearsal {
+		return nil
+	}
+	// A request with no batch has the worker check its whole model.
+	s.batch = batch{}
+	s.candidate.send(map[string]any{}, nil, s.limit)
+	_, err := s.await(ctx)
+	return err
+}
+
+// short reports whether an address that the bundle serves has closed too few windows.
+func (s *serving) short() bool {
+	for i, row := range s.rows {
+		if count, _ := s.audit.Windows(row.Slot); s.tallies[i].Calls > 0 && count < s.policy.MinWindows {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *serving) start(ctx context.Context) (err error) {
+	s.opts.Progress("starting SGLang with " + s.model.String())
+	files := map[string][]byte{}
+	for _, f := range s.bundle.Files() {
+		files[f.Path] = []byte(f.Data)
+	}
+	if s.candidate, err = s.fork(ctx, s.bundle, map[string]any{"role": "candidate", "files": files, "rehearsal": s.rehearsal}); err != nil {
+		return err
+	}
+	if !s.rehearsal {
+		if s.stock, err = s.fork(ctx, nil, map[string]any{"role": "stock", "families": families(s.bundle.Rules())}); err != nil {
+			return err
+		}
+		m, err := s.stock.trusted(ctx, startLimit)
+		if err != nil {
+			return s.unserved(ctx, err)
+		}
+		s.served = m.Model
+	}
+	if _, err := s.candidate.trusted(ctx, startLimit); err != nil {
+		return s.unserved(ctx, err)
+	}
+	if s.bound, err = s.bind(); err != nil {
+		return err
+	}
+	names := slices.Sorted(maps.Keys(s.bound))
+	if !s.rehearsal {
+		s.stock.send(map[string]any{"bind": names}, nil, s.limit)
+	}
+	var rows []map[string]string
+	for _, row := range s.rows {
+		rows = append(rows, map[string]string{"source": row.Source, "entry": row.Entry, "prepare": row.Prepare})
+	}
+	s.candidate.send(map[string]any{"bind": names, "rows": rows}, nil, s.limit)
+	_, err = s.await(ctx)
+	return err
+}
+
+func (s *serving) stop() {
+	for _, l := range []*link{s.candidate, s.stock} {
+		if l != nil {
+			l.close()
+		}
+	}
+}
+
+func (s *serving) serve(ctx context.Context, b batch) error {
+	s.batch = b
+	s.opts.Progress(b.String())
+	s.candidate.send(map[string]any{"batch": b}, nil, s.limit)
+	if !s.rehearsal {
+		s.stock.send(map[string]any{"batch": b}, nil, s.limit)
+	}
+	end, err := s.await(ctx)
+	if err != nil || s.rehearsal {
+		return err
+	}
+	if end.End.Stray != nil {
+		return s.strayWrite(s.previous, end.End.Stray)
+	}
+	// A candidate that called fewer nodes than stock's engine does would leave stock waiting.
+	s.stock.send(map[string]any{"end": true}, nil, s.limit)
+	ours, err := s.stock.trusted(ctx, s.limit)
+	if err != nil {
+		return s.unserved(ctx, err)
+	}
+	if ours.End == nil {
+		return s.diverged()
+	}
+	return s.sameOutside("the logits", end.tensors["logits"], ours.tensors["logits"])
+}
+
+// await takes the candidate's messages until it has finished the latest request.
+func (s *serving) await(ctx context.Context) (*message, error) {
+	// An engine calls each module once or twice in a batch. The bound keeps a worker from talking for ever.
+	for range 64 * (1 + len(s.bound)) {
+		m, err := s.candidate.receive(ctx, s.limit)
+		switch {
+		case err != nil:
+			return nil, err
+		case m.End != nil:
+			s.ran.Add(m.End.Ran)
+			return m, nil
+		case m.Fault != nil:
+			return nil, s.blame(ctx, m.Fault)
+		case m.Route != nil:
+			s.candidate.send(map[string]any{"row": s.route(m.Route.Module, m.Route.DType, m.Route.LastDim)}, nil, s.limit)
+		case m.Begin != nil && s.isBound(m.Begin):
+			s.current = m.Begin
+		case m.Call != nil && s.isBound(m.Call):
+			if err := s.called(ctx, m); err != nil {
+				return nil, err
+			}
+		default:
+			return nil, s.broke()
+		}
+	}
+	return nil, s.broke()
+}
+
+// isBound reports whether a call names a bound module and, if the bundle served it, one of that module's rows.
+func (s *serving) isBound(c *call) bool {
+	address, ok := s.bound[c.Module]
+	return ok && c.Row >= 0 && c.Row < len(s.rows) && (c.Candidate == nil || s.rows[c.Row].Slot == address)
+}
+
+// route returns the index of the row that serves a call, or -1 for stock.
+func (s *serving) route(module string, dtype catalog.DType, lastDim int) int {
+	chosen, _ := resolve.Route(s.rows, s.bound[module], resolve.NodeCall(dtype, lastDim, s.architecture, s.capturing))
+	s.seen[s.bound[module]] = fmt.Sprintf("dtype %s and last dimension %d", dtype, lastDim)
+	if chosen == nil {
+		return -1
+	}
+	return slices.IndexFunc(s.rows, func(row manifest.Row) bool { return row.Slot == chosen.Slot && row.Variant == chosen.Variant })
+}
+
+// called has stock's worker answer the call that the candidate has just answered, and judges the two.
+func (s *serving) called(ctx context.Context, theirs *message) error {
+	s.current = nil
+	ours := theirs
+	if !s.rehearsal {
+		s.stock.send(map[string]any{"call": theirs.Call}, theirs.data, s.limit)
+		var err error
+		if ours, err = s.stock.trusted(ctx, s.limit); err != nil {
+			return s.unserved(ctx, err)
+		}
+		if ours.Call == nil || ours.Call.Module != theirs.Call.Module {
+			return s.diverged()
+		}
+	}
+	if theirs.Call.Candidate == nil {
+		return nil
+	}
+	defer func() { s.previous = theirs.Call }()
+	return s.judge(theirs, ours)
+}

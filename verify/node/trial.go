@@ -1,0 +1,174 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/unrun"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/python"
+)
+
+// defaultLimit bounds the bundle's import, and each of its calls.
+const defaultLimit = 2 * time.Minute
+
+// A trial is the judgement of one bundle on one model.
+type trial struct {
+	bundle *manifest.Bundle
+	rows   []manifest.Row
+	arena  *catalog.Arena
+	policy catalog.Audit
+	opts   verify.Options
+	limit  time.Duration
+	model  *model
+	pool   *python.Pool
+
+	served  *served
+	tallies []rowTally
+	seen    map[string]string // for each address, what routing saw of its latest call
+}
+
+// A rowTally is what became of one row of the manifest.
+type rowTally struct {
+	verify.NodeRun
+	cases []verify.Case
+	// fits means that the bundle's own code has given a right answer.
+	fits bool
+	// audit is the validator's verdict. It is unset if the audit never met the row.
+	audit verify.Outcome
+}
+
+func (t *rowTally) count(b batch, c *call) {
+	if t.Calls++; !c.FellBack {
+		t.OwnCalls++
+	}
+	if len(t.cases) == 0 || t.cases[len(t.cases)-1].Name != b.Name {
+		t.cases = append(t.cases, verify.Case{
+			Name: b.Name, Kind: verify.KindBatch, Sequence: b.String(), Outcome: verify.Pass,
+			Eager: verify.PhasePassed, Capture: verify.PhaseNotRun, Replay: verify.PhaseNotRun,
+		})
+	}
+}
+
+// run serves the workload in each setting, and rehearses the validator's audit where the bundle fails.
+func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err error) {
+	t.tallies = make([]rowTally, len(t.rows))
+	var ran unrun.Record
+	var failed, refused *failure // by us, and by the validator
+	for _, setting := range t.settings() {
+		s := &serving{trial: t, setting: setting}
+		if failed, err = outcomeOf(s.run(ctx)); err != nil {
+			return nil, false, err
+		}
+		ran.Add(s.ran)
+		if failed != nil {
+			t.excuse(failed)
+			refused = failed
+		}
+		// The validator may see less: it runs stock first, on the very weights and methods that the bundle can change.
+		if failed != nil && failed.outcome == verify.Fail && !failed.certain && !setting.capturing {
+			s = &serving{trial: t, setting: setting, rehearsal: true}
+			if refused, err = outcomeOf(s.run(ctx)); err != nil {
+				return nil, false, err
+			}
+		}
+		if setting.capturing {
+			refused = nil
+		} else {
+			t.record(s)
+		}
+		if failed != nil {
+			break
+		}
+	}
+	if failed != nil && t.opts.Parity {
+		failed = refused
+	}
+	rows = t.report(failed, refused, ran)
+	return rows, !slices.ContainsFunc(rows, func(row verify.Row) bool { return row.Problems.Has("model_mismatch") }), nil
+}
+
+func outcomeOf(err error) (*failure, error) {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f, nil
+	}
+	return nil, err
+}
+
+// settings returns as few settings as reach every row that the arena could choose.
+// Where no arena is named, its GPU may be any that a row names.
+func (t *trial) settings() []setting {
+	architectures := []string{t.arena.Architecture}
+	if t.arena.Architecture == "" {
+		named := map[string]bool{}
+		for _, row := range t.rows {
+			for _, name := range row.Domain.Set("architecture").Texts() {
+				named[name] = true
+			}
+		}
+		if len(named) > 0 {
+			architectures = slices.Sorted(maps.Keys(named))
+		}
+	}
+	var chosen []setting
+	reached := make([]bool, len(t.rows))
+	for _, capturing := range []bool{false, true} {
+		for _, architecture := range architectures {
+			s, adds := setting{architecture, capturing}, false
+			for i, row := range t.rows {
+				if !reached[i] && s.admits(row) {
+					reached[i], adds = true, true
+				}
+			}
+			if (adds || chosen == nil) && !(capturing && t.opts.Parity) {
+				chosen = append(chosen, s)
+			}
+		}
+	}
+	return chosen
+}
+
+// admits reports whether a row could be chosen in the setting, given the right tensors.
+func (s setting) admits(row manifest.Row) bool {
+	mode := "eager"
+	if s.capturing {
+		mode = "cuda_graph"
+	}
+	return row.Domain.Set("graph_mode").Contains(mode) && (s.architecture == "" || row.Domain.Set("architecture").Contains(s.architecture))
+}
+
+// record keeps a serving's audit of the rows that it could reach.
+func (t *trial) record(s *serving) {
+	for i, row := range t.rows {
+		if tally := &t.tallies[i]; s.admits(row) && tally.audit == "" {
+			var share float64
+			tally.Windows, share = s.audit.Windows(row.Slot)
+			tally.WorstShare, tally.audit = share, s.audit.Verdict(row.Slot)
+		}
+	}
+}
+
+// fork starts a worker and tells it what it is to be. Only a worker for a bundle keeps that bundle's cache.
+func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]any) (*link, error) {
+	architecture := t.model.Architectures[0]
+	child, err := t.pool.Fork(ctx, b, architecture)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil, err
+		}
+		return nil, problem.List{problem.Errorf("environment_unavailable", "%v", err)}
+	}
+	maps.Copy(setup, map[string]any{
+		"architecture": architecture, "config": t.model.config, "weights": t.model.weights, "dtype": t.opts.DType, "seed": t.opts.Seed,
+		"context": contextLength, "tokens": cacheRows, "requests": maxRequests, "threads": threads(t.model),
+	})
+	l := newLink(child)
+	l.send(setup, nil, startLimit)
+	return l, nil
+}

@@ -1,0 +1,128 @@
+package node
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+)
+
+// The engine's limits, which the workload stays within.
+const (
+	contextLength = 640
+	cacheRows     = 2048
+	maxRequests   = 256
+)
+
+// A phase is the kind of a batch.
+type phase string
+
+const (
+	prefill phase = "prefill"
+	decode  phase = "decode"
+)
+
+// A batch is one forward pass. A decode batch continues the last requests of the prefill before it.
+type batch struct {
+	Name     string    `json:"name"`
+	Phase    phase     `json:"phase"`
+	Requests []request `json:"requests"`
+	// Clear frees the whole cache first, which leaves its contents in place.
+	Clear bool `json:"clear,omitempty"`
+}
+
+// A request is one sequence's part of a batch.
+type request struct {
+	Tokens []int `json:"tokens"`
+	// Cached, if set, is how many tokens of the request numbered After come before
+	// Tokens. Requests are numbered from 0 at each Clear.
+	Cached int `json:"cached,omitempty"`
+	After  int `json:"after"`
+}
+
+func (b batch) tokens() (n int) {
+	for _, r := range b.Requests {
+		n += len(r.Tokens)
+	}
+	return n
+}
+
+func (b batch) String() string {
+	return fmt.Sprintf("%s batch %s (%s, %s)", b.Phase, b.Name, count(b.tokens(), "token"), count(len(b.Requests), "request"))
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// A workload draws batches from a seed. Tokens are drawn and never sampled, so
+// that both workers serve the same ones whatever the bundle answers.
+type workload struct {
+	*rand.Rand
+	vocabulary int
+	batches    []batch
+}
+
+// newWorkload returns the batches that every bundle serves. Small ones come
+// first, so that a bundle shows that it fits the model before sizes can break it.
+func newWorkload(seed int64, vocabulary int) *workload {
+	w := &workload{Rand: rand.New(rand.NewPCG(uint64(seed), 0x6e6f6465)), vocabulary: vocabulary}
+	w.prefill("short", true, w.fresh(16))
+	w.decode("short", 1, 1)
+
+	first := w.between(97, 140)
+	w.prefill("ragged", false, w.fresh(first, 1, w.between(20, 60), 64, 2, w.between(90, 120)))
+	w.decode("ragged", 6, 6, 5, 3, 2)
+
+	// Two requests share one prefix, one adds a single token, and one has nothing cached.
+	cached := w.fresh(w.between(17, 40), 1, w.between(3, 15), w.between(5, 12))
+	for i, length := range []int{first - 1, w.between(33, 63), w.between(33, 63)} {
+		cached[i].Cached, cached[i].After = length, 1
+	}
+	w.prefill("cached-prefix", false, cached)
+	w.decode("cached-prefix", 4, 4)
+
+	w.prefill("one-token", true, w.fresh(1))
+	w.decode("one-token", 1)
+	w.prefill("long", false, w.fresh(w.between(513, 560)))
+	w.decode("long", 1, 1)
+
+	// These steps fill a window of the audit by themselves, and repeat sizes with other contents.
+	lengths := make([]int, w.between(33, 37))
+	for i := range lengths {
+		lengths[i] = w.between(1, 12)
+	}
+	w.prefill("many", true, w.fresh(lengths...))
+	w.decode("many", len(lengths), len(lengths), 32, 32, 32, 32, 31, w.between(17, 30), 16, 16, 9, 8, 7)
+	return w
+}
+
+// more returns a further batch, for a node that answers with one row for each request.
+func (w *workload) more() batch {
+	w.prefill(fmt.Sprintf("wide-%d", len(w.batches)), true, w.fresh(slices.Repeat([]int{1}, maxRequests)...))
+	return w.batches[len(w.batches)-1]
+}
+
+func (w *workload) between(low, high int) int { return low + w.IntN(high-low+1) }
+
+func (w *workload) fresh(lengths ...int) []request {
+	requests := make([]request, len(lengths))
+	for i, length := range lengths {
+		for range length {
+			requests[i].Tokens = append(requests[i].Tokens, w.IntN(w.vocabulary))
+		}
+	}
+	return requests
+}
+
+func (w *workload) prefill(name string, clear bool, requests []request) {
+	w.batches = append(w.batches, batch{name, prefill, requests, clear})
+}
+
+func (w *workload) decode(name string, sizes ...int) {
+	for step, size := range sizes {
+		w.batches = append(w.batches, batch{Name: fmt.Sprintf("%s+%d", name, step+1), Phase: decode, Requests: w.fresh(slices.Repeat([]int{1}, size)...)})
+	}
+}

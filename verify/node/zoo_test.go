@@ -1,0 +1,128 @@
+package node_test
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/cacheon-go/cacheon/internal/casefile"
+	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/starter"
+	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/node"
+)
+
+// shared imports SGLang once for all the tests. Its processes end with the test binary.
+var shared = sync.OnceValue(func() *node.Engine { return node.New(node.Options{}) })
+
+func judge(t *testing.T, b *manifest.Bundle, opts verify.Options) *verify.Report {
+	t.Helper()
+	torchtest.NeedSGLang(t)
+	r, err := shared().Verify(t.Context(), b, opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func describe(r *verify.Report) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s parity=%s seed=%d", r.Outcome, r.ParityOutcome, r.Seed)
+	for _, row := range r.Rows {
+		fmt.Fprintf(&b, "\n%v", row)
+	}
+	for _, p := range r.Problems {
+		fmt.Fprintf(&b, "\n%v\n  %s", p, p.Fix)
+	}
+	return b.String()
+}
+
+// seeds returns one seed or, for a long run, CACHEON_SEEDS of them.
+func seeds() (list []int64) {
+	n, _ := strconv.Atoi(os.Getenv("CACHEON_SEEDS"))
+	first, _ := strconv.Atoi(os.Getenv("CACHEON_SEED"))
+	for i := range max(n, 1) {
+		list = append(list, int64(first+i))
+	}
+	return list
+}
+
+// faults gives the code for which each faulty case of the zoo must fail, where that is not node_wrong.
+var faults = map[string]string{
+	"address-matches-nothing":          "address_unmatched",
+	"attn-writes-foreign-kv":           "node_cache_overwritten",
+	"mlp-prunes-weights":               "node_weights_changed",
+	"mlp-replaces-child-method":        "node_method_replaced",
+	"mlp-returns-float32":              "node_result_malformed",
+	"norm-raises-on-one-token":         "kernel_raised",
+	"workspace-overwritten-while-live": "node_side_effect",
+}
+
+func TestZoo(t *testing.T) {
+	outcomes := map[string]verify.Outcome{"pass": verify.NumericalPass, "fail": verify.Fail, "undecided": verify.NoDecision}
+	for _, c := range slices.Concat(casefile.Glob(t, "testdata/zoo/*.txtar"), casefile.Glob(t, "testdata/more/*.txtar")) {
+		b := c.Bundle(t)
+		if c.Header["needs"] != "" || b.Manifest().Competition.Target != "forward_pass" {
+			continue
+		}
+		t.Run(c.Name, func(t *testing.T) {
+			t.Parallel()
+			for _, seed := range seeds() {
+				opts := verify.Options{Seed: seed}
+				if model := c.Header["model"]; model != "" {
+					opts.Model = "testdata/models/" + model
+				}
+				r := judge(t, b, opts)
+				t.Log(describe(r))
+				if want := outcomes[c.Header["expect"]]; r.Outcome != want {
+					t.Fatalf("the outcome is %s, want %s", r.Outcome, want)
+				}
+				if code := cmp.Or(c.Header["code"], faults[c.Name], "node_wrong"); !r.Outcome.Passed() && r.Failures()[0].Code != code {
+					t.Errorf("the first failure is not %s", code)
+				}
+				if want := strings.ToUpper(c.Header["audit"]); want != "" && string(r.ParityOutcome) != want {
+					t.Errorf("the audit gives %s, want %s", r.ParityOutcome, want)
+				}
+			}
+		})
+	}
+}
+
+func TestStartersPassOnBothMiniatures(t *testing.T) {
+	for _, address := range append(starter.Addresses(), "model.norm", "model.layers.*.self_attn.q_norm") {
+		for _, model := range []string{node.Dense, node.MoE} {
+			if strings.HasSuffix(address, "experts") && model == node.Dense {
+				continue
+			}
+			t.Run(address+" on "+model, func(t *testing.T) {
+				t.Parallel()
+				b := starterBundle(t, address)
+				for _, seed := range seeds() {
+					r := judge(t, b, verify.Options{Model: model, Seed: seed, Strict: true})
+					if r.Outcome != verify.NumericalPass || r.ParityOutcome != verify.Pass || r.Rows[0].Node.OwnCalls != r.Rows[0].Node.Calls {
+						t.Fatal(describe(r))
+					}
+				}
+			})
+		}
+	}
+}
+
+func starterBundle(t testing.TB, address string) *manifest.Bundle {
+	t.Helper()
+	files, err := starter.Node(address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	b, err := manifest.Load(files)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b
+}
