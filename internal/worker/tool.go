@@ -20,6 +20,7 @@ func RunTool(ctx context.Context, args []string, hold *os.File, line func(string
 	}
 	defer r.Close()
 	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Dir = "/" // the working folder may be a bundle, from which "python -m" would import
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = w, w, []*os.File{hold}
 	g, err := startGroup(cmd, "", func(cmd *exec.Cmd) (func(), error) { return func() {}, cmd.Start() })
 	w.Close()

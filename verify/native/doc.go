@@ -18,5 +18,5 @@
 // An illegal address ends CUDA for a whole process, and a kernel that hangs
 // cannot be cancelled. So kernels run in a child by default: this same program,
 // started again, which is why main must begin with [ServeIfChild]. The child
-// guards against accidents. It is not a sandbox, but see [Options.Launcher].
+// is contained; see [Options.Sandbox].
 package native

@@ -10,7 +10,6 @@
 //	kernel := pool.Kernel(bundle, bundle.Rows()[0]) // a verify.Kernel
 //
 // A worker runs the bytes of the bundle's snapshot, in a private folder, with a
-// scrubbed environment. It is never shown an expected value. But a worker is no
-// sandbox: without [Options.Launcher] a bundle can do whatever its user can, and
-// even with one it can forge what the worker says of graphs, bindings and times.
+// scrubbed environment. It is never shown an expected value. It is contained (see
+// [Options.Sandbox]), but a bundle can still forge what the worker says of graphs, bindings and times.
 package python

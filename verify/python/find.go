@@ -174,6 +174,7 @@ func probe(ctx context.Context, path string) (facts, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, path, "-c", probeScript)
+	cmd.Env = append(os.Environ(), "PYTHONPATH="+strings.Join(pythonPath(), string(os.PathListSeparator)))
 	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && len(exit.Stderr) > 0 {

@@ -143,7 +143,7 @@ func installCommands(env string, opts FindOptions) ([][]string, error) {
 	}
 	for _, name := range []string{"python3.12", "python3", "python"} {
 		base, err := exec.LookPath(name)
-		if err != nil || exec.Command(base, "-c", "import sys; sys.exit(sys.version_info < (3, 10))").Run() != nil {
+		if err != nil || exec.Command(base, "-I", "-c", "import sys; sys.exit(sys.version_info < (3, 10))").Run() != nil {
 			continue
 		}
 		pip := []string{pythonIn(env), "-m", "pip", "install", "--disable-pip-version-check", "--no-input", "torch"}

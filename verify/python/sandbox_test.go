@@ -127,16 +127,21 @@ func TestWorkerSettings(t *testing.T) {
 	t.Setenv("HOME", home)
 	t.Setenv("PYTHONPATH", home)
 	t.Setenv("NCCL_P2P_DISABLE", "1")
-	pool := python.NewPool(interpreter, python.Options{Sandbox: sandbox.Policy{Memory: 8 << 30}})
+	pool := python.NewPool(interpreter, python.Options{Sandbox: sandbox.Policy{Memory: 1 << 30}})
 	defer pool.Close()
 	if got := said(t, pool, "import mine, os\nraise ValueError(f'{mine.answer} {os.getenv(\"NCCL_P2P_DISABLE\")}')"); fmt.Sprint(got) != "[42 1]" {
 		t.Errorf("a module on PYTHONPATH and an NCCL setting: %v", got)
 	}
 	wantReached(t, pool, onCPU, fmt.Sprintf(`"home": lambda: open(%q + "/wallet.json")`, home), "")
-	f := start(t, pool, onCPU, files{"kernels/k.py": "import torch\ntorch.empty(9 << 30, dtype=torch.uint8)\n" + addSeven}).do(load)[0].Fault
-	if f == nil || !strings.Contains(f.Message, "allocate") {
+
+	// Pages that ranks share count once, and only the bundle that takes too much is lost.
+	modest := start(t, pool, verify.Setup{Device: verify.CPU, Ranks: 8}, files{"kernels/k.py": addSeven})
+	modest.must(load)
+	greedy := start(t, pool, onCPU, files{"kernels/k.py": "import time\nheld = b'x' * (1 << 30)\ntime.sleep(20)\n" + addSeven})
+	if f := greedy.do(load)[0].Fault; f == nil || !strings.Contains(f.Message, "for want of memory") {
 		t.Errorf("more than the memory limit: %#v", f)
 	}
+	modest.must(call)
 }
 
 func TestOpenMPLeavesNothing(t *testing.T) {
@@ -154,4 +159,49 @@ func TestOpenMPLeavesNothing(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestNothingIsImportedFromABundlesFolder(t *testing.T) {
+	path, folder := torchtest.Interpreter(t).Path, t.TempDir()
+	for _, name := range []string{"manifest.toml", "sitecustomize.py", "json.py", "torch.py"} {
+		if err := os.WriteFile(filepath.Join(folder, name), []byte("import os; os._exit(9)"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Chdir(folder)
+	t.Setenv("PYTHONPATH", ":/absent")
+	interpreter, err := python.Find(t.Context(), python.FindOptions{Path: path})
+	if err != nil {
+		t.Fatal(err)
+	}
+	pool := python.NewPool(interpreter, python.Options{})
+	defer pool.Close()
+	start(t, pool, onCPU, files{"kernels/k.py": addSeven}).must(load, call)
+}
+
+// ordinary does what libraries do with files, shared memory and groups, and then runs a line.
+const ordinary = `import multiprocessing, os, pathlib, shutil, tempfile, torch, torch.distributed as dist
+def run(x, out, group):
+    pathlib.Path("a").touch()
+    os.replace(shutil.copy2("a", tempfile.mkdtemp()), "b")
+    with multiprocessing.Lock():
+        torch.ones(9).share_memory_()
+    dist.TCPStore("127.0.0.1", 0, 1, True).set("k", "v")
+    dist.all_reduce(x, group=dist.new_group())
+    %s
+`
+
+func TestOrdinaryCodeWorks(t *testing.T) {
+	r := start(t, torchtest.Pool(t), verify.Setup{Device: verify.CPU, Ranks: 2, Group: true}, files{"kernels/k.py": fmt.Sprintf(ordinary, "out.copy_(x)")})
+	r.must(load, call)
+	r.want(3)
+}
+
+func TestGPUOrdinaryCodeWorks(t *testing.T) {
+	gputest.Require(t)
+	t.Parallel()
+	source := fmt.Sprintf(ordinary, "out.copy_(torch.compile(lambda x: x * 2 + 6)(x))")
+	r := start(t, torchtest.Pool(t), verify.Setup{Device: verify.CUDA, Ranks: 1, Group: true}, files{"kernels/k.py": source})
+	r.must(load, verify.Step{Op: verify.OpStage}, call, verify.Step{Op: verify.OpFetch})
+	r.want(8)
 }

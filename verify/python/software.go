@@ -21,6 +21,19 @@ func (in *Interpreter) Software() []string {
 	return f.software(in.Path)
 }
 
+// pythonPath returns PYTHONPATH without the folders of bundles. An empty entry
+// names the working folder, where a bundle's torch.py would be imported as ours.
+func pythonPath() []string {
+	return slices.DeleteFunc(absolute(filepath.SplitList(os.Getenv("PYTHONPATH"))), func(folder string) bool {
+		for ; folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
+			if _, err := os.Stat(filepath.Join(folder, "manifest.toml")); err == nil {
+				return true
+			}
+		}
+		return false
+	})
+}
+
 func (f facts) software(path string) []string {
 	software := slices.Concat(f.Imports, worker.InstallationOf(path), worker.InstallationOf(f.Executable))
 	for _, prefix := range f.Prefixes {
@@ -31,7 +44,7 @@ func (f facts) software(path string) []string {
 
 // PythonPath returns the value of PYTHONPATH under which the interpreter is run.
 func (in *Interpreter) PythonPath() string {
-	folders := absolute(filepath.SplitList(os.Getenv("PYTHONPATH")))
+	folders := pythonPath()
 	if in.packages != "" {
 		folders = slices.Insert(folders, 0, in.packages)
 	}

@@ -38,8 +38,11 @@ func limitMemory(root int, limit int64, shared func() int64) (stop func()) {
 			if readStatus(root).parent != os.Getpid() {
 				return // it has ended, and its id may be another's
 			}
-			if whole := weigh(root); whole.memory+shared() > limit {
-				whole.culprit().kill()
+			// The quick count has a page once for each fork that shares it.
+			if room := limit - shared(); weigh(root, resident).memory > room {
+				if whole := weigh(root, proportional); whole.memory > room {
+					whole.culprit().kill()
+				}
 			}
 		}
 	}()
@@ -53,10 +56,21 @@ type branch struct {
 	branches []branch
 }
 
-func weigh(process int) branch {
-	b := branch{process: process, memory: readStatus(process).memory}
+func resident(process int) int64 { return readStatus(process).memory }
+
+// proportional is like resident, but divides each page among those that share it.
+func proportional(process int) int64 {
+	fields := readFields(process, "smaps_rollup")
+	if _, ok := fields["Pss_Anon"]; !ok {
+		return resident(process)
+	}
+	return int64(fields["Pss_Anon"]+fields["Pss_Shmem"]+fields["SwapPss"]) << 10
+}
+
+func weigh(process int, memory func(int) int64) branch {
+	b := branch{process: process, memory: memory(process)}
 	for _, child := range children(process) {
-		c := weigh(child)
+		c := weigh(child, memory)
 		b.branches, b.memory = append(b.branches, c), b.memory+c.memory
 	}
 	return b

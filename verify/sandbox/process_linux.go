@@ -16,21 +16,20 @@ type status struct {
 	memory int64
 }
 
-func readStatus(thread int) (s status) {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
+func readStatus(thread int) status {
+	fields := readFields(thread, "status")
+	return status{fields["Tgid"], fields["PPid"], int64(fields["RssAnon"]+fields["RssShmem"]+fields["VmSwap"]) << 10}
+}
+
+// readFields returns the numbers in a file of /proc whose lines are "Name: number".
+func readFields(thread int, file string) map[string]int {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", thread, file))
+	fields := map[string]int{}
 	for line := range strings.Lines(string(text)) {
-		key, value, _ := strings.Cut(line, ":")
-		n, _ := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(value), " kB"))
-		switch key {
-		case "Tgid":
-			s.process = n
-		case "PPid":
-			s.parent = n
-		case "RssAnon", "RssShmem", "VmSwap":
-			s.memory += int64(n) << 10
-		}
+		name, value, _ := strings.Cut(line, ":")
+		fields[name], _ = strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(value), " kB"))
 	}
-	return s
+	return fields
 }
 
 // numbered returns the entries of a folder of /proc that are processes or threads.

@@ -50,7 +50,7 @@ def narrow(
         drop_privileges()
         enforce(rules, plan["handled"], plan["scoped"])
         install(base64.b64decode(plan["group_filter" if launched and group else "filter"]))
-        limit_allocations(plan["memory"])
+        limit_files(plan["memory"])
         if not plan["handled"] & REFER:
             move_by_copying()
     try:
@@ -97,11 +97,11 @@ def install(program: bytes) -> None:
     call("prctl", PR_SET_SECCOMP, 2, struct.pack("HP", len(program) // 8, ctypes.addressof(code)), 0, 0)
 
 
-def limit_allocations(size: int) -> None:
-    """Refuse what is plainly too much at once, where the host would have to kill the process."""
-    for kind in (resource.RLIMIT_DATA, resource.RLIMIT_FSIZE):
-        limit = min(limit for limit in (size, *resource.getrlimit(kind)) if limit != resource.RLIM_INFINITY)
-        resource.setrlimit(kind, (limit, limit))
+def limit_files(size: int) -> None:
+    """Hold each file to the memory limit, as the host cannot weigh one that lives in memory."""
+    limits = (size, *resource.getrlimit(resource.RLIMIT_FSIZE))
+    size = min(limit for limit in limits if limit != resource.RLIM_INFINITY)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
 def move_by_copying() -> None:
