@@ -13,6 +13,7 @@ import (
 // the host wait for the GPU. A CUDA graph cannot capture that.
 type hazardFinder struct {
 	*reach
+	capture *captureView
 	kernels map[*pyast.Node]*kernel
 	entries map[*pyast.Node]bool
 	// A member of a class in use is followed once an attribute of its name has been seen.
@@ -25,7 +26,7 @@ type hazardFinder struct {
 
 func (p *program) graphHazards(kernels map[*pyast.Node]*kernel) []Finding {
 	h := &hazardFinder{
-		reach: p.newReach(), kernels: kernels, entries: map[*pyast.Node]bool{},
+		reach: p.newReach(), capture: p.newCaptureView(), kernels: kernels, entries: map[*pyast.Node]bool{},
 		attributes: map[string]bool{"__call__": true, "forward": true},
 		members:    map[string][]variable{}, reported: map[*module]map[int32]bool{},
 	}
@@ -53,7 +54,9 @@ func (h *hazardFinder) enterDef(m *module, d pyast.Def) {
 	switch {
 	case d.Node.IsFunction():
 		if h.kernels[d.Node] == nil && h.once(d.Node) && !h.isCached(m, d.Node) {
-			h.block(m, d.Node.Child(pyast.Body))
+			for stmt := range d.Node.Children(pyast.Body) {
+				h.inspect(m, stmt)
+			}
 		}
 	case d.Node.Kind == pyast.ClassDef:
 		for _, b := range m.names.Scope(d.Node).Bindings {
@@ -114,33 +117,16 @@ func (h *hazardFinder) returned(m *module, factory *pyast.Node) {
 	}
 }
 
-// block inspects first and the statements after it, up to a way out for captured calls.
-func (h *hazardFinder) block(m *module, first *pyast.Node) {
-	for stmt := first; stmt != nil; stmt = stmt.Next {
-		h.inspect(m, stmt)
-		if stmt.Kind == pyast.If && asksIfCapturing(stmt.First) && stmt.First.Kind == pyast.Call && endsInJump(stmt) {
-			return
-		}
-	}
-}
-
-func endsInJump(stmt *pyast.Node) (jumps bool) {
-	for s := range stmt.Children(pyast.Body) {
-		jumps = s.Kind == pyast.Return || s.Kind == pyast.Raise
-	}
-	return jumps
-}
-
 func asksIfCapturing(test *pyast.Node) (asks bool) {
 	pyast.Walk(test, func(n *pyast.Node) bool {
-		asks = asks || (n.Kind == pyast.Name || n.Kind == pyast.Attribute) && strings.Contains(n.Text, "capturing")
+		asks = asks || namesCapturing(n)
 		return !asks && n.Kind != pyast.IfExp
 	})
 	return asks
 }
 
 func (h *hazardFinder) inspect(m *module, code *pyast.Node) {
-	pyast.Walk(code, func(n *pyast.Node) bool {
+	h.capture.walk(m, code, 0, func(n *pyast.Node) bool {
 		switch n.Kind {
 		case pyast.FunctionDef, pyast.AsyncFunctionDef, pyast.ClassDef, pyast.Raise:
 			return false

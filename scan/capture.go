@@ -1,0 +1,166 @@
+package scan
+
+import (
+	"strings"
+
+	"github.com/cacheon-go/cacheon/internal/pyast"
+)
+
+// A truth is what the source shows of a value while a CUDA graph is captured.
+type truth uint8
+
+const (
+	undecided truth = iota
+	truthy
+	falsy
+	none // falsy, and known to be None
+)
+
+func truthOf(holds bool) truth {
+	if holds {
+		return truthy
+	}
+	return falsy
+}
+
+// A captureView works out which code a captured call cannot run. Bundles often
+// ask in a helper, and branch on what it returns.
+type captureView struct {
+	*program
+	eagerOnly map[*pyast.Node]bool
+	values    map[*pyast.Binding]truth
+	results   map[*pyast.Node]truth
+}
+
+func (p *program) newCaptureView() *captureView {
+	return &captureView{p, map[*pyast.Node]bool{}, map[*pyast.Binding]truth{}, map[*pyast.Node]truth{}}
+}
+
+func namesCapturing(n *pyast.Node) bool {
+	return (n.Kind == pyast.Name || n.Kind == pyast.Attribute) && strings.Contains(n.Text, "capturing")
+}
+
+// walk visits code, less the branches that a captured call does not take and
+// the statements after its way out.
+func (c *captureView) walk(m *module, code *pyast.Node, hops int, visit func(*pyast.Node) bool) {
+	pyast.Walk(code, func(n *pyast.Node) bool {
+		if c.eagerOnly[n] {
+			return false
+		}
+		if n.Kind == pyast.If || n.Kind == pyast.IfExp {
+			c.decide(m, n, hops)
+		}
+		return visit(n)
+	})
+}
+
+func (c *captureView) decide(m *module, branch *pyast.Node, hops int) {
+	taken, other := pyast.Body, pyast.OrElse
+	if t := c.value(m, branch.Child(pyast.Test), hops); t == undecided {
+		return
+	} else if t != truthy {
+		taken, other = other, taken
+	}
+	for n := range branch.Children(other) {
+		c.eagerOnly[n] = true
+	}
+	leaves := false
+	for n := range branch.Children(taken) {
+		leaves = n.Kind == pyast.Return || n.Kind == pyast.Raise
+	}
+	for n := branch.Next; leaves && n != nil && n.Field == branch.Field; n = n.Next {
+		c.eagerOnly[n] = true
+	}
+}
+
+func (c *captureView) value(m *module, n *pyast.Node, hops int) truth {
+	if n == nil || hops > maxHops {
+		return undecided
+	}
+	switch n.Kind {
+	case pyast.Constant:
+		if n.Op == pyast.None {
+			return none
+		} else if n.Op == pyast.True || n.Op == pyast.False || n.IsStr() {
+			return truthOf(n.Op == pyast.True || n.IsStr() && n.Text != "")
+		}
+	case pyast.UnaryOp:
+		if t := c.value(m, n.First, hops+1); n.Op == pyast.Not && t != undecided {
+			return truthOf(t != truthy)
+		}
+	case pyast.BoolOp:
+		return c.combined(m, n, hops+1)
+	case pyast.Compare:
+		op, right := n.First.Next.Op, n.First.Next.Next
+		if (op == pyast.Is || op == pyast.IsNot) && right.Is(pyast.Constant) && right.Op == pyast.None && right.Next == nil {
+			if t := c.value(m, n.First, hops+1); t == none || t == truthy {
+				return truthOf((t == none) == (op == pyast.Is))
+			}
+		}
+	case pyast.Name:
+		// Another file may assign to a global, so only locals are followed.
+		b := m.names.Binding(n)
+		if _, seen := c.values[b]; !seen && len(b.Defs) == 1 && b.Scope.Node.IsFunction() {
+			c.values[b] = undecided
+			c.values[b] = c.value(m, b.Defs[0].Value, hops+1)
+		}
+		return c.values[b]
+	case pyast.Call:
+		if namesCapturing(n.First) {
+			return truthy
+		}
+		for _, v := range c.meaningOf(m, n.First).vars {
+			if defs := v.binding.Defs; len(defs) == 1 && defs[0].Node.Is(pyast.FunctionDef) && defs[0].Node.Child(pyast.Decorators) == nil {
+				return c.result(v.module, defs[0].Node, hops+1)
+			}
+		}
+	}
+	return undecided
+}
+
+// combined decides an "and" or an "or". One operand may be enough.
+func (c *captureView) combined(m *module, n *pyast.Node, hops int) truth {
+	enough := n.Op == pyast.Or
+	rest := truthOf(!enough)
+	for part := n.First; part != nil; part = part.Next {
+		if t := c.value(m, part, hops); t == undecided {
+			rest = undecided
+		} else if (t == truthy) == enough {
+			return truthOf(enough)
+		}
+	}
+	return rest
+}
+
+// result is what every return that a captured call can reach agrees on.
+func (c *captureView) result(m *module, def *pyast.Node, hops int) truth {
+	if t, seen := c.results[def]; seen {
+		return t
+	}
+	c.results[def] = undecided
+	found := map[truth]bool{}
+	fallsOff := true
+	for stmt := range def.Children(pyast.Body) {
+		c.walk(m, stmt, hops, func(n *pyast.Node) bool {
+			switch {
+			case n.Kind == pyast.Return && n.First == nil:
+				found[none] = true
+			case n.Kind == pyast.Return:
+				found[c.value(m, n.First, hops)] = true
+			case n.Kind == pyast.Yield, n.Kind == pyast.YieldFrom:
+				found[undecided] = true
+			}
+			return !n.IsFunction()
+		})
+		fallsOff = !c.eagerOnly[stmt] && stmt.Kind != pyast.Return && stmt.Kind != pyast.Raise
+	}
+	if fallsOff {
+		found[none] = true
+	}
+	if len(found) == 1 {
+		for t := range found {
+			c.results[def] = t
+		}
+	}
+	return c.results[def]
+}
