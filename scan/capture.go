@@ -105,8 +105,13 @@ func (c *captureView) value(m *module, n *pyast.Node, hops int) truth {
 			c.values[b] = c.value(m, b.Defs[0].Value, hops+1)
 		}
 		return c.values[b]
+	case pyast.Attribute:
+		// A captured call works on the GPU, so a fallback for other devices is not on its path.
+		if n.Text == "is_cuda" {
+			return truthy
+		}
 	case pyast.Call:
-		if namesCapturing(n.First) {
+		if namesCapturing(n.First) || c.is(m, n.First, "torch.cuda.is_available") {
 			return truthy
 		}
 		for _, v := range c.meaningOf(m, n.First).vars {
