@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/canonjson"
-	"github.com/cacheon-go/cacheon/internal/jsonfile"
+	"github.com/cacheon-go/cacheon/internal/text/canonjson"
+	"github.com/cacheon-go/cacheon/internal/text/jsonfile"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/canonjson"
-	"github.com/cacheon-go/cacheon/internal/jsonfile"
 	"github.com/cacheon-go/cacheon/internal/ordered"
+	"github.com/cacheon-go/cacheon/internal/text/canonjson"
+	"github.com/cacheon-go/cacheon/internal/text/jsonfile"
 )
 
 // arenaManifest is the validator's description of an arena, key for key.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/cacheon-go/cacheon/internal/canonjson"
-	"github.com/cacheon-go/cacheon/internal/jsonfile"
 	"github.com/cacheon-go/cacheon/internal/ordered"
+	"github.com/cacheon-go/cacheon/internal/text/canonjson"
+	"github.com/cacheon-go/cacheon/internal/text/jsonfile"
 )
 
 // Parse builds a catalog from JSON: a rules file, which is a [Spec], or the

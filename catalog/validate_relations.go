@@ -3,8 +3,8 @@ package catalog
 import (
 	"slices"
 
-	"github.com/cacheon-go/cacheon/internal/canonjson"
 	"github.com/cacheon-go/cacheon/internal/ordered"
+	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 )
 
 func (v *validator) checkRelations() {

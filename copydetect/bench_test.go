@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/copydetect/internal/disguise"
-	"github.com/cacheon-go/cacheon/internal/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 	"github.com/cacheon-go/cacheon/manifest"
 )
 

@@ -17,7 +17,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/parallel"
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/copydetect/internal/disguise"
 	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // A sample is a file of a public kernel library.

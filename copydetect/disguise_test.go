@@ -10,7 +10,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/copydetect/internal/disguise"
 	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
-	"github.com/cacheon-go/cacheon/internal/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 	"github.com/cacheon-go/cacheon/manifest"
 )
 

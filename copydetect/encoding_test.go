@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/internal/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 	"github.com/google/go-cmp/cmp"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
 	"github.com/cacheon-go/cacheon/copydetect/internal/parity"
 	"github.com/cacheon-go/cacheon/internal/closure"
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/zeebo/xxh3"

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // modules knows what the Python files of a bundle offer each other, by path

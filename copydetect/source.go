@@ -8,7 +8,7 @@ import (
 	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
 	"github.com/cacheon-go/cacheon/copydetect/internal/parity"
 	"github.com/cacheon-go/cacheon/internal/parallel"
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/cacheon-go/cacheon/internal/ordered"
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 var (

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/cuda"
-	"github.com/cacheon-go/cacheon/internal/cudatest"
+	"github.com/cacheon-go/cacheon/internal/testing/cudatest"
 	"github.com/google/go-cmp/cmp"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/cuda"
 	"github.com/cacheon-go/cacheon/cuda/nvrtc"
-	"github.com/cacheon-go/cacheon/internal/cudatest"
+	"github.com/cacheon-go/cacheon/internal/testing/cudatest"
 	"github.com/google/go-cmp/cmp"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/cuda"
 	"github.com/cacheon-go/cacheon/cuda/internal/dl"
-	"github.com/cacheon-go/cacheon/internal/cudatest"
+	"github.com/cacheon-go/cacheon/internal/testing/cudatest"
 )
 
 const loopInC = `

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/cacheon-go/cacheon/internal/canonjson"
 	"github.com/cacheon-go/cacheon/internal/publish"
+	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/cacheon-go/cacheon/copydetect"
-	"github.com/cacheon-go/cacheon/internal/canonjson"
+	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 )
 
 // Settings returns, by name, the parts of the rules that hold for all submissions

@@ -9,7 +9,7 @@ import (
 	"testing/fstest"
 	"unicode/utf16"
 
-	"github.com/cacheon-go/cacheon/internal/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/google/go-cmp/cmp"

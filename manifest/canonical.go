@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/cacheon-go/cacheon/internal/canonjson"
+	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 )
 
 // CanonicalMetadata returns the row's metadata file as the validator rewrites

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/pytext"
+	"github.com/cacheon-go/cacheon/internal/text/pytext"
 )
 
 // A Domain is the set of calls that a variant can serve: a [Set] of values for

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/pytext"
+	"github.com/cacheon-go/cacheon/internal/text/pytext"
 )
 
 // The vocabulary of capability fields, each list sorted.

@@ -3,8 +3,8 @@ package manifest
 import (
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
-	"github.com/cacheon-go/cacheon/internal/pytext"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pytext"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/internal/document"
+	"github.com/cacheon-go/cacheon/internal/text/document"
 	"github.com/pelletier/go-toml/v2"
 )
 

@@ -9,9 +9,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/internal/document"
-	"github.com/cacheon-go/cacheon/internal/pytext"
-	"github.com/cacheon-go/cacheon/internal/spell"
+	"github.com/cacheon-go/cacheon/internal/text/document"
+	"github.com/cacheon-go/cacheon/internal/text/pytext"
+	"github.com/cacheon-go/cacheon/internal/text/spell"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

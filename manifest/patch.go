@@ -8,8 +8,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/cacheon-go/cacheon/internal/document"
-	"github.com/cacheon-go/cacheon/internal/pytext"
+	"github.com/cacheon-go/cacheon/internal/text/document"
+	"github.com/cacheon-go/cacheon/internal/text/pytext"
 )
 
 // A Patch is a declared patch with the files that it changes.

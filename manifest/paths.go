@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/pytext"
+	"github.com/cacheon-go/cacheon/internal/text/pytext"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cacheon-go/cacheon/internal/document"
+	"github.com/cacheon-go/cacheon/internal/text/document"
 )
 
 // A Predicate limits one field to a list of values or to an inclusive range,

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/internal/document"
+	"github.com/cacheon-go/cacheon/internal/text/document"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

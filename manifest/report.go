@@ -1,7 +1,7 @@
 package manifest
 
 import (
-	"github.com/cacheon-go/cacheon/internal/document"
+	"github.com/cacheon-go/cacheon/internal/text/document"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

@@ -3,7 +3,7 @@ package manifest
 import (
 	_ "embed"
 
-	"github.com/cacheon-go/cacheon/internal/document"
+	"github.com/cacheon-go/cacheon/internal/text/document"
 )
 
 var (

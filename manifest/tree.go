@@ -15,7 +15,7 @@ import (
 	"sync"
 
 	"github.com/cacheon-go/cacheon/internal/memo"
-	"github.com/cacheon-go/cacheon/internal/pytext"
+	"github.com/cacheon-go/cacheon/internal/text/pytext"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

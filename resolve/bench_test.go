@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cacheon-go/cacheon/internal/casefile"
 	"github.com/cacheon-go/cacheon/internal/ordered"
+	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/resolve"
 )

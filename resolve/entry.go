@@ -7,8 +7,8 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
-	"github.com/cacheon-go/cacheon/internal/pyast"
-	"github.com/cacheon-go/cacheon/internal/spell"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/spell"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )

@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/internal/canonjson"
+	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 	"github.com/cacheon-go/cacheon/manifest"
 )
 

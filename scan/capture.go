@@ -3,7 +3,7 @@ package scan
 import (
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // A truth is what the source shows of a value while a CUDA graph is captured.

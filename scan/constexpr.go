@@ -3,7 +3,7 @@ package scan
 import (
 	"strconv"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // A constant is the value of an integer expression, where the source gives it.

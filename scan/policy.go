@@ -3,7 +3,7 @@ package scan
 import (
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

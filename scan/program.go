@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/closure"
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )

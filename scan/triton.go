@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // libraryNames returns the names outside the bundle that n may stand for, with

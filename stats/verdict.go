@@ -1,6 +1,6 @@
 package stats
 
-import "github.com/cacheon-go/cacheon/internal/jsonnum"
+import "github.com/cacheon-go/cacheon/internal/text/jsonnum"
 
 // A Decision is the outcome of a comparison.
 type Decision string

@@ -1,6 +1,6 @@
 package verify
 
-import "github.com/cacheon-go/cacheon/internal/jsonnum"
+import "github.com/cacheon-go/cacheon/internal/text/jsonnum"
 
 // A Float is a float64 that may not be finite. In JSON it is a number, or one of
 // the strings "NaN", "Inf" and "-Inf".

@@ -10,7 +10,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/intake"
-	"github.com/cacheon-go/cacheon/internal/jsonfile"
+	"github.com/cacheon-go/cacheon/internal/text/jsonfile"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/spf13/cobra"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/examples/bundles"
-	"github.com/cacheon-go/cacheon/internal/spell"
+	"github.com/cacheon-go/cacheon/internal/text/spell"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/starter"
 	"github.com/spf13/cobra"

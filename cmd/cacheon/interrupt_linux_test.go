@@ -12,7 +12,7 @@ import (
 	"testing/fstest"
 	"time"
 
-	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 )
 
 // processesUsing returns the live processes that work in the folder, or were told to remove a part of it.

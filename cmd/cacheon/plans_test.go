@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/internal/cudatest"
+	"github.com/cacheon-go/cacheon/internal/testing/cudatest"
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/tools/txtar"
 )

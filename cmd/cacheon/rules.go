@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/internal/spell"
+	"github.com/cacheon-go/cacheon/internal/text/spell"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )

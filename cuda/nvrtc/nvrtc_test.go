@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/cacheon-go/cacheon/cuda/nvrtc"
-	"github.com/cacheon-go/cacheon/internal/cudatest"
+	"github.com/cacheon-go/cacheon/internal/testing/cudatest"
 	"github.com/google/go-cmp/cmp"
 )
 

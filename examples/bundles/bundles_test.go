@@ -30,7 +30,7 @@ func ExampleStarter() {
 	// Output: kernels/decode.py attention_decode
 }
 
-// The starters' numerics are tested with the probes, in internal/calibrate.
+// The starters' numerics are tested with the probes, in internal/testing/calibrate.
 func TestEveryTargetHasAStarterThatTheValidatorAdmits(t *testing.T) {
 	for _, target := range catalog.Default().Targets() {
 		t.Run(target.ID, func(t *testing.T) {

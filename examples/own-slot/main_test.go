@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/cacheon-go/cacheon/intake"
-	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 )
 
 func TestCheck(t *testing.T) {

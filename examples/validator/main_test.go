@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/cacheon-go/cacheon/intake/ledger"
-	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/google/go-cmp/cmp"
 )
 

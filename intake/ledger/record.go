@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/cacheon-go/cacheon/intake"
-	"github.com/cacheon-go/cacheon/internal/canonjson"
+	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 )
 
 // Record applies a screen or qualification result to a submission, as

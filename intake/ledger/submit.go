@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/cacheon-go/cacheon/intake"
-	"github.com/cacheon-go/cacheon/internal/canonjson"
+	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

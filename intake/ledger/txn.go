@@ -11,7 +11,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/copydetect"
 	"github.com/cacheon-go/cacheon/intake"
-	"github.com/cacheon-go/cacheon/internal/canonjson"
+	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 )
 
 type querier interface {

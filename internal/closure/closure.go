@@ -15,8 +15,8 @@ import (
 	"sync"
 
 	"github.com/cacheon-go/cacheon/internal/memo"
-	"github.com/cacheon-go/cacheon/internal/pyast"
-	"github.com/cacheon-go/cacheon/internal/pytext"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pytext"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/internal/casefile"
 	"github.com/cacheon-go/cacheon/internal/closure"
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/testing/casefile"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/manifest"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )

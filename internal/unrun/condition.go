@@ -3,7 +3,7 @@ package unrun
 import (
 	"slices"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // A question is whether an expression may have a truth value.

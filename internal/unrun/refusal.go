@@ -3,7 +3,7 @@ package unrun
 import (
 	"slices"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // namesMissing reports whether code reads a name that only a failed import left unbound, or bound to None.

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/document"
+	"github.com/cacheon-go/cacheon/internal/text/document"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/cacheon-go/cacheon/internal/jsonnum"
+	"github.com/cacheon-go/cacheon/internal/text/jsonnum"
 )
 
 // A class is the type of a value. Classes never convert into one another.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/cacheon-go/cacheon/cuda"
 	"github.com/cacheon-go/cacheon/examples/bundles"
-	"github.com/cacheon-go/cacheon/internal/gputest"
-	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/cacheon-go/cacheon/verify"

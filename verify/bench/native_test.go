@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/cuda"
-	"github.com/cacheon-go/cacheon/internal/cudatest"
+	"github.com/cacheon-go/cacheon/internal/testing/cudatest"
 	"github.com/cacheon-go/cacheon/verify/bench"
 	"github.com/cacheon-go/cacheon/verify/native"
 )

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/cuda/nvrtc"
-	"github.com/cacheon-go/cacheon/internal/cudatest"
+	"github.com/cacheon-go/cacheon/internal/testing/cudatest"
 	"github.com/cacheon-go/cacheon/verify/native"
 	"github.com/google/go-cmp/cmp"
 )

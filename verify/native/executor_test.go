@@ -10,7 +10,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/cuda"
-	"github.com/cacheon-go/cacheon/internal/cudatest"
+	"github.com/cacheon-go/cacheon/internal/testing/cudatest"
 	"github.com/cacheon-go/cacheon/verify/native"
 	"github.com/cacheon-go/cacheon/verify/tensor"
 	"github.com/google/go-cmp/cmp"

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/internal/cudatest"
+	"github.com/cacheon-go/cacheon/internal/testing/cudatest"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/native"
 )

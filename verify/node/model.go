@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/cacheon-go/cacheon/internal/jsonfile"
+	"github.com/cacheon-go/cacheon/internal/text/jsonfile"
 	"github.com/cacheon-go/cacheon/problem"
 )
 

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/internal/casefile"
-	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/internal/testing/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/starter"
 	"github.com/cacheon-go/cacheon/verify"

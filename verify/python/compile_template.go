@@ -1,7 +1,7 @@
 package python
 
 import (
-	"github.com/cacheon-go/cacheon/internal/cutoken"
+	"github.com/cacheon-go/cacheon/internal/text/cutoken"
 )
 
 // A template is a function template of CUDA source.

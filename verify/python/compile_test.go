@@ -11,9 +11,9 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/cuda/nvrtc"
-	"github.com/cacheon-go/cacheon/internal/casefile"
-	"github.com/cacheon-go/cacheon/internal/cudatest"
-	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/internal/testing/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/cudatest"
+	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/verify/python"
 	"github.com/cacheon-go/cacheon/verify/reference"
 	"github.com/google/go-cmp/cmp"

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/internal/gputest"
-	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/verify"
 )
 

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cacheon-go/cacheon/internal/gputest"
-	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/python"
 	"github.com/cacheon-go/cacheon/verify/sandbox"

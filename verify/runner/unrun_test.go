@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/internal/casefile"
-	"github.com/cacheon-go/cacheon/internal/gputest"
-	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/internal/testing/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
 )

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/internal/casefile"
-	"github.com/cacheon-go/cacheon/internal/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/gputest"
 	"github.com/cacheon-go/cacheon/verify"
 )
 

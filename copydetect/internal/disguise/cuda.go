@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/cutoken"
+	"github.com/cacheon-go/cacheon/internal/text/cutoken"
 )
 
 // CUDA returns the disguises for CUDA. Each also drops the comments and layout.

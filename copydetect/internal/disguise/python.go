@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	py "github.com/cacheon-go/cacheon/internal/pyast"
+	py "github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // Python returns the disguises for Python. They panic on source that does not parse.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/cutoken"
-	py "github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/cutoken"
+	py "github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // Restructuring returns the disguises that move or add operations, and so change a function's own steps.

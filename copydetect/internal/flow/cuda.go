@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cacheon-go/cacheon/internal/cutoken"
+	"github.com/cacheon-go/cacheon/internal/text/cutoken"
 )
 
 // A SyntaxError says why CUDA source cannot be read.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/cutoken"
+	"github.com/cacheon-go/cacheon/internal/text/cutoken"
 )
 
 // A preprocessor strips directives. It cannot know which arms of an #if are

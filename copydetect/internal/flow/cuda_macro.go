@@ -3,7 +3,7 @@ package flow
 import (
 	"slices"
 
-	"github.com/cacheon-go/cacheon/internal/cutoken"
+	"github.com/cacheon-go/cacheon/internal/text/cutoken"
 )
 
 // A macro is one #define.

@@ -3,7 +3,7 @@ package flow
 import (
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/cutoken"
+	"github.com/cacheon-go/cacheon/internal/text/cutoken"
 )
 
 func (c *cuda) block(from, to int) {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/cacheon-go/cacheon/internal/cutoken"
 	"github.com/cacheon-go/cacheon/internal/parallel"
+	"github.com/cacheon-go/cacheon/internal/text/cutoken"
 	"golang.org/x/sync/semaphore"
 )
 

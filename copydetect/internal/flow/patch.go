@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // Patch returns the definitions in the lines that a unified diff adds, placed at

@@ -3,7 +3,7 @@ package flow
 import (
 	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // Python returns the definitions of a file: each function at any depth, the

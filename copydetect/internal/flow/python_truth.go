@@ -3,7 +3,7 @@ package flow
 import (
 	"strconv"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // A truth is what the source alone says of a test.

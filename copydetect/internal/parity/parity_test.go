@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 func parse(t *testing.T, src string) *pyast.File {

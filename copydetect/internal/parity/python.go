@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	py "github.com/cacheon-go/cacheon/internal/pyast"
+	py "github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/zeebo/xxh3"
 )
 

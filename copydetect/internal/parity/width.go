@@ -7,7 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	py "github.com/cacheon-go/cacheon/internal/pyast"
+	py "github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 // The functions here count the characters that Python's ast.unparse would print.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 )
 
 // substitutes lists the only lines of sh blocks that are not run as they stand.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/cuda"
 	"github.com/cacheon-go/cacheon/cuda/nvrtc"
-	"github.com/cacheon-go/cacheon/internal/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/gputest"
 )
 
 var (

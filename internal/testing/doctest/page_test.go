@@ -16,7 +16,7 @@ import (
 	"github.com/yuin/goldmark/text"
 )
 
-const root = "../.."
+const root = "../../.."
 
 var repo = os.DirFS(root)
 

@@ -1,7 +1,7 @@
 // Command slotdoc writes the slot reference from the built-in catalog, arena and references.
 package main
 
-//go:generate go run . ../../docs/slots.md
+//go:generate go run . ../../../docs/slots.md
 
 import (
 	"bytes"

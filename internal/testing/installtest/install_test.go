@@ -8,14 +8,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/internal/torchtest"
+	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"golang.org/x/mod/module"
 	"golang.org/x/mod/zip"
 )
 
 const (
 	modulePath = "github.com/cacheon-go/cacheon"
-	root       = "../.."
+	root       = "../../.."
 )
 
 func check(t *testing.T, err error) {

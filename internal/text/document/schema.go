@@ -11,8 +11,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/cacheon-go/cacheon/internal/pytext"
-	"github.com/cacheon-go/cacheon/internal/spell"
+	"github.com/cacheon-go/cacheon/internal/text/pytext"
+	"github.com/cacheon-go/cacheon/internal/text/spell"
 	"github.com/santhosh-tekuri/jsonschema/v5"
 )
 

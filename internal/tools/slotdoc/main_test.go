@@ -12,11 +12,11 @@ func TestPageIsCurrent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, err := os.ReadFile("../../docs/slots.md")
+	got, err := os.ReadFile("../../../docs/slots.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(string(want), string(got)); diff != "" {
-		t.Errorf("docs/slots.md is stale; run `go generate ./internal/slotdoc` (-want +got):\n%s", diff)
+		t.Errorf("docs/slots.md is stale; run `go generate ./internal/tools/slotdoc` (-want +got):\n%s", diff)
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/internal/pyast"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
 func long() bool { return os.Getenv("CACHEON_LONG") == "1" }
