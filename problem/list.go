@@ -48,8 +48,9 @@ func (l List) only(s Severity) List {
 	return out
 }
 
-// ForValidator returns l as the validator sees it: each warning about
-// something that the validator refuses becomes an error.
+// ForValidator returns l with every warning about something that the validator
+// refuses, at any stage, made an error. It keeps our own findings, so it fails
+// when either answer does. [List.Parity] gives the validator's answer alone.
 func (l List) ForValidator() List {
 	out := slices.Clone(l)
 	for i := range out {

@@ -39,8 +39,11 @@ type Problem struct {
 	// Fix says what to do next. It may span lines.
 	Fix string `json:"fix,omitempty"`
 	// ValidatorRefuses marks a warning about something that this library reads
-	// but the validator refuses, such as a byte order mark. See [List.ForValidator].
+	// but the validator refuses, such as a byte order mark. [Problem.Stage] says when.
 	ValidatorRefuses bool `json:"validator_refuses,omitempty"`
+	// Extra marks a finding that goes beyond the validator's own checks, so
+	// that [List.Parity] leaves it out.
+	Extra bool `json:"extra,omitempty"`
 }
 
 // Errorf returns a problem of severity [Error] with no place.
