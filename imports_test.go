@@ -31,8 +31,8 @@ var mayImport = map[string]string{
 	"verify/node":      "problem catalog manifest resolve scan verify cuda/nvrtc cuda/internal",
 	"starter":          "problem catalog",
 	"verify/runner":    "problem catalog manifest resolve scan verify cuda",
-	"verify/bench":     "problem catalog manifest resolve scan verify cuda stats examples starter",
-	"intake":           "problem catalog manifest resolve scan copydetect verify cuda examples starter intake",
+	"verify/bench":     "problem catalog manifest resolve scan verify cuda stats starter",
+	"intake":           "problem catalog manifest resolve scan copydetect verify cuda starter intake",
 }
 
 type pkg struct {

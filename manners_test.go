@@ -7,12 +7,12 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/copydetect"
-	"github.com/cacheon-go/cacheon/examples/bundles"
 	"github.com/cacheon-go/cacheon/intake"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/resolve"
 	"github.com/cacheon-go/cacheon/scan"
+	"github.com/cacheon-go/cacheon/starter"
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/bench"
@@ -101,7 +101,7 @@ func roundTrip[T any](t *testing.T) func(T, error) {
 func TestResultsSurviveJSON(t *testing.T) {
 	ctx := t.Context()
 	silu, _ := catalog.Default().Slot("activation.silu_and_mul")
-	files, _ := bundles.Starter(silu.ID)
+	files, _ := starter.For(silu.ID)
 	b, err := manifest.Load(files)
 	if err != nil {
 		t.Fatal(err)

@@ -2,14 +2,12 @@ package intake
 
 import (
 	"fmt"
-	"io/fs"
 	"math"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/cacheon-go/cacheon/copydetect"
-	"github.com/cacheon-go/cacheon/examples/bundles"
 	"github.com/cacheon-go/cacheon/starter"
 )
 
@@ -106,15 +104,12 @@ func checkOrdered(all []Submission) error {
 }
 
 // starters holds the bundles that `cacheon init` writes.
-var starters = sync.OnceValue(func() (public []*copydetect.Code) {
-	for _, files := range []fs.FS{bundles.Public(), starter.Public()} {
-		code, err := copydetect.LoadCode(files)
-		if err != nil {
-			panic(err)
-		}
-		public = append(public, code)
+var starters = sync.OnceValue(func() *copydetect.Code {
+	code, err := copydetect.LoadCode(starter.Public())
+	if err != nil {
+		panic(err) // The files are embedded, and a test loads them.
 	}
-	return public
+	return code
 })
 
 // CopyOptions returns the options under which the rules look for copies: Copies,
@@ -122,7 +117,7 @@ var starters = sync.OnceValue(func() (public []*copydetect.Code) {
 // [copydetect.Survey] judge as the rules do.
 func (r Rules) CopyOptions() copydetect.Options {
 	opts := r.Copies
-	opts.Public, opts.Parity, opts.Strict = append(slices.Clip(opts.Public), starters()...), r.Parity, false
+	opts.Public, opts.Parity, opts.Strict = append(slices.Clip(opts.Public), starters()), r.Parity, false
 	return opts
 }
 

@@ -1,6 +1,6 @@
-// Package starter holds the bundles that `cacheon init` writes for node addresses.
+// Package starter holds the bundles that `cacheon init` writes.
 //
-//	files, err := starter.Node("model.layers.*.mlp")
+//	files, err := starter.Node("model.layers.*.mlp") // or starter.For("attention.decode")
 //	paths, err := starter.Write("my_mlp", files)
 //
 // A starter is right, and is written to be read and then replaced. It is not fast.
@@ -16,11 +16,11 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 )
 
-//go:embed */manifest.toml */kernels/*.py
+//go:embed */manifest.toml */kernels/*.py */metadata/*.json
 var files embed.FS
 
-// Public returns every starter, one bundle to a folder. It is public code, which
-// copy detection holds against no one.
+// Public returns every starter and sample, one bundle to a folder. It is public
+// code, which copy detection holds against no one.
 func Public() fs.FS { return files }
 
 // Addresses returns one address for each starter that has code of its own.

@@ -1,29 +1,27 @@
 package stats
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"html"
 	"io"
-	"math"
 	"slices"
 	"strings"
-	"unicode"
+
+	"github.com/cacheon-go/cacheon/internal/text/svg"
 )
 
-// The plot's frame in pixels, and colours that stay apart for colour-blind readers.
+// The plot's frame in pixels, and its colours.
 const (
 	svgWidth, svgHeight = 760, 460
 	plotLeft, plotRight = 84.0, 630.0
 	plotTop, plotBottom = 96.0, 380.0
 
-	baselineColour, candidateColour, barColour = "#0072b2", "#d55e00", "#222222"
+	baselineColour, candidateColour, barColour = svg.Blue, svg.Orange, "#222222"
 )
 
 type plot struct {
-	bytes.Buffer
+	svg.Document
 	low, high float64
 	count     int // of reads
 }
@@ -36,23 +34,8 @@ func (p *plot) y(rate float64) float64 {
 	return plotBottom - (plotBottom-plotTop)*max(0, min(1, (rate-p.low)/(p.high-p.low)))
 }
 
-func (p *plot) printf(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
-
-func svgText(s string) string {
-	return html.EscapeString(strings.Map(func(r rune) rune {
-		if !unicode.IsGraphic(r) {
-			return ' '
-		}
-		return r
-	}, s))
-}
-
-func (p *plot) text(x, y float64, attributes, s string) {
-	p.printf(`<text x="%.1f" y="%.1f" %s>%s</text>`, x, y, attributes, svgText(s))
-}
-
 func (p *plot) rule(rate float64, attributes string) {
-	p.printf(`<line x1="%v" x2="%v" y1="%.1f" y2="%.1[3]f" %s/>`, plotLeft, plotRight, p.y(rate), attributes)
+	p.Printf(`<line x1="%v" x2="%v" y1="%.1f" y2="%.1[3]f" %s/>`, plotLeft, plotRight, p.y(rate), attributes)
 }
 
 // mark draws a circle for the baseline or a diamond for the candidate; hollow if discarded.
@@ -62,11 +45,11 @@ func (p *plot) mark(x, y, size float64, r Point, title string) {
 	if r.Discarded {
 		fill = "#ffffff"
 	}
-	style := fmt.Sprintf(`fill="%s" stroke="%s" stroke-width="1.5"><title>%s</title>`, fill, colour, svgText(title))
+	style := fmt.Sprintf(`fill="%s" stroke="%s" stroke-width="1.5"><title>%s</title>`, fill, colour, svg.Escape(title))
 	if r.Arm == Baseline {
-		p.printf(`<circle cx="%.1f" cy="%.1f" r="%.1f" %s</circle>`, x, y, size, style)
+		p.Printf(`<circle cx="%.1f" cy="%.1f" r="%.1f" %s</circle>`, x, y, size, style)
 	} else {
-		p.printf(`<path d="M%.1f %.1f l%.1[3]f %.1[3]f l-%.1[3]f %.1[3]f l-%.1[3]f -%.1[3]f z" %s</path>`, x, y-1.25*size, 1.25*size, style)
+		p.Printf(`<path d="M%.1f %.1f l%.1[3]f %.1[3]f l-%.1[3]f %.1[3]f l-%.1[3]f -%.1[3]f z" %s</path>`, x, y-1.25*size, 1.25*size, style)
 	}
 }
 
@@ -126,18 +109,14 @@ func (v Verdict) WriteSVG(w io.Writer) error {
 	}
 
 	title := fmt.Sprintf("%s under %s: speedup %.5g, bar %.5g", cmp.Or(string(v.Decision), "READ AGAIN"), v.Schedule, v.Speedup, v.Required)
-	p.printf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img" font-family="sans-serif" font-size="12" fill="#222222">`, svgWidth, svgHeight)
-	p.printf(`<title>%s</title><desc>%s</desc><rect width="100%%" height="100%%" fill="#ffffff"/>`, svgText(title), svgText(v.Explanation))
-	p.text(24, 32, `font-size="17" font-weight="bold"`, title)
+	p.Open(svgWidth, svgHeight, title, v.Explanation)
 	for i, line := range wrap(v.Explanation, 105) {
-		p.text(24, 54+16*float64(i), `fill="#555555"`, line)
+		p.Text(24, 54+16*float64(i), `fill="#555555"`, line)
 	}
 	p.axis()
 	p.levels(l, v)
 	p.reads(v.Points)
-	p.printf("</svg>")
-	_, err := p.WriteTo(w)
-	return err
+	return p.Finish(w)
 }
 
 func wrap(s string, width int) (lines []string) {
@@ -153,18 +132,12 @@ func wrap(s string, width int) (lines []string) {
 
 // axis draws grid lines at round rates.
 func (p *plot) axis() {
-	step := math.Pow(10, math.Floor(math.Log10((p.high-p.low)/3)))
-	for _, factor := range []float64{2, 2.5, 2} {
-		if (p.high-p.low)/step > 8 {
-			step *= factor
-		}
+	for _, rate := range svg.Ticks(p.low, p.high, 8) {
+		p.rule(rate, `stroke="#e4e4e4"`)
+		p.Text(plotLeft-8, p.y(rate)+4, `text-anchor="end"`, fmt.Sprintf("%.8g", rate))
 	}
-	for i := math.Ceil(p.low / step); i*step <= p.high; i++ {
-		p.rule(i*step, `stroke="#e4e4e4"`)
-		p.text(plotLeft-8, p.y(i*step)+4, `text-anchor="end"`, fmt.Sprintf("%.8g", i*step))
-	}
-	p.printf(`<text transform="translate(20 %v) rotate(-90)" text-anchor="middle">rate (higher is better)</text>`, (plotTop+plotBottom)/2)
-	p.printf(`<path d="M%v %v V%v H%v" fill="none" stroke="#888888"/>`, plotLeft, plotTop, plotBottom, plotRight)
+	p.Printf(`<text transform="translate(20 %v) rotate(-90)" text-anchor="middle">rate (higher is better)</text>`, (plotTop+plotBottom)/2)
+	p.Printf(`<path d="M%v %v V%v H%v" fill="none" stroke="#888888"/>`, plotLeft, plotTop, plotBottom, plotRight)
 }
 
 // curve returns the corners of a line through the rates times scale, held level to the frame's edges.
@@ -180,18 +153,18 @@ func (p *plot) curve(rates []float64, scale float64) []string {
 func (p *plot) levels(l levels, v Verdict) {
 	lower := p.curve(l.centre, 1-l.band)
 	slices.Reverse(lower)
-	p.printf(`<polygon points="%s" fill="%s" fill-opacity="0.13"/>`, strings.Join(append(p.curve(l.centre, 1+l.band), lower...), " "), baselineColour)
-	p.printf(`<polyline points="%s" fill="none" stroke="%s"/>`, strings.Join(p.curve(l.centre, 1), " "), baselineColour)
-	p.printf(`<polyline points="%s" fill="none" stroke="%s" stroke-width="1.5" stroke-dasharray="6 4"/>`, strings.Join(p.curve(l.bar, 1), " "), barColour)
+	p.Printf(`<polygon points="%s" fill="%s" fill-opacity="0.13"/>`, strings.Join(append(p.curve(l.centre, 1+l.band), lower...), " "), baselineColour)
+	p.Printf(`<polyline points="%s" fill="none" stroke="%s"/>`, strings.Join(p.curve(l.centre, 1), " "), baselineColour)
+	p.Printf(`<polyline points="%s" fill="none" stroke="%s" stroke-width="1.5" stroke-dasharray="6 4"/>`, strings.Join(p.curve(l.bar, 1), " "), barColour)
 
 	noise := "noise not measured"
 	if v.BaselinesUsed > 1 {
 		noise = "noise ±" + percent(float64(v.Noise))
 	}
 	centre, bar := l.centre[len(l.centre)-1], l.bar[len(l.bar)-1]
-	p.text(plotRight+8, min(p.y(bar), p.y(centre)-15)+4, `font-weight="bold"`, fmt.Sprintf("bar %.6g", bar))
-	p.text(plotRight+8, p.y(centre)+4, `fill="`+baselineColour+`"`, fmt.Sprintf("baseline %.6g", centre))
-	p.text(plotRight+8, p.y(centre)+19, `fill="`+baselineColour+`"`, noise)
+	p.Text(plotRight+8, min(p.y(bar), p.y(centre)-15)+4, `font-weight="bold"`, fmt.Sprintf("bar %.6g", bar))
+	p.Text(plotRight+8, p.y(centre)+4, `fill="`+baselineColour+`"`, fmt.Sprintf("baseline %.6g", centre))
+	p.Text(plotRight+8, p.y(centre)+19, `fill="`+baselineColour+`"`, noise)
 }
 
 func (p *plot) reads(points []Point) {
@@ -201,13 +174,13 @@ func (p *plot) reads(points []Point) {
 		x, y := p.x(i), p.y(r.Rate)
 		p.mark(x, y, max(2, min(6, 160/float64(n))), r, fmt.Sprintf("%s: %.8g", r.Name, r.Rate))
 		if n <= 6 {
-			p.text(x+11, y-7, `stroke="#ffffff" stroke-width="3" paint-order="stroke"`, fmt.Sprintf("%.6g", r.Rate))
-			p.text(x, plotBottom+18, `text-anchor="middle"`, r.Name)
+			p.Text(x+11, y-7, `stroke="#ffffff" stroke-width="3" paint-order="stroke"`, fmt.Sprintf("%.6g", r.Rate))
+			p.Text(x, plotBottom+18, `text-anchor="middle"`, r.Name)
 		} else if (i+1)%every == 0 {
-			p.text(x, plotBottom+18, `text-anchor="middle"`, fmt.Sprint(i+1))
+			p.Text(x, plotBottom+18, `text-anchor="middle"`, fmt.Sprint(i+1))
 		}
 	}
-	p.text((plotLeft+plotRight)/2, plotBottom+38, `text-anchor="middle"`, "reads in measuring order")
+	p.Text((plotLeft+plotRight)/2, plotBottom+38, `text-anchor="middle"`, "reads in measuring order")
 
 	legend := []Point{{Arm: Baseline, Name: "baseline"}, {Arm: Candidate, Name: "candidate"}}
 	if slices.ContainsFunc(points, func(r Point) bool { return r.Discarded }) {
@@ -216,6 +189,6 @@ func (p *plot) reads(points []Point) {
 	for i, r := range legend {
 		x := plotLeft + 6 + 110*float64(i)
 		p.mark(x, svgHeight-18, 5, r, r.Name)
-		p.text(x+12, svgHeight-14, "", r.Name)
+		p.Text(x+12, svgHeight-14, "", r.Name)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/examples/bundles"
 	"github.com/cacheon-go/cacheon/internal/text/spell"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/starter"
@@ -30,7 +29,7 @@ DIR may exist, but no file in it is ever overwritten.`,
 			if len(args) > 0 {
 				return nil, cobra.ShellCompDirectiveFilterDirs
 			}
-			return append(starter.Addresses(), bundles.Targets()...), cobra.ShellCompDirectiveNoFileComp
+			return append(starter.Addresses(), starter.Targets()...), cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(_ *cobra.Command, args []string) error { return a.initBundle(args[0], args[1]) },
 	}
@@ -75,8 +74,8 @@ func starterFor(rules *catalog.Catalog, name string) (catalog.Target, fs.FS, err
 		return t, files, err
 	}
 	t, registered := rules.Target(name)
-	files, err := bundles.Starter(name)
-	switch near := spell.Nearest(name, append(starter.Addresses(), bundles.Targets()...)); {
+	files, err := starter.For(name)
+	switch near := spell.Nearest(name, append(starter.Addresses(), starter.Targets()...)); {
 	case err == nil && registered:
 		return t, files, nil
 	case err == nil:

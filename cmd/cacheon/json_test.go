@@ -2,11 +2,12 @@ package main
 
 import (
 	"encoding/json"
+	"io/fs"
 	"os"
 	"strings"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/examples/bundles"
+	"github.com/cacheon-go/cacheon/starter"
 )
 
 // TestJSONKeys holds each command to the keys and the exit status that scripts rely on.
@@ -14,7 +15,7 @@ func TestJSONKeys(t *testing.T) {
 	t.Chdir(t.TempDir())
 	t.Setenv("CACHEON_PYTHON", "absent")
 	for _, dir := range []string{"good", "bad"} {
-		if _, err := bundles.Init("activation.silu_and_mul", dir); err != nil {
+		if _, err := starter.Write(dir, mustStarter(t, "activation.silu_and_mul")); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -76,4 +77,13 @@ func TestJSONKeys(t *testing.T) {
 			}
 		}
 	}
+}
+
+func mustStarter(t *testing.T, target string) fs.FS {
+	t.Helper()
+	files, err := starter.For(target)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return files
 }

@@ -1,70 +1,23 @@
-package bundles_test
+package bundles
 
 import (
-	"errors"
-	"fmt"
+	"bytes"
 	"io/fs"
-	"log"
-	"os"
-	"path/filepath"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/examples/bundles"
-	"github.com/cacheon-go/cacheon/manifest"
-	"github.com/cacheon-go/cacheon/resolve"
-	"github.com/cacheon-go/cacheon/scan"
-	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/starter"
 )
 
-func ExampleStarter() {
-	files, err := bundles.Starter("attention.decode")
-	if err != nil {
-		log.Fatal(err)
+func TestExamplesEqualTheStarters(t *testing.T) {
+	paths, _ := fs.Glob(files, "*/*/*")
+	manifests, _ := fs.Glob(files, "*/manifest.toml")
+	if len(manifests) < len(starter.Targets()) {
+		t.Errorf("there are only %d examples", len(manifests))
 	}
-	b, err := manifest.Load(files)
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(b.Rows()[0].Source, b.Rows()[0].Entry)
-	// Output: kernels/decode.py attention_decode
-}
-
-// The starters' numerics are tested with the probes, in internal/testing/calibrate.
-func TestEveryTargetHasAStarterThatTheValidatorAdmits(t *testing.T) {
-	for _, target := range catalog.Default().Targets() {
-		t.Run(target.ID, func(t *testing.T) {
-			dir := t.TempDir()
-			if _, err := bundles.Init(target.ID, dir); err != nil {
-				t.Fatal(err)
-			}
-			b, err := manifest.Open(dir)
-			if err != nil {
-				t.Fatal(err)
-			}
-			r, err := resolve.Bundle(b, resolve.Options{Strict: true})
-			if err != nil || r.Target != target.ID {
-				t.Fatalf("resolves to %+v, %v", r, err)
-			}
-			if report, err := scan.Bundle(t.Context(), b, scan.Options{}); err != nil || len(report.Findings) > 0 {
-				t.Errorf("scan = %+v, %v", report, err)
-			}
-			if problems := verify.PredictGraphs(b, verify.Options{}); len(problems) > 0 {
-				t.Errorf("the arena would refuse its graphs: %v", problems)
-			}
-		})
-	}
-}
-
-func TestInitDoesNotFollowALinkToNowhere(t *testing.T) {
-	dir, elsewhere := t.TempDir(), filepath.Join(t.TempDir(), "file")
-	if err := os.Symlink(elsewhere, filepath.Join(dir, "manifest.toml")); err != nil {
-		t.Skip(err)
-	}
-	if _, err := bundles.Init("norm.rmsnorm", dir); !errors.Is(err, fs.ErrExist) {
-		t.Errorf("Init = %v, want fs.ErrExist", err)
-	}
-	if _, err := os.Stat(elsewhere); err == nil {
-		t.Error("Init wrote through the link")
+	for _, path := range append(paths, manifests...) {
+		got, _ := files.ReadFile(path)
+		if want, err := fs.ReadFile(starter.Public(), path); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("%s is not a copy of starter/%[1]s (%v)", path, err)
+		}
 	}
 }

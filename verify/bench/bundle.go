@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cacheon-go/cacheon/examples/bundles"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/resolve"
+	"github.com/cacheon-go/cacheon/starter"
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/cacheon-go/cacheon/verify"
 )
@@ -31,7 +31,7 @@ func Bundle(ctx context.Context, baseline, candidate *manifest.Bundle, kernelFor
 		return r, nil
 	}
 	if r.Starter {
-		if baseline, err = starter(candidate, opts); err != nil {
+		if baseline, err = starterOf(candidate, opts); err != nil {
 			return nil, err
 		}
 	}
@@ -76,12 +76,12 @@ func Bundle(ctx context.Context, baseline, candidate *manifest.Bundle, kernelFor
 	return r.play(ctx, matches, opts)
 }
 
-func starter(candidate *manifest.Bundle, opts Options) (*manifest.Bundle, error) {
+func starterOf(candidate *manifest.Bundle, opts Options) (*manifest.Bundle, error) {
 	res, err := resolve.Bundle(candidate, resolve.Options{Catalog: opts.Verify.Catalog})
 	if err != nil {
 		return nil, err
 	}
-	files, err := bundles.Starter(res.Target)
+	files, err := starter.For(res.Target)
 	if err != nil {
 		return nil, fmt.Errorf("%w; name a baseline", err)
 	}

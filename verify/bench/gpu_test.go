@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/cuda"
-	"github.com/cacheon-go/cacheon/examples/bundles"
 	"github.com/cacheon-go/cacheon/internal/testing/gputest"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/starter"
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/bench"
@@ -77,7 +77,7 @@ func TestGPUAgreesWithDoBench(t *testing.T) {
 	gputest.Require(t)
 	pool := torchtest.TritonPool(t)
 	dir := t.TempDir()
-	if err := os.CopyFS(dir, bundles.Public()); err != nil {
+	if err := os.CopyFS(dir, starter.Public()); err != nil {
 		t.Fatal(err)
 	}
 	b, err := manifest.Open(filepath.Join(dir, "silu_triton"))

@@ -1,15 +1,13 @@
 package bench
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"html"
 	"io"
 	"math"
 	"slices"
 
-	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/internal/text/svg"
 	"github.com/cacheon-go/cacheon/stats"
 )
 
@@ -22,18 +20,12 @@ const (
 
 // A forest plot has a row for each interval, on a logarithmic axis.
 type forest struct {
-	bytes.Buffer
+	svg.Document
 	left, low, high float64
 }
 
-func (f *forest) printf(format string, args ...any) { fmt.Fprintf(f, format+"\n", args...) }
-
 func (f *forest) x(speedup float64) float64 {
 	return f.left + plotWidth*(math.Log(speedup)-f.low)/(f.high-f.low)
-}
-
-func (f *forest) text(x, y float64, attributes, s string) {
-	f.printf(`<text x="%.1f" y="%.1f" %s>%s</text>`, x, y, attributes, html.EscapeString(problem.Escape(s)))
 }
 
 // WriteSVG plots each shape's speedup with its interval, beside its control and the bar.
@@ -63,33 +55,29 @@ func (r *Report) WriteSVG(w io.Writer) error {
 	bottom := plotTop + rowHeight*float64(len(results))
 
 	title := fmt.Sprintf("%s: speedup %.4f (%.4f to %.4f)", r.Decision, r.Speedup, r.Low, r.High)
-	f.printf(`<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %.0[1]f %.0[2]f" role="img" font-family="sans-serif" font-size="12" fill="#222222">`, f.left+plotWidth+noteWidth, bottom+80)
-	f.printf(`<title>%s</title><rect width="100%%" height="100%%" fill="#ffffff"/>`, html.EscapeString(problem.Escape(title)))
-	f.text(24, 32, `font-size="17" font-weight="bold"`, title)
-	f.text(24, 54, `fill="#555555"`, r.Conditions())
+	f.Open(f.left+plotWidth+noteWidth, bottom+80, title, r.Conditions())
+	f.Text(24, 54, `fill="#555555"`, r.Conditions())
 	f.axis(bar, bottom)
 	for i, res := range results {
 		f.row(plotTop+rowHeight*(float64(i)+0.5), names[i], res, i == len(results)-1)
 	}
-	f.text(f.left+plotWidth/2, bottom+38, `text-anchor="middle"`, "speedup over the baseline, with its 95% interval")
-	f.printf(`<circle cx="%.1f" cy="%.1f" r="3" fill="#ffffff" stroke="#777777"/>`, f.left+6, bottom+58)
-	f.text(f.left+16, bottom+62, `fill="#555555"`, "control: the baseline against itself")
-	f.printf("</svg>")
-	_, err := f.WriteTo(w)
-	return err
+	f.Text(f.left+plotWidth/2, bottom+38, `text-anchor="middle"`, "speedup over the baseline, with its 95% interval")
+	f.Printf(`<circle cx="%.1f" cy="%.1f" r="3" fill="#ffffff" stroke="#777777"/>`, f.left+6, bottom+58)
+	f.Text(f.left+16, bottom+62, `fill="#555555"`, "control: the baseline against itself")
+	return f.Finish(w)
 }
 
 func (f *forest) axis(bar, bottom float64) {
 	line := func(speedup float64, attributes string) {
-		f.printf(`<line x1="%.1f" x2="%.1[1]f" y1="%v" y2="%v" %s/>`, f.x(speedup), plotTop, bottom, attributes)
+		f.Printf(`<line x1="%.1f" x2="%.1[1]f" y1="%v" y2="%v" %s/>`, f.x(speedup), plotTop, bottom, attributes)
 	}
 	for _, tick := range ticks(math.Exp(f.low), math.Exp(f.high)) {
 		line(tick, `stroke="#e4e4e4"`)
-		f.text(f.x(tick), bottom+18, `text-anchor="middle"`, fmt.Sprintf("%.5g", tick))
+		f.Text(f.x(tick), bottom+18, `text-anchor="middle"`, fmt.Sprintf("%.5g", tick))
 	}
 	line(1, `stroke="#888888"`)
 	line(bar, `stroke="#222222" stroke-width="1.5" stroke-dasharray="6 4"`)
-	f.text(f.x(bar), plotTop-8, `text-anchor="middle" font-weight="bold"`, fmt.Sprintf("bar %.5g", bar))
+	f.Text(f.x(bar), plotTop-8, `text-anchor="middle" font-weight="bold"`, fmt.Sprintf("bar %.5g", bar))
 }
 
 // ticks returns at most eight round values: evenly spaced over a narrow range, powers of two over a wide one.
@@ -101,31 +89,22 @@ func ticks(low, high float64) (list []float64) {
 		}
 		return list
 	}
-	step := math.Pow(10, math.Floor(math.Log10((high-low)/3)))
-	for _, factor := range []float64{2, 2.5, 2} {
-		if (high-low)/step > 7 {
-			step *= factor
-		}
-	}
-	for i := math.Ceil(low / step); i*step <= high && len(list) < 8; i++ {
-		list = append(list, i*step)
-	}
-	return list
+	return svg.Ticks(low, high, 7)
 }
 
 func (f *forest) row(y float64, name string, r Result, bold bool) {
 	colour, weight := "#555555", ""
 	if r.Decision == stats.Pass {
-		colour = "#0072b2"
+		colour = svg.Blue
 	} else if r.Reason == stats.CandidateSlower {
-		colour = "#d55e00"
+		colour = svg.Orange
 	}
 	if bold {
 		weight = ` font-weight="bold"`
 	}
-	f.text(f.left-12, y+4, `text-anchor="end"`+weight, name)
-	f.printf(`<circle cx="%.1f" cy="%.1f" r="3" fill="#ffffff" stroke="#777777"/>`, f.x(r.Control), y+8)
-	f.printf(`<path d="M%.1f %.1f v10 m0 -5 H%.1f m0 -5 v10" fill="none" stroke="%s" stroke-width="1.5"/>`, f.x(r.Low), y-5, f.x(r.High), colour)
-	f.printf(`<circle cx="%.1f" cy="%.1f" r="4" fill="%s"/>`, f.x(r.Speedup), y, colour)
-	f.text(f.left+plotWidth+12, y+4, `fill="`+colour+`"`+weight, fmt.Sprintf("%.3f (%.3f to %.3f) %s", r.Speedup, r.Low, r.High, r.Summary()))
+	f.Text(f.left-12, y+4, `text-anchor="end"`+weight, name)
+	f.Printf(`<circle cx="%.1f" cy="%.1f" r="3" fill="#ffffff" stroke="#777777"/>`, f.x(r.Control), y+8)
+	f.Printf(`<path d="M%.1f %.1f v10 m0 -5 H%.1f m0 -5 v10" fill="none" stroke="%s" stroke-width="1.5"/>`, f.x(r.Low), y-5, f.x(r.High), colour)
+	f.Printf(`<circle cx="%.1f" cy="%.1f" r="4" fill="%s"/>`, f.x(r.Speedup), y, colour)
+	f.Text(f.left+plotWidth+12, y+4, `fill="`+colour+`"`+weight, fmt.Sprintf("%.3f (%.3f to %.3f) %s", r.Speedup, r.Low, r.High, r.Summary()))
 }

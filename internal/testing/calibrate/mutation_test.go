@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/examples/bundles"
 	"github.com/cacheon-go/cacheon/problem"
+	starters "github.com/cacheon-go/cacheon/starter"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/google/go-cmp/cmp"
 )
@@ -94,7 +94,7 @@ func hunt(t *testing.T, s starter, m Mutant, settings []verify.Options) fate {
 func TestMutantsAreCaught(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("CACHEON_SEED"), 10, 64)
 	known, tally, tried := survivors(), map[fate]int{}, map[string]bool{}
-	for _, target := range bundles.Targets() {
+	for _, target := range starters.Targets() {
 		if target == "collective.moe_epilogue.v1" {
 			continue // its functions are those of its members' starters
 		}

@@ -11,10 +11,10 @@ import (
 	"testing/fstest"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/examples/bundles"
 	"github.com/cacheon-go/cacheon/internal/testing/gputest"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
+	starters "github.com/cacheon-go/cacheon/starter"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/reference"
 )
@@ -35,7 +35,7 @@ type starter struct {
 }
 
 func loadStarter(target string) starter {
-	s, fsys := starter{files: fstest.MapFS{}}, must(bundles.Starter(target))
+	s, fsys := starter{files: fstest.MapFS{}}, must(starters.For(target))
 	for _, name := range append(must(fs.Glob(fsys, "*/*")), "manifest.toml") {
 		s.files[name] = &fstest.MapFile{Data: must(fs.ReadFile(fsys, name))}
 		if path.Ext(name) == ".py" {
@@ -139,7 +139,7 @@ func TestGPUStartersPassInGraphs(t *testing.T) {
 }
 
 func testStarters(t *testing.T, full bool, options func(target string) verify.Options) {
-	for _, target := range bundles.Targets() {
+	for _, target := range starters.Targets() {
 		for _, model := range []string{"", catalog.DefaultModel} {
 			if model != "" && !must(catalog.ProfileOf(model)).Changes(target) {
 				continue

@@ -17,8 +17,8 @@ import (
 	"text/template"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/examples/bundles"
 	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/starter"
 	"github.com/cacheon-go/cacheon/verify/reference"
 )
 
@@ -112,17 +112,17 @@ func testsOf(slot catalog.Slot, model string) ([]tests, error) {
 
 // starterFolder finds a target's starter among the examples, by its manifest.
 func starterFolder(target string) (string, error) {
-	starter, err := bundles.Starter(target)
+	files, err := starter.For(target)
 	if err != nil {
 		return "", err
 	}
-	want, err := fs.ReadFile(starter, "manifest.toml")
+	want, err := fs.ReadFile(files, "manifest.toml")
 	if err != nil {
 		return "", err
 	}
-	manifests, _ := fs.Glob(bundles.Public(), "*/manifest.toml")
+	manifests, _ := fs.Glob(starter.Public(), "*/manifest.toml")
 	for _, name := range manifests {
-		if got, _ := fs.ReadFile(bundles.Public(), name); bytes.Equal(got, want) {
+		if got, _ := fs.ReadFile(starter.Public(), name); bytes.Equal(got, want) {
 			return path.Dir(name), nil
 		}
 	}

@@ -13,16 +13,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cacheon-go/cacheon/examples/bundles"
 	"github.com/cacheon-go/cacheon/internal/ordered"
 	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/starter"
 	"github.com/cacheon-go/cacheon/verify"
 )
 
 func writeBundle(dir, target, device string) error {
-	files, err := bundles.Starter(target)
+	files, err := starter.For(target)
 	if device == "cuda" {
-		files, err = fs.Sub(bundles.Public(), "silu_triton")
+		files, err = fs.Sub(starter.Public(), "silu_triton")
 	}
 	if err != nil {
 		return err

@@ -1,0 +1,106 @@
+"""moe.fused_experts in Torch, for dense weights and for MiniMax-M3's NVFP4 ones."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+E2M1 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
+BLOCK = 16  # NVFP4 values to a scale
+
+
+class Dense:
+    """One matrix for each expert."""
+
+    def __init__(self, weight: torch.Tensor) -> None:
+        self.weight = weight
+        self.count = weight.shape[0]
+
+    def of(self, expert: torch.Tensor) -> torch.Tensor:
+        """Return in float32 the matrix of an expert, whose id stays on the device."""
+        return self.weight.index_select(0, expert)[0].float()
+
+
+class Packed:
+    """One NVFP4 matrix for each expert, unpacked only when it is needed."""
+
+    def __init__(self, codes: torch.Tensor, scales: torch.Tensor, outer: torch.Tensor) -> None:
+        self.codes, self.outer = codes, outer
+        self.count, rows, width = codes.shape
+        # Undo the swizzle, whose tiles are 128 rows by 4 scales.
+        tiles = scales.view(torch.uint8).reshape(self.count, -1, scales.shape[2] // 4, 32, 4, 4)
+        plain = tiles.permute(0, 1, 4, 3, 2, 5).reshape(scales.shape)
+        self.scales = plain[:, :rows, : 2 * width // BLOCK]
+        # A byte holds two values, the first in its low bits. Look both up at once.
+        values = [*E2M1, *(-value for value in E2M1)]
+        pairs = [(values[byte % 16], values[byte // 16]) for byte in range(256)]
+        self.pairs = torch.tensor(pairs, device=codes.device).view(torch.int64).flatten()
+        # On a CPU, a fresh matrix for each expert would cost more than unpacking it.
+        self.blocks = torch.empty(*self.scales.shape[1:], BLOCK, dtype=torch.float32, device=codes.device)
+
+    def of(self, expert: torch.Tensor) -> torch.Tensor:
+        """Return in float32 the matrix of an expert, which the next call overwrites."""
+        codes = self.codes.index_select(0, expert).flatten().int()
+        scales = self.scales.index_select(0, expert)[0].view(torch.float8_e4m3fn).float()
+        torch.index_select(self.pairs, 0, codes, out=self.blocks.view(torch.int64).flatten())
+        return self.blocks.mul_((scales * self.outer.index_select(0, expert))[..., None]).flatten(1)
+
+
+def swiglu(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+    return gate * gate.sigmoid() * up
+
+
+def swigluoai(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+    gate = gate.clamp(max=7.0)
+    return gate * (1.702 * gate).sigmoid() * (up.clamp(-7.0, 7.0) + 1.0)
+
+
+class Experts(NamedTuple):
+    w13: Dense | Packed
+    w2: Dense | Packed
+    activation: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+
+
+def prepare(w13: torch.Tensor | str, w2: Any) -> Experts:
+    """Take dense weights, or the tag "nvfp4_layer" and a view of MiniMax-M3's layer."""
+    if isinstance(w13, torch.Tensor):
+        return Experts(Dense(w13), Dense(w2), swiglu)
+    view = w2
+    if view.cacheon_w13_layout != "gate_up":
+        raise ValueError(f"unsupported layout {view.cacheon_w13_layout}")
+    return Experts(
+        Packed(view.w13_weight, view.w13_weight_scale, view.g1_alphas * view.w13_input_scale_quant),
+        Packed(view.w2_weight, view.w2_weight_scale, view.g2_alphas * view.w2_input_scale_quant),
+        swigluoai,
+    )
+
+
+def mix(x: torch.Tensor, topk_ids: torch.Tensor, topk_weights: torch.Tensor, experts: Experts) -> torch.Tensor:
+    """Return this rank's weighted sum of experts, in float32.
+
+    A graph replays the same launches for any routing, so the loop cannot depend on
+    topk_ids' values. It visits every pick or every expert, whichever is fewer.
+    """
+    picks = topk_ids.flatten().long()
+    if picks.numel() < experts.w2.count:
+        visited, owner = picks, torch.arange(picks.numel(), device=x.device).view(topk_ids.shape)
+    else:
+        visited, owner = torch.arange(experts.w2.count, device=x.device), topk_ids
+    tokens = x.float()
+    total = torch.zeros_like(tokens)
+    for visit, expert in enumerate(visited[:, None]):
+        share = (topk_weights * (owner == visit)).sum(dim=1, keepdim=True)
+        gate, up = (tokens @ experts.w13.of(expert).T).chunk(2, dim=1)
+        total += share * (experts.activation(gate, up) @ experts.w2.of(expert).T)
+    return total
+
+
+def fused_experts(
+    x: torch.Tensor,
+    topk_ids: torch.Tensor,
+    topk_weights: torch.Tensor,
+    prepared: Experts,
+    out: torch.Tensor,
+) -> None:
+    """Fill out (M, H) with the weighted sum of each token's experts."""
+    out.copy_(mix(x, topk_ids, topk_weights, prepared))
