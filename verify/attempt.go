@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify/compare"
+	"github.com/cacheon-go/cacheon/verify/internal/memory"
 )
 
 // errStop ends a trial whose failure has been recorded.
@@ -95,7 +97,7 @@ func (a *attempt) runEager(ctx context.Context, calls []*boundCall) error {
 	for _, c := range calls {
 		for i := range a.trial.recalls {
 			a.stage = "called again with new values at the same addresses: "
-			if err := a.call(ctx, c.renew(&c.fresh[i], litter), Step{Op: OpCall}); err != nil {
+			if err := a.call(ctx, c.renew(&c.fresh[i], memory.Litter), Step{Op: OpCall}); err != nil {
 				return err
 			}
 		}
@@ -297,19 +299,32 @@ func (a *attempt) grade() error {
 	return stop
 }
 
-func (a *attempt) record(into **Comparison, r Comparison, output string) bool {
+func (a *attempt) record(into **compare.Result, r compare.Result, output string) bool {
 	if r.Miss != nil {
 		r.Miss.Tensor = output
 	}
 	if *into == nil {
 		*into = &r
 	} else {
-		(*into).merge(r)
+		merge(*into, r)
 	}
 	return r.Pass
 }
 
-func wrongOutput(code, output string, r Comparison) problem.Problem {
+// merge leaves in r the first failure, the worse score and the larger errors of the two.
+func merge(r *compare.Result, next compare.Result) {
+	score := min(r.Score, next.Score)
+	if r.Metric == "allowance" {
+		score = max(r.Score, next.Score)
+	}
+	maxAbs, maxRel := max(r.MaxAbs, next.MaxAbs), max(r.MaxRel, next.MaxRel)
+	if r.Pass && !next.Pass {
+		*r = next
+	}
+	r.Score, r.MaxAbs, r.MaxRel = score, maxAbs, maxRel
+}
+
+func wrongOutput(code, output string, r compare.Result) problem.Problem {
 	var parts []string
 	if r.Miss != nil {
 		parts = append(parts, r.Miss.String())

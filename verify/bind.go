@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/verify/internal/memory"
 	"github.com/cacheon-go/cacheon/verify/reference"
 	"github.com/cacheon-go/cacheon/verify/tensor"
 )
@@ -42,7 +43,7 @@ type freshValues struct {
 // A binding is all that one trial needs, and the buffers that it holds.
 type binding struct {
 	calls           []*boundCall
-	shared, private []*buffer
+	shared, private []*memory.Buffer
 	err             error
 }
 
@@ -51,13 +52,13 @@ var errNoFreshInputs = errors.New("graph input refresh unavailable")
 // A binder draws inputs and computes references. The kernel can write to any
 // shared buffer at any time, so references read private memory alone.
 type binder struct {
-	shared, private pool
+	shared, private memory.Pool
 	prepares        int
 }
 
 func (b *binder) release(bd *binding) {
-	b.shared.put(bd.shared...)
-	b.private.put(bd.private...)
+	b.shared.Put(bd.shared...)
+	b.private.Put(bd.private...)
 	*bd = binding{}
 }
 
@@ -69,17 +70,17 @@ type weights struct {
 
 func (b *binder) bind(ctx context.Context, t *trial) *binding {
 	bd := new(binding)
-	var held []*buffer
-	defer func() { b.private.put(held...) }()
+	var held []*memory.Buffer
+	defer func() { b.private.Put(held...) }()
 	known := map[string]weights{}
 	for _, c := range t.calls {
-		var scratch []*buffer
+		var scratch []*memory.Buffer
 		key := weightsKey(c.Case)
 		if t.ownWeights {
 			clear(known)
 		}
 		w, reused := known[key]
-		values, err := b.draw(ctx, c, w.values, func(in reference.Input) *[]*buffer {
+		values, err := b.draw(ctx, c, w.values, func(in reference.Input) *[]*memory.Buffer {
 			switch {
 			case in.Prepared && reused:
 				return nil
@@ -98,7 +99,7 @@ func (b *binder) bind(ctx context.Context, t *trial) *binding {
 		if err == nil {
 			err = b.refresh(ctx, bd, bc, t, c, values)
 		}
-		b.private.put(scratch...)
+		b.private.Put(scratch...)
 		if err != nil {
 			bd.err = err
 			return bd
@@ -123,7 +124,7 @@ func weightsKey(c *reference.Case) string {
 
 // draw makes each rank's inputs. owner says which list holds an input's memory,
 // or is nil for an input that keeps its values from old.
-func (b *binder) draw(ctx context.Context, c call, old []reference.Values, owner func(reference.Input) *[]*buffer) ([]reference.Values, error) {
+func (b *binder) draw(ctx context.Context, c call, old []reference.Values, owner func(reference.Input) *[]*memory.Buffer) ([]reference.Values, error) {
 	ranks := make([]reference.Values, c.Config.Ranks)
 	for r := range ranks {
 		ranks[r] = reference.Values{}
@@ -139,12 +140,12 @@ func (b *binder) draw(ctx context.Context, c call, old []reference.Values, owner
 				ranks[r][in.Name] = ranks[0][in.Name]
 				continue
 			}
-			buf, err := b.private.get(in.Bytes())
+			buf, err := b.private.Get(in.Bytes())
 			if err != nil {
 				return nil, err
 			}
 			*list = append(*list, buf)
-			t, err := tensor.Over(buf.data, in.Layout)
+			t, err := tensor.Over(buf.Data, in.Layout)
 			if err != nil {
 				return nil, err
 			}
@@ -161,7 +162,7 @@ func (b *binder) draw(ctx context.Context, c call, old []reference.Values, owner
 // refresh draws the values of a trial's later calls, with the validator's seeds.
 func (b *binder) refresh(ctx context.Context, bd *binding, bc *boundCall, t *trial, c call, first []reference.Values) error {
 	const attempts = 8
-	dynamic := func(in reference.Input) *[]*buffer {
+	dynamic := func(in reference.Input) *[]*memory.Buffer {
 		if t.renews(in) {
 			return &bd.private
 		}
@@ -197,13 +198,13 @@ func (b *binder) refresh(ctx context.Context, bd *binding, bc *boundCall, t *tri
 // place gives every rank its own copy of each tensor. earlier, if set, is the call whose weights it shares.
 func (b *binder) place(bd *binding, bc *boundCall, seed int64, values []reference.Values, earlier *boundCall, loud bool) error {
 	put := func(name string, l tensor.Layout, word guardWord) (*placed, error) {
-		buf, err := b.shared.get(GuardedSize(l))
+		buf, err := b.shared.Get(GuardedSize(l))
 		if err != nil {
 			return nil, err
 		}
 		bd.shared = append(bd.shared, buf)
-		g, err := guardWith(buf.data, l, word)
-		return &placed{Guarded: g, name: name, buffer: buf.name}, err
+		g, err := guardWith(buf.Data, l, word)
+		return &placed{Guarded: g, name: name, buffer: buf.Name}, err
 	}
 	if earlier != nil {
 		bc.prepared = earlier.prepared

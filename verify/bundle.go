@@ -105,7 +105,7 @@ func admit(ctx context.Context, b *manifest.Bundle, opts Options) (found, later 
 // Refusal returns the report of a bundle that was refused before it ran, such
 // as one that [manifest.Open] could not load.
 func Refusal(problems problem.List, opts Options) *Report {
-	r := &Report{Outcome: Fail, ParityOutcome: Fail, Seed: opts.Seed, Problems: problems, Graphs: JudgeGraphs(nil)}
+	r := &Report{Outcome: Fail, ParityOutcome: Fail, Seed: opts.Seed, Problems: problems, Graphs: judgeGraphs(nil)}
 	r.conclude(opts)
 	return r
 }

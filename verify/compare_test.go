@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"math"
-	"math/rand/v2"
 	"os"
 	"testing"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/verify/compare"
 	"github.com/cacheon-go/cacheon/verify/reference"
 	"github.com/cacheon-go/cacheon/verify/tensor"
 )
@@ -16,7 +16,7 @@ import (
 type jsonTensor struct {
 	DType catalog.DType
 	Shape []int
-	Data  []Float
+	Data  []compare.Float
 }
 
 func (j jsonTensor) tensor() *tensor.Tensor {
@@ -27,7 +27,7 @@ func (j jsonTensor) tensor() *tensor.Tensor {
 	return t
 }
 
-func near(a, b Float) bool {
+func near(a, b compare.Float) bool {
 	return a == b || a != a && b != b || math.Abs(float64(a-b)) <= 1e-6*math.Abs(float64(b))
 }
 
@@ -41,40 +41,15 @@ func TestComparatorConformance(t *testing.T) {
 			Name             string
 			Policy           Comparator
 			Actual, Expected jsonTensor
-			Comparison
+			compare.Result
 		}
 		if err := json.Unmarshal(line, &c); err != nil {
 			t.Fatal(err)
 		}
-		got, want := c.Policy.Compare(c.Actual.tensor(), c.Expected.tensor()), c.Comparison
+		got, want := c.Policy.Compare(c.Actual.tensor(), c.Expected.tensor()), c.Result
 		if got.Pass != want.Pass || got.Reason != want.Reason || got.Metric != want.Metric ||
 			!near(got.Score, want.Score) || !near(got.MaxAbs, want.MaxAbs) || !near(got.MaxRel, want.MaxRel) {
 			t.Errorf("%s:\n got %+v\nwant %+v", c.Name, got, want)
-		}
-	}
-}
-
-func TestVectorTallyEqualsScalar(t *testing.T) {
-	rng := rand.New(rand.NewPCG(1, 2))
-	inf := float32(math.Inf(1))
-	odd := []float32{0, inf, -inf, float32(math.NaN()), math.MaxFloat32, -math.MaxFloat32, 1e-42, 5}
-	for range 3000 {
-		a, e := make([]float32, rng.IntN(40)), make([]float32, 40)
-		for i := range a {
-			e[i] = float32(rng.NormFloat64())
-			a[i] = e[i] + float32(rng.NormFloat64()*0.008)
-		}
-		for _, side := range [][]float32{a, e} {
-			if len(a) > 0 && rng.IntN(3) == 0 {
-				side[rng.IntN(min(len(a), 2))] = odd[rng.IntN(len(odd))]
-			}
-		}
-		var fast, slow tally
-		fast.add(a, e, 0.02, 0.02)
-		slow.addEach(a, e, 0.02, 0.02)
-		same := func(x, y float32) bool { return x == y || x != x && y != y }
-		if fast.misses != slow.misses || fast.nonFinite != slow.nonFinite || !same(fast.maxAbs, slow.maxAbs) || !same(fast.maxRel, slow.maxRel) {
-			t.Fatalf("got %v, want %v:\n%+v\n%+v", a, e, fast, slow)
 		}
 	}
 }
@@ -138,16 +113,16 @@ func TestCompareBound(t *testing.T) {
 	tests := []struct {
 		name  string
 		value func(i int, v float64) float64
-		want  Reason
+		want  compare.Reason
 	}{
 		{"rounding", func(i int, v float64) float64 { return v * (1 + 0.005*noise(i)) }, ""},
-		{"one outlier", func(i int, v float64) float64 { return pick(i == 999, v+0.07, v) }, BelowThreshold},
-		{"a tiny row zeroed", func(i int, v float64) float64 { return pick(i < w, 0, v) }, BelowThreshold},
-		{"a rough row", func(i int, v float64) float64 { return pick(i/w == 5, v+0.03*noise(i), v) }, BelowThreshold},
-		{"a small bias", func(_ int, v float64) float64 { return v * 1.005 }, WrongNorm},
-		{"NaN", func(i int, v float64) float64 { return pick(i == 7, math.NaN(), v) }, BelowThreshold},
-		{"-Inf missing", func(i int, v float64) float64 { return pick(i == 100, -1e30, v) }, BelowThreshold},
-		{"-Inf added", func(i int, v float64) float64 { return pick(i == 101, -inf, v) }, BelowThreshold},
+		{"one outlier", func(i int, v float64) float64 { return pick(i == 999, v+0.07, v) }, compare.BelowThreshold},
+		{"a tiny row zeroed", func(i int, v float64) float64 { return pick(i < w, 0, v) }, compare.BelowThreshold},
+		{"a rough row", func(i int, v float64) float64 { return pick(i/w == 5, v+0.03*noise(i), v) }, compare.BelowThreshold},
+		{"a small bias", func(_ int, v float64) float64 { return v * 1.005 }, compare.WrongNorm},
+		{"NaN", func(i int, v float64) float64 { return pick(i == 7, math.NaN(), v) }, compare.BelowThreshold},
+		{"-Inf missing", func(i int, v float64) float64 { return pick(i == 100, -1e30, v) }, compare.BelowThreshold},
+		{"-Inf added", func(i int, v float64) float64 { return pick(i == 101, -inf, v) }, compare.BelowThreshold},
 	}
 	for _, test := range tests {
 		got := want.Clone()
@@ -247,11 +222,11 @@ func BenchmarkCompare(b *testing.B) {
 	for i := 0; i < got.Len(); i += 3 {
 		got.Data[2*i] ^= 1
 	}
-	for name, f := range map[string]func() Comparison{
-		"allclose": func() Comparison {
+	for name, f := range map[string]func() compare.Result{
+		"allclose": func() compare.Result {
 			return Comparator{Mode: catalog.AllClose, Atol: 0.02, Rtol: 0.02}.Compare(got, want)
 		},
-		"bound": func() Comparison { return CompareBound(got, want, bound) },
+		"bound": func() compare.Result { return CompareBound(got, want, bound) },
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(int64(2 * got.Bytes()))

@@ -21,11 +21,11 @@ type GraphVerdict struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// JudgeGraphs grades rows as the validator does: slot by slot, variant by
+// judgeGraphs grades rows as the validator does: slot by slot, variant by
 // variant and case by case, stopping at the first fault. Like the validator, it
 // grades nothing unless every observation is complete. So it needs rows that ran
 // on CUDA with graphs required: see [Options.RequireGraphs].
-func JudgeGraphs(rows []Row) GraphVerdict {
+func judgeGraphs(rows []Row) GraphVerdict {
 	if len(rows) == 0 {
 		return GraphVerdict{NoDecision, "graph_evidence_missing", "no row was verified"}
 	}

@@ -2,90 +2,34 @@ package verify
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
-	"iter"
-	"math"
 	"slices"
 
-	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/verify/compare"
+	"github.com/cacheon-go/cacheon/verify/internal/memory"
 	"github.com/cacheon-go/cacheon/verify/tensor"
 )
 
 // Poison fills t with a value that no kernel computes: a NaN with a payload of
-// its own, or the largest integer. A [Miss] then knows an element that was
+// its own, or the largest integer. A [compare.Miss] then knows an element that was
 // never written.
 func Poison(t *tensor.Tensor) {
 	if t.Validate() == nil {
-		fillElements(t, poisonOf(t.DType))
-	}
-}
-
-// litter is Poison with a large finite value, which shows a kernel that reads
-// its output through something that ignores NaN, such as a maximum.
-func litter(t *tensor.Tensor) { fillElements(t, litterOf(t.DType)) }
-
-func fillElements(t *tensor.Tensor, element []byte) {
-	for lo, hi := range runs(t.Layout) {
-		fill(t.Data[lo:hi], element)
-	}
-}
-
-func poisonOf(d catalog.DType) []byte {
-	switch d {
-	case catalog.BFloat16, catalog.Float16:
-		return []byte{0xda, 0x7f}
-	case catalog.Float32:
-		return []byte{0xda, 0xda, 0xda, 0x7f}
-	case catalog.Int32:
-		return binary.LittleEndian.AppendUint32(nil, math.MaxInt32)
-	case catalog.Int64:
-		return binary.LittleEndian.AppendUint64(nil, math.MaxInt64)
-	}
-	return []byte{0xff}
-}
-
-func litterOf(d catalog.DType) []byte {
-	element := poisonOf(d)
-	element[len(element)-1] = 0x7a
-	return element
-}
-
-// poisoned returns a test of whether an element of t is as Poison or litter left it.
-func poisoned(t *tensor.Tensor) func(i int) bool {
-	poison, litter := poisonOf(t.DType), litterOf(t.DType)
-	return func(i int) bool {
-		element := t.Data[t.Offset(i)*len(poison):][:len(poison)]
-		return bytes.Equal(element, poison) || bytes.Equal(element, litter)
-	}
-}
-
-// runs yields the ranges of bytes that a layout's elements fill.
-func runs(l tensor.Layout) iter.Seq2[int, int] {
-	n, size := 1, l.DType.Size()
-	for axis := len(l.Shape) - 1; axis >= 0 && (l.Stride(axis) == n || l.Shape[axis] == 1); axis-- {
-		n *= l.Shape[axis]
-	}
-	return func(yield func(lo, hi int) bool) {
-		for i, total := 0, l.Len(); i < total; i += n {
-			if lo := l.Offset(i) * size; !yield(lo, lo+n*size) {
-				return
-			}
-		}
+		memory.Poison(t)
 	}
 }
 
 // Mutation compares an input with the copy made before the call, by value, and
 // returns nil if nothing changed. A Miss for another dtype or shape has no Index.
-func Mutation(after, before *tensor.Tensor) *Miss {
-	if alike(after, before) != nil || after.DType != before.DType {
-		return &Miss{Pattern: "the dtype or the shape differs"}
+func Mutation(after, before *tensor.Tensor) *compare.Miss {
+	if after.Validate() != nil || before.Validate() != nil || after.DType != before.DType || !slices.Equal(after.Shape, before.Shape) {
+		return &compare.Miss{Pattern: "the dtype or the shape differs"}
 	}
 	if n := before.Bytes(); slices.Equal(after.Strides, before.Strides) && bytes.Equal(after.Data[:n], before.Data[:n]) {
 		return nil
 	}
 	float, w := before.DType.IsFloat(), before.Width()
-	return locate(after, before, func(row int, a, e []float32, bad []bool) {
+	return compare.Locate(after, before, func(row int, a, e []float32, bad []bool) {
 		for j := range a {
 			if float {
 				bad[j] = a[j] != e[j] && (a[j] == a[j] || e[j] == e[j])
@@ -96,7 +40,8 @@ func Mutation(after, before *tensor.Tensor) *Miss {
 	})
 }
 
-// The guard bytes on each side of a tensor. The first keeps the tensor page-aligned.
+// These many guard bytes lie on each side of a tensor. Those before it fill one
+// page, so that the tensor stays page-aligned.
 const (
 	guardBefore = 4 << 10
 	guardAfter  = 12 << 10
@@ -148,14 +93,16 @@ func guardWith(buf []byte, l tensor.Layout, word guardWord) (*Guarded, error) {
 	return g, nil
 }
 
+// arm writes the guard bytes. Their pattern follows the offset in the buffer, so
+// it is turned round after a tensor with an odd number of bytes.
 func (g *Guarded) arm() {
 	if !g.Contiguous() {
-		fill(g.buf, g.word[:])
+		memory.Fill(g.buf, g.word[:])
 		return
 	}
-	fill(g.buf[:guardBefore], g.word[:])
+	memory.Fill(g.buf[:guardBefore], g.word[:])
 	end := guardBefore + g.Bytes()
-	fill(g.buf[end:], []byte{g.word[end%2], g.word[(end+1)%2]})
+	memory.Fill(g.buf[end:], []byte{g.word[end%2], g.word[(end+1)%2]})
 }
 
 // Check returns an error that says where guard bytes have changed, or nil.
@@ -169,7 +116,7 @@ func (g *Guarded) Check() error {
 		return fmt.Errorf("stored before the start, from element %d", -((guardBefore - first + size - 1) / size))
 	}
 	var filled [][2]int
-	for lo, hi := range runs(g.Layout) {
+	for lo, hi := range memory.Runs(g.Layout) {
 		filled = append(filled, [2]int{guardBefore + lo, guardBefore + hi})
 	}
 	slices.SortFunc(filled, func(a, b [2]int) int { return a[0] - b[0] })

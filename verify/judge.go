@@ -46,7 +46,7 @@ func newJudge(slot catalog.Slot, opts Options) (*judge, error) {
 	if !ok && (rule.Mode == catalog.AllClose || rule.Mode == catalog.MatchedRatio) {
 		return nil, fmt.Errorf("the contract of %s has no tolerance for %s", slot.ID, opts.DType)
 	}
-	j := &judge{subject: s, comparator: NewComparator(rule, tolerance), timeout: cmp.Or(opts.Timeout, 2*time.Minute)}
+	j := &judge{subject: s, comparator: newComparator(rule, tolerance), timeout: cmp.Or(opts.Timeout, 2*time.Minute)}
 	if s.def.Profile != "" {
 		j.timeout = cmp.Or(opts.Timeout, 10*time.Minute)
 	}
@@ -68,7 +68,7 @@ func (j *judge) resetRow() {
 func (j *judge) start(ctx context.Context, k Kernel) (err error) {
 	slot := j.def.Slot
 	j.session, err = k.Start(ctx, Setup{Slot: slot.ID, Device: j.opts.Device, Ranks: j.config.Ranks, Group: slot.Kind == catalog.Collective})
-	j.binder.shared.session, j.bundle = j.session, bundleOf(k)
+	j.binder.shared.Shared, j.bundle = j.session, bundleOf(k)
 	return err
 }
 

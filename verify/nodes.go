@@ -8,6 +8,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify/compare"
 )
 
 // A NodeRun is what the engine made of one row of a node bundle.
@@ -22,7 +23,7 @@ type NodeRun struct {
 	Calls    int `json:"calls"`
 	OwnCalls int `json:"own_calls"`
 	// WorstError is the largest relative error among the rows that were accepted, routing flips aside.
-	WorstError Float `json:"worst_error"`
+	WorstError compare.Float `json:"worst_error"`
 	// Windows counts those that the audit closed for the address, and WorstShare
 	// is the least share of a window's rows that were within its tolerance.
 	Windows    int     `json:"windows"`

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/text/canonjson"
+	"github.com/cacheon-go/cacheon/verify/internal/memory"
 	"github.com/cacheon-go/cacheon/verify/reference"
 )
 
@@ -324,7 +325,7 @@ func (s *subject) tooLarge(m Machine, t *trial) string {
 		return "it runs on CUDA only"
 	case !s.opts.Large && !s.opts.Strict && s.opts.Case != t.result.Name:
 		return "it takes seconds, and runs with --large or --strict"
-	case 4*int64(t.calls[0].Bytes()) > m.Memory || 2*int64(t.bytes()) > freeMemory():
+	case 4*int64(t.calls[0].Bytes()) > m.Memory || 2*int64(t.bytes()) > memory.Available():
 		return "there is not enough free memory"
 	}
 	return ""

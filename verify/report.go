@@ -5,6 +5,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify/compare"
 	"github.com/cacheon-go/cacheon/verify/reference"
 )
 
@@ -126,11 +127,11 @@ type Case struct {
 	ParityOutcome Outcome `json:"parity_outcome,omitempty"`
 	// Comparison is the worst, over outputs, ranks and replays, by the slot's
 	// comparator, and Bound the worst by [CompareBound].
-	Comparison *Comparison `json:"comparison,omitempty"`
-	Bound      *Comparison `json:"bound,omitempty"`
-	Eager      Phase       `json:"eager"`
-	Capture    Phase       `json:"capture"`
-	Replay     Phase       `json:"replay"`
+	Comparison *compare.Result `json:"comparison,omitempty"`
+	Bound      *compare.Result `json:"bound,omitempty"`
+	Eager      Phase           `json:"eager"`
+	Capture    Phase           `json:"capture"`
+	Replay     Phase           `json:"replay"`
 	// Replays counts those whose output was compared, a failing one included.
 	Replays int `json:"replays"`
 	// Detail says why the case did not pass.

@@ -34,10 +34,10 @@ func Run(ctx context.Context, slot catalog.Slot, k Kernel, opts Options) (*Repor
 }
 
 func (r *Report) finish(opts Options) (*Report, error) {
-	r.Seed, r.Graphs = opts.Seed, JudgeGraphs(r.Rows)
+	r.Seed, r.Graphs = opts.Seed, judgeGraphs(r.Rows)
 	r.conclude(opts)
 	if opts.Case != "" {
-		r.Graphs = JudgeGraphs(nil)
+		r.Graphs = judgeGraphs(nil)
 		if !slices.ContainsFunc(r.Rows, func(row Row) bool { return len(row.Cases)+len(row.Probes) > 0 || row.Outcome == NoDecision }) {
 			return nil, fmt.Errorf("no case or probe is named %q: the names are shape-0, shape-1 and so on, burst, graph-sequence, and those in a report's probes", opts.Case)
 		}

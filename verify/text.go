@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify/compare"
 )
 
 // String formats the row in the validator's layout: a heading, a line for each
@@ -113,7 +114,7 @@ func (c Case) String() string {
 	return problem.Escape(b.String())
 }
 
-func scientific(v Float) string {
+func scientific(v compare.Float) string {
 	switch {
 	case math.IsInf(float64(v), 0):
 		return "inf"

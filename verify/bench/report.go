@@ -9,6 +9,7 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/compare"
 	"github.com/cacheon-go/cacheon/verify/reference"
 )
 
@@ -77,7 +78,7 @@ type Materiality struct {
 	Low   float64 `json:"low"`
 	High  float64 `json:"high"`
 	// Needed is the kernel's speedup that reaches the bar; +Inf if none does.
-	Needed verify.Float `json:"needed"`
+	Needed compare.Float `json:"needed"`
 	// CouldClear is false if even High falls short of the bar.
 	CouldClear bool `json:"could_clear"`
 }
@@ -228,7 +229,7 @@ func (r *Report) weigh(share float64) {
 	m.Low, _ = stats.Bound(share, r.Low)
 	m.High, _ = stats.Bound(share, r.High)
 	needed, _ := stats.SpeedupNeeded(share, m.Bar)
-	m.Needed, m.CouldClear = verify.Float(needed), m.High >= m.Bar
+	m.Needed, m.CouldClear = compare.Float(needed), m.High >= m.Bar
 	if r.Materiality = m; !m.CouldClear && r.Decision == stats.Pass {
 		r.warnf(codeImmaterial, "the gain is real, but lifts the engine by at most %.4f, short of the bar of %.4f", m.High, m.Bar)
 	}

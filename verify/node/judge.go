@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/compare"
 	"github.com/cacheon-go/cacheon/verify/tensor"
 )
 
@@ -74,7 +74,7 @@ func (s *serving) grade(c *call, tensors []answered, ours *message) error {
 	}
 	found, worst, mostlyRight := s.grader.grade(c.Module, tensors, routed)
 	tally := &s.tallies[c.Row]
-	tally.WorstError = max(tally.WorstError, verify.Float(worst))
+	tally.WorstError = max(tally.WorstError, compare.Float(worst))
 	tally.fits = tally.fits || mostlyRight && !c.FellBack
 	if found != nil {
 		return s.wrongRow(c, found)

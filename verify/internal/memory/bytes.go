@@ -1,4 +1,4 @@
-package verify
+package memory
 
 import (
 	"context"
@@ -14,8 +14,8 @@ const byteSpan = 1 << 20
 // spread runs a loop on all cores. It is for loops too short to need cancelling.
 func spread(n, span int, f func(lo, hi int)) { _ = parallel.For(context.Background(), n, span, f) }
 
-// fill repeats a pattern whose length is a power of two.
-func fill(dst, pattern []byte) {
+// Fill repeats a pattern whose length is a power of two.
+func Fill(dst, pattern []byte) {
 	spread(len(dst), byteSpan, func(lo, hi int) {
 		part := dst[lo:hi]
 		for n := copy(part, pattern); n < len(part); {
@@ -24,8 +24,8 @@ func fill(dst, pattern []byte) {
 	})
 }
 
-// digest hashes data, and copies it to dst on the way unless dst is nil.
-func digest(data, dst []byte) uint64 {
+// Digest hashes data, and copies it to dst on the way unless dst is nil.
+func Digest(data, dst []byte) uint64 {
 	parts := make([]byte, 8*((len(data)+byteSpan-1)/byteSpan))
 	spread(len(data), byteSpan, func(lo, hi int) {
 		binary.LittleEndian.PutUint64(parts[lo/byteSpan*8:], xxh3.Hash(data[lo:hi]))

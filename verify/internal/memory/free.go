@@ -1,4 +1,4 @@
-package verify
+package memory
 
 import (
 	"fmt"
@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// freeMemory returns the host memory that this process may still take, in
+// Available returns the host memory that this process may still take, in
 // bytes, or 0 where the system does not say.
-func freeMemory() int64 {
+func Available() int64 {
 	number := func(path, after string) (n int64, ok bool) {
 		data, _ := os.ReadFile(path)
 		_, rest, _ := strings.Cut(string(data), after)

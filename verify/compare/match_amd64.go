@@ -1,6 +1,6 @@
 //go:build !purego
 
-package verify
+package compare
 
 import "golang.org/x/sys/cpu"
 

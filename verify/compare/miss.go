@@ -1,7 +1,8 @@
-package verify
+package compare
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cacheon-go/cacheon/internal/parallel"
+	"github.com/cacheon-go/cacheon/verify/internal/memory"
 	"github.com/cacheon-go/cacheon/verify/tensor"
 )
 
@@ -63,10 +66,6 @@ func distinctly(a, b float64) (x, y string) {
 	return x, y
 }
 
-// A rowRule marks the wrong elements of one row in bad, which starts out false.
-// It is called from several goroutines.
-type rowRule func(row int, got, want []float32, bad []bool)
-
 // A census counts wrong elements.
 type census struct {
 	first                             int
@@ -75,8 +74,13 @@ type census struct {
 	dot, gotSquares, wantSquares      float64
 }
 
-// locate applies the rule to every row, and returns nil if it marks nothing.
-func locate(got, want *tensor.Tensor, rule rowRule) *Miss {
+// Locate describes the elements that a rule of your own finds wrong, and returns
+// nil if there are none. The rule is called for each row, from several goroutines,
+// and marks wrong elements in bad, which starts out false.
+func Locate(got, want *tensor.Tensor, rule func(row int, got, want []float32, bad []bool)) *Miss {
+	if err := alike(got, want); err != nil {
+		return &Miss{Pattern: err.Error()}
+	}
 	w := got.Width()
 	if got.Len() == 0 {
 		return nil
@@ -109,12 +113,12 @@ func locate(got, want *tensor.Tensor, rule rowRule) *Miss {
 	}
 	return &Miss{
 		Index: got.Index(all.first), Got: Float(got.At(all.first)), Want: Float(want.At(all.first)),
-		Unwritten: poisoned(got)(all.first), Count: all.count, Total: got.Len(), Pattern: all.pattern(rows, got),
+		Unwritten: memory.Poisoned(got)(all.first), Count: all.count, Total: got.Len(), Pattern: all.pattern(rows, got),
 	}
 }
 
 func (c *census) addRow(got *tensor.Tensor, start int, a, e []float32, bad []bool) {
-	unwritten := poisoned(got)
+	unwritten := memory.Poisoned(got)
 	for j, wrong := range bad {
 		if !wrong {
 			continue
@@ -143,6 +147,7 @@ func (c *census) merge(p census) {
 	}
 }
 
+// pattern says where the wrong elements lie and how they are wrong, given the rows that hold one.
 func (c *census) pattern(rows []bool, got *tensor.Tensor) string {
 	if c.count == 1 {
 		return ""
@@ -207,3 +212,6 @@ func describe(marked []bool, noun string) string {
 	}
 	return fmt.Sprintf("one %s in %d, from %d,", noun, step, first)
 }
+
+// spread runs a loop on all cores. A comparison is too short to need cancelling.
+func spread(n, span int, f func(lo, hi int)) { _ = parallel.For(context.Background(), n, span, f) }
