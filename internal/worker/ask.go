@@ -27,26 +27,26 @@ func Ask(ctx context.Context, c Command, request, reply any) error {
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(err, errProtocol):
+	case errors.Is(err, ErrProtocol):
 		return fmt.Errorf("the child %w", err)
 	}
 	select {
 	case <-p.Exited():
-		return fmt.Errorf("the child %s%s", p.Status(), Printed(p.Output))
+		return fmt.Errorf("the child %s%s", p.Status(), p.Output.Quote())
 	case <-time.After(2 * time.Second):
 		return fmt.Errorf("the child did not answer: %w", err)
 	}
 }
 
-// Answer is the whole life of a child that [Ask] started.
+// Answer is the child's side of [Ask]: it reads the request and sends the reply.
 func Answer[Request, Reply any](answer func(Request) Reply) error {
-	conn, err := newConn(3)
+	conn, err := Host()
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	var request Request
-	if _, err := conn.receiveRequest(&request); err != nil {
+	if _, err := conn.ReceiveRequest(&request); err != nil {
 		return err
 	}
 	return conn.Send(answer(request))

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -15,8 +16,10 @@ import (
 const maxReply = 8 << 20
 
 var (
-	errProtocol   = errors.New("broke the worker protocol")
-	errUnsendable = errors.New("cannot encode a frame")
+	// ErrProtocol means that a child sent something that it must not.
+	ErrProtocol = errors.New("broke the worker protocol")
+	// ErrUnsendable means that the sender is at fault: its value is no valid frame.
+	ErrUnsendable = errors.New("cannot encode a frame")
 )
 
 // A Conn carries frames over a Unix socket. Send is safe for concurrent use;
@@ -30,10 +33,10 @@ type Conn struct {
 func (c *Conn) Send(v any, files ...*os.File) error {
 	body, err := json.Marshal(v)
 	if err != nil {
-		return fmt.Errorf("%w: %v", errUnsendable, err)
+		return fmt.Errorf("%w: %v", ErrUnsendable, err)
 	}
 	if int64(len(body)) > math.MaxUint32 {
-		return fmt.Errorf("%w of %d bytes", errUnsendable, len(body))
+		return fmt.Errorf("%w of %d bytes", ErrUnsendable, len(body))
 	}
 	frame := append(binary.LittleEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...)
 	c.mu.Lock()
@@ -77,14 +80,31 @@ func readFrame(r io.Reader, limit uint32, v any) error {
 	}
 	size := binary.LittleEndian.Uint32(head[:])
 	if size > limit {
-		return fmt.Errorf("%w: a frame of %d bytes", errProtocol, size)
+		return fmt.Errorf("%w: a frame of %d bytes", ErrProtocol, size)
 	}
 	body := make([]byte, size)
 	if _, err := io.ReadFull(r, body); err != nil {
 		return err
 	}
 	if err := json.Unmarshal(body, v); err != nil {
-		return fmt.Errorf("%w: %v", errProtocol, err)
+		return fmt.Errorf("%w: %v", ErrProtocol, err)
 	}
 	return nil
 }
+
+// ReceiveRequest decodes the host's next frame into v, and returns the file that came with it.
+func (c *Conn) ReceiveRequest(v any) (*os.File, error) {
+	var first [1]byte
+	_, file, err := receiveFile(c.file, first[:])
+	if err == nil {
+		err = readFrame(io.MultiReader(bytes.NewReader(first[:]), c.file), math.MaxUint32, v)
+	}
+	if err != nil {
+		file.Close()
+		return nil, fmt.Errorf("reading a request: %w", err)
+	}
+	return file, nil
+}
+
+// Host returns a child's connection to the process that started it.
+func Host() (*Conn, error) { return newConn(3) }

@@ -1,25 +1,14 @@
-// Package worker runs untrusted kernels in child processes.
+// Package worker runs code that is not trusted in contained child processes.
 //
-// [Start] makes a [Process]: a contained child in a process group and folder of its own,
-// with a scrubbed environment, capped output and a socket as descriptor 3.
-// [NewSession] turns such children into a [verify.Session]; [Launch] does both
-// for one child, and [Serve] is the other end for a child written in Go.
+//	p, err := worker.Start(worker.Command{Args: []string{program}})
+//	defer p.Close()
+//	err = p.Conn.Send(request)
+//	err = p.Conn.Receive(&reply)
 //
-// # Protocol
+// A child has a process group and a folder of its own, a scrubbed environment,
+// capped output, and a socket as descriptor 3. It ends when its host does.
 //
-// A frame is a little-endian uint32 length and that many bytes of JSON.
-// Descriptors travel with a frame's first bytes, and only towards the child.
-//
-//	host                                  child
-//	{"setup", "rank", "payload"}          {"machine"} or {"error"}
-//	{"unmap": name}
-//	{"map": {"buffer", "size"}} + memory
-//	{"steps": [...]}                      {"begin": i} before each step, then {"reply"}
-//
-// Whatever a child sends is bounded and checked before it is used.
+// A frame on the socket is a little-endian uint32 length and that many bytes of
+// JSON. Descriptors, such as that of a shared [Memory], travel with a frame's first
+// bytes, and only towards the child. What the frames mean is up to the caller.
 package worker
-
-import "errors"
-
-// ErrUnsupported means that this system cannot run workers.
-var ErrUnsupported = errors.New("running a kernel in a worker needs Linux or macOS")

@@ -4,13 +4,15 @@ import (
 	"os"
 	"strings"
 	"sync"
+
+	"github.com/cacheon-go/cacheon/problem"
 )
 
-// MaxOutput is how many bytes a child may print before it is stopped.
-const MaxOutput = 16 << 20
+// maxOutput is how many bytes a child may print before it is stopped.
+const maxOutput = 16 << 20
 
 // An Output is the reading end of a child's pipe. It keeps only the end of
-// what comes, and stops reading at [MaxOutput].
+// what comes, and stops reading at maxOutput.
 type Output struct {
 	file    *os.File
 	keep    int
@@ -51,14 +53,14 @@ func (o *Output) drain(fd uintptr) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var buf [16 << 10]byte
-	for o.total <= MaxOutput {
+	for o.total <= maxOutput {
 		n, open := readNow(fd, buf[:])
 		if n == 0 {
 			return !open
 		}
 		o.tail = append(o.tail, buf[:n]...)
 		o.tail = o.tail[:copy(o.tail, o.tail[max(0, len(o.tail)-o.keep):])]
-		if o.total += n; o.total > MaxOutput {
+		if o.total += n; o.total > maxOutput {
 			close(o.flooded)
 		}
 	}
@@ -81,4 +83,13 @@ func (o *Output) Take() string {
 func (o *Output) Close() {
 	o.file.Close()
 	<-o.done
+}
+
+// Quote takes the latest output, escaped and indented to follow an error message.
+func (o *Output) Quote() string {
+	var b strings.Builder
+	for line := range strings.Lines(strings.TrimSpace(o.Take())) {
+		b.WriteString("\n    " + problem.Escape(strings.TrimRight(line, "\r\n")))
+	}
+	return b.String()
 }

@@ -18,7 +18,7 @@ func Program(binary string) (string, error) {
 	return Absolute(binary), nil
 }
 
-// Main is the whole life of such a child. It narrows its sandbox, serves and exits.
+// Main runs a child that is written in Go: it narrows the sandbox, calls serve and exits.
 func Main(serve func() error) {
 	err := sandbox.Narrow()
 	if err == nil {
@@ -31,12 +31,21 @@ func Main(serve func() error) {
 	os.Exit(0)
 }
 
-// Absolute keeps a path valid in a child's folder. A bare name that is no file
-// here is left to the system's search.
+// Absolute returns a path that stays valid when a child runs in another folder. A bare
+// name of no file here is left as it is, for the system to search for.
 func Absolute(path string) string {
 	if _, err := os.Stat(path); err != nil && !strings.ContainsRune(path, filepath.Separator) {
 		return path
 	}
 	abs, _ := filepath.Abs(path)
 	return cmp.Or(abs, path)
+}
+
+// AbsolutePaths makes each path absolute, so that it stays valid in a child's folder.
+func AbsolutePaths(paths []string) []string {
+	kept := make([]string, len(paths))
+	for i, path := range paths {
+		kept[i], _ = filepath.Abs(path)
+	}
+	return kept
 }

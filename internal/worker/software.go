@@ -8,7 +8,8 @@ import (
 )
 
 // Installation returns the parts of an installation, such as a Python environment
-// or a CUDA toolkit, that hold software. The rest may be a project or a home.
+// or a CUDA toolkit, that hold software. The rest of root is left out, as it may be
+// a project or a home folder.
 func Installation(root string) (parts []string) {
 	if !filepath.IsAbs(root) {
 		return nil

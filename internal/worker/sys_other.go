@@ -3,25 +3,28 @@
 package worker
 
 import (
+	"errors"
 	"os"
 	"syscall"
 )
 
-// Socket returns [ErrUnsupported].
-func Socket() (*Conn, *os.File, error) { return nil, nil, ErrUnsupported }
+var errUnsupported = errors.New("running a kernel in a worker needs Linux or macOS")
+
+// Socket returns an error: this system cannot run workers.
+func Socket() (*Conn, *os.File, error) { return nil, nil, errUnsupported }
 
 // DescribeExit says how a process ended.
 func DescribeExit(int) string { return "exited" }
 
-func newConn(int) (*Conn, error)                          { return nil, ErrUnsupported }
-func sendFiles(*os.File, []byte, []*os.File) (int, error) { return 0, ErrUnsupported }
-func receiveFile(*os.File, []byte) (int, *os.File, error) { return 0, nil, ErrUnsupported }
+func newConn(int) (*Conn, error)                          { return nil, errUnsupported }
+func sendFiles(*os.File, []byte, []*os.File) (int, error) { return 0, errUnsupported }
+func receiveFile(*os.File, []byte) (int, *os.File, error) { return 0, nil, errUnsupported }
 func readNow(uintptr, []byte) (int, bool)                 { return 0, false }
-func setBlocking(*os.File) error                          { return ErrUnsupported }
-func memoryFile(int) (*os.File, error)                    { return nil, ErrUnsupported }
-func mapFile(*os.File, int) ([]byte, error)               { return nil, ErrUnsupported }
-func unmap([]byte) error                                  { return ErrUnsupported }
+func setBlocking(*os.File) error                          { return errUnsupported }
+func memoryFile(int) (*os.File, error)                    { return nil, errUnsupported }
+func mapFile(*os.File, int) ([]byte, error)               { return nil, errUnsupported }
+func unmap([]byte) error                                  { return errUnsupported }
 func ownGroup() *syscall.SysProcAttr                      { return nil }
 func killGroup(int)                                       {}
 func describeState(*os.ProcessState) string               { return "exited" }
-func tryLock(*os.File) (bool, error)                      { return false, ErrUnsupported }
+func tryLock(*os.File) (bool, error)                      { return false, errUnsupported }

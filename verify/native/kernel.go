@@ -14,6 +14,7 @@ import (
 	"github.com/cacheon-go/cacheon/internal/nvrtcworker"
 	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/internal/remote"
 	"github.com/cacheon-go/cacheon/verify/sandbox"
 )
 
@@ -78,12 +79,12 @@ func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session,
 	if err != nil {
 		return nil, err
 	}
-	return worker.Launch(ctx, child, setup, j)
+	return remote.Launch(ctx, child, setup, j)
 }
 
 // serveKernel is the main loop of a child that runs a kernel.
 func serveKernel(hosts []Host) error {
-	return worker.Serve(func(_ verify.Setup, payload json.RawMessage) (worker.Runner, error) {
+	return remote.Serve(func(_ verify.Setup, payload json.RawMessage) (remote.Runner, error) {
 		var j job
 		if err := json.Unmarshal(payload, &j); err != nil {
 			return nil, err

@@ -10,22 +10,22 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cacheon-go/cacheon/internal/pyenv"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/node"
-	"github.com/cacheon-go/cacheon/verify/python"
 )
 
 // BenchmarkColdVerify sets a cold verdict against one plain start of SGLang's
 // model runner on the same model, and weighs the judge with its workers.
 func BenchmarkColdVerify(b *testing.B) {
 	torchtest.NeedSGLang(b)
-	in, err := python.Find(b.Context(), python.FindOptions{SGLang: true})
+	in, err := pyenv.Find(b.Context(), pyenv.Options{SGLang: true})
 	if err != nil {
 		b.Fatal(err)
 	}
 	bundle := starterBundle(b, "model.layers.*.mlp")
-	worker, _ := filepath.Abs("../python")
+	worker, _ := filepath.Abs("../../internal/forkserver")
 	plainStart := func() {
 		cmd := exec.Command(in.Path, "testdata/plain_start.py")
 		cmd.Env = append(os.Environ(), "PYTHONPATH=.:"+worker+":"+in.PythonPath(), "PYTHONPYCACHEPREFIX="+filepath.Join(os.TempDir(), "cacheon-bench-bytecode"), "PYTHONDONTWRITEBYTECODE=")

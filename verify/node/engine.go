@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/forkserver"
+	"github.com/cacheon-go/cacheon/internal/pyenv"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
@@ -38,8 +40,8 @@ type Engine struct {
 	opts Options
 
 	mu          sync.Mutex
-	interpreter *python.Interpreter
-	pools       map[string]*python.Pool // by the weights that their workers may read
+	interpreter *pyenv.Interpreter
+	pools       map[string]*forkserver.Pool // by the weights that their workers may read
 	closed      bool
 }
 
@@ -115,7 +117,7 @@ func unsupported(b *manifest.Bundle, opts verify.Options) error {
 
 // verifyOn judges a bundle on one model, and reports whether the bundle fits that model.
 func (e *Engine) verifyOn(ctx context.Context, b *manifest.Bundle, name string, opts verify.Options) (rows []verify.Row, fits bool, err error) {
-	interpreter := func() (*python.Interpreter, error) { return e.find(ctx) }
+	interpreter := func() (*pyenv.Interpreter, error) { return e.find(ctx) }
 	m, err := findModel(ctx, name, e.opts.Sandbox.MemoryLimit(), interpreter, opts.Progress)
 	if err != nil {
 		return nil, false, err
@@ -131,20 +133,20 @@ func (e *Engine) verifyOn(ctx context.Context, b *manifest.Bundle, name string, 
 	return t.run(ctx)
 }
 
-func (e *Engine) find(ctx context.Context) (_ *python.Interpreter, err error) {
+func (e *Engine) find(ctx context.Context) (_ *pyenv.Interpreter, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.interpreter == nil {
-		find := e.opts.Python
+		find := pyenv.Options(e.opts.Python)
 		find.SGLang = true
-		if e.interpreter, err = python.Find(ctx, find); err != nil && ctx.Err() == nil {
+		if e.interpreter, err = pyenv.Find(ctx, find); err != nil && ctx.Err() == nil {
 			err = problem.List{problem.Errorf("environment_unavailable", "%v", err)}
 		}
 	}
 	return e.interpreter, err
 }
 
-func (e *Engine) pool(ctx context.Context, m *model) (*python.Pool, error) {
+func (e *Engine) pool(ctx context.Context, m *model) (*forkserver.Pool, error) {
 	interpreter, err := e.find(ctx)
 	if err != nil {
 		return nil, err
@@ -157,12 +159,12 @@ func (e *Engine) pool(ctx context.Context, m *model) (*python.Pool, error) {
 	key := strings.Join(m.weights, "\x00")
 	if e.pools[key] == nil {
 		if e.pools == nil {
-			e.pools = map[string]*python.Pool{}
+			e.pools = map[string]*forkserver.Pool{}
 		}
 		policy := e.opts.Sandbox
 		policy.Read = slices.Concat(policy.Read, m.weights)
-		e.pools[key] = python.NewPool(interpreter, python.Options{
-			Sandbox: policy, Launcher: e.opts.Launcher, Program: python.Program{Files: workerFiles, Module: "cacheon_node.rank"},
+		e.pools[key] = forkserver.New(interpreter, forkserver.Options{
+			Sandbox: policy, Launcher: e.opts.Launcher, Files: workerFiles, Module: "cacheon_node.rank",
 		})
 	}
 	return e.pools[key], nil

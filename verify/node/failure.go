@@ -12,6 +12,7 @@ import (
 	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/internal/remote"
 )
 
 // A failure is why a serving stopped.
@@ -116,7 +117,7 @@ func (s *serving) diverged() *failure {
 }
 
 func (s *serving) broke() *failure {
-	return s.fail(s.current, problem.Errorf(string(verify.FaultDied), "the bundle's process %v", errProtocol))
+	return s.fail(s.current, problem.Errorf(string(verify.FaultDied), "the bundle's process %v", worker.ErrProtocol))
 }
 
 // blame turns a fault of the candidate's worker into a failure, and finds out by experiment whose it is.
@@ -140,11 +141,11 @@ func (s *serving) blame(ctx context.Context, f *fault) error {
 		stage, f.Fix = "in the engine, after this node had answered, ", s.outline
 	}
 	output := f.Output
-	if worker.CheckFault(&f.Fault) != nil {
+	if remote.CheckFault(&f.Fault) != nil {
 		return s.broke()
 	}
 	f.Output = output
-	worker.Blame(&f.Fault, func(facility string) string { return s.try(ctx, facility) })
+	remote.Blame(&f.Fault, func(facility string) string { return s.try(ctx, facility) })
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

@@ -10,13 +10,13 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/internal/pyenv"
 	"github.com/cacheon-go/cacheon/problem"
-	"github.com/cacheon-go/cacheon/verify/python"
 )
 
 // findModel reads the model of a name: a folder, a config.json, a built-in miniature or
 // a hub ID. It refuses one that needs more than limit bytes before it fetches any weights.
-func findModel(ctx context.Context, name string, limit int64, interpreter func() (*python.Interpreter, error), progress func(string)) (m *model, err error) {
+func findModel(ctx context.Context, name string, limit int64, interpreter func() (*pyenv.Interpreter, error), progress func(string)) (m *model, err error) {
 	info, statErr := os.Stat(name)
 	switch {
 	case statErr == nil && info.IsDir():
@@ -38,7 +38,7 @@ func findModel(ctx context.Context, name string, limit int64, interpreter func()
 
 var hubID = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
 
-func fetchModel(ctx context.Context, id string, limit int64, interpreter func() (*python.Interpreter, error), progress func(string)) (m *model, err error) {
+func fetchModel(ctx context.Context, id string, limit int64, interpreter func() (*pyenv.Interpreter, error), progress func(string)) (m *model, err error) {
 	in, err := interpreter()
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ except Exception as error:
 
 // download has the hub's own client fetch files into the user's cache, with the
 // user's token and settings, and returns their folder. No bundle is near this process.
-func download(ctx context.Context, in *python.Interpreter, id, files string) (string, error) {
+func download(ctx context.Context, in *pyenv.Interpreter, id, files string) (string, error) {
 	cmd := exec.CommandContext(ctx, in.Path, "-c", downloadScript, id, files)
 	cmd.Dir = "/" // Python would import from the working folder, which may be a bundle
 	cmd.Env = append(os.Environ(), "PYTHONPATH="+in.PythonPath(), "HF_HUB_DISABLE_PROGRESS_BARS=1")

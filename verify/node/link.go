@@ -10,7 +10,9 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/unrun"
 	"github.com/cacheon-go/cacheon/internal/worker"
+	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/internal/remote"
 	"github.com/cacheon-go/cacheon/verify/tensor"
 )
 
@@ -109,14 +111,15 @@ type fault struct {
 // A link is the judge's end of a worker.
 type link struct {
 	*worker.Child
+	source *manifest.Tree // what the worker's stack is looked up in
 	// inbox holds a few messages, so that the candidate's worker can run ahead of stock's.
 	inbox chan *message
 	lost  error // why inbox was closed
 	done  chan struct{}
 }
 
-func newLink(child *worker.Child) *link {
-	l := &link{Child: child, inbox: make(chan *message, 4), done: make(chan struct{})}
+func newLink(child *worker.Child, source *manifest.Tree) *link {
+	l := &link{Child: child, source: source, inbox: make(chan *message, 4), done: make(chan struct{})}
 	go func() {
 		defer close(l.inbox)
 		for {
@@ -134,15 +137,13 @@ func newLink(child *worker.Child) *link {
 	return l
 }
 
-var errProtocol = errors.New("broke the worker protocol")
-
 func (l *link) read() (*message, error) {
 	m := new(message)
 	if err := l.Conn.Receive(m); err != nil || m.Size == 0 {
 		return m, err
 	}
 	if m.Size < 0 || m.Size > maxTensors {
-		return nil, fmt.Errorf("%w: %d bytes of tensors", errProtocol, m.Size)
+		return nil, fmt.Errorf("%w: %d bytes of tensors", worker.ErrProtocol, m.Size)
 	}
 	var err error
 	if m.data, err = l.Conn.ReceiveBytes(m.Size); err != nil {
@@ -150,7 +151,7 @@ func (l *link) read() (*message, error) {
 	}
 	file, err := tensor.ParseFile(m.data)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %v", errProtocol, err)
+		return nil, fmt.Errorf("%w: %v", worker.ErrProtocol, err)
 	}
 	m.tensors = file.Tensors
 	return m, nil
@@ -191,7 +192,7 @@ func (l *link) receive(ctx context.Context, limit time.Duration) (*message, erro
 	case <-timer.C:
 		f = verify.Fault{Kind: verify.FaultTimeout, Message: fmt.Sprintf("gave no answer in %v", limit)}
 	}
-	f.Trace, f.Output = l.Where().Trace, l.Output.Take()
+	f.Trace, f.Output = remote.Locate(l.Child, l.source).Trace, l.Output.Take()
 	return &message{Fault: &fault{Fault: f}}, nil
 }
 

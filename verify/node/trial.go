@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/forkserver"
 	"github.com/cacheon-go/cacheon/internal/unrun"
+	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
-	"github.com/cacheon-go/cacheon/verify/python"
 )
 
 // defaultLimit bounds the bundle's import, and each of its calls.
@@ -27,7 +28,7 @@ type trial struct {
 	opts   verify.Options
 	limit  time.Duration
 	model  *model
-	pool   *python.Pool
+	pool   *forkserver.Pool
 
 	served  *served
 	tallies []rowTally
@@ -157,7 +158,15 @@ func (t *trial) record(s *serving) {
 // fork starts a worker and tells it what it is to be. Only a worker for a bundle keeps that bundle's cache.
 func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]any) (*link, error) {
 	architecture := t.model.Architectures[0]
-	child, err := t.pool.Fork(ctx, b, architecture)
+	req, source := forkserver.Request{Ranks: 1, Warm: architecture, Group: true}, new(manifest.Tree)
+	if b != nil {
+		req.Cache, source = t.pool.Cache(b.Tree.Hash()), b.Tree
+	}
+	var ranks []*worker.Child
+	server, err := t.pool.Server()
+	if err == nil {
+		ranks, err = server.Fork(ctx, req)
+	}
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil, err
@@ -168,7 +177,7 @@ func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]a
 		"architecture": architecture, "config": t.model.config, "weights": t.model.weights, "dtype": t.opts.DType, "seed": t.opts.Seed,
 		"context": contextLength, "tokens": cacheRows, "requests": maxRequests, "threads": threads(t.model),
 	})
-	l := newLink(child)
+	l := newLink(ranks[0], source)
 	l.send(setup, nil, startLimit)
 	return l, nil
 }

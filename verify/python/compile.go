@@ -88,7 +88,7 @@ func (p *Pool) Compile(ctx context.Context, b *manifest.Bundle, opts CompileOpti
 		return r.finish(opts), nil
 	}
 	triton := UsesTriton(b)
-	if triton && (p == nil || !p.interpreter.Triton) {
+	if triton && (p == nil || !p.triton) {
 		return nil, fmt.Errorf("%w: `cacheon setup --triton` installs one", ErrNoTriton)
 	}
 	var sources []string

@@ -1,8 +1,6 @@
 package python
 
-import (
-	"github.com/cacheon-go/cacheon/internal/text/cutoken"
-)
+import "github.com/cacheon-go/cacheon/internal/text/cutoken"
 
 // A template is a function template of CUDA source.
 type template struct {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/internal/remote"
 )
 
 // Steps that only Python workers take. None runs a bundle's code.
@@ -22,48 +22,6 @@ const (
 	// tryLimit allows for a first compilation on a busy machine.
 	tryLimit = 5 * time.Minute
 )
-
-// preflight takes the steps that come before any of the bundle's code, so a worker
-// is still believed about whose fault their failure is. It returns nil if all went well.
-func (s *session) preflight(ctx context.Context, load verify.Step) ([]verify.Reply, error) {
-	var steps []verify.Step
-	if s.setup.Group {
-		steps = append(steps, verify.Step{Op: opTry, Name: worker.Basics, Timeout: tryLimit})
-	}
-	if len(s.kernel.cudaSources("")) > 0 && !s.kernel.unbuilt {
-		build := verify.Step{Op: opBuild}
-		if load.Timeout > 0 {
-			build.Timeout = load.Timeout + buildLimit
-		}
-		steps = append(steps, build)
-	}
-	if steps == nil {
-		return nil, nil
-	}
-	replies, err := s.Session.Do(ctx, slices.Repeat([][]verify.Step{steps}, s.setup.Ranks))
-	if firstFault(replies) == nil {
-		return nil, err
-	}
-	for _, reply := range replies {
-		if f := reply.Fault; f != nil {
-			if steps[f.Step].Op == opTry {
-				f.Kind, f.Blame, f.Message = verify.FaultUnavailable, verify.BlameInfrastructure, "the group failed a trial before the bundle was loaded: "+f.Message
-			}
-			f.Step = 0
-		}
-	}
-	return replies, err
-}
-
-// firstFault returns a fault that is not merely the effect of another rank's, if there is one.
-func firstFault(replies []verify.Reply) (first *verify.Fault) {
-	for _, reply := range replies {
-		if f := reply.Fault; f != nil && (first == nil || first.Kind == verify.FaultAborted) {
-			first = f
-		}
-	}
-	return first
-}
 
 // blame decides by experiment whose fault each failure is. A worker that has run
 // a bundle's code says only which facilities were in use.
@@ -84,7 +42,7 @@ func (s *session) blame(ctx context.Context, steps [][]verify.Step, replies []ve
 			}
 			more = append(more, fmt.Sprint("memory:", size))
 		}
-		worker.Blame(f, func(name string) string { return s.try(ctx, name) }, more...)
+		remote.Blame(f, func(name string) string { return s.try(ctx, name) }, more...)
 	}
 }
 

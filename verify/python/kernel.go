@@ -10,10 +10,12 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/internal/forkserver"
 	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/internal/remote"
 )
 
 const (
@@ -64,11 +66,13 @@ func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session,
 	if setup.Device != "" && setup.Device != verify.CPU && setup.Device != verify.CUDA {
 		return nil, fmt.Errorf("unknown device %q", setup.Device)
 	}
-	server, err := k.pool.running()
+	server, err := k.pool.forks.Server()
 	if err != nil {
 		return nil, err
 	}
-	machine := func(ctx context.Context) (verify.Machine, error) { return k.pool.machine(ctx, setup) }
+	machine := func(ctx context.Context) (verify.Machine, error) {
+		return remote.ChooseMachine(ctx, k.pool.forks, setup)
+	}
 	spawn := func(ctx context.Context) ([]*worker.Child, any, error) {
 		m, err := machine(ctx)
 		if err != nil {
@@ -76,22 +80,23 @@ func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session,
 		}
 		load := payload{
 			Machine: m, Files: map[string][]byte{}, Source: k.row.Source, Entry: k.row.Entry, Prepare: k.row.Prepare,
-			Override: k.row.OverridePoint != "", CUDASources: k.cudaSources(m.Architecture), Cache: k.pool.bundleCache(cmp.Or(k.cache, k.bundle.Hash())), Offline: k.offline, Unbuilt: k.unbuilt,
+			Override: k.row.OverridePoint != "", CUDASources: k.cudaSources(m.Architecture), Cache: k.pool.forks.Cache(cmp.Or(k.cache, k.bundle.Hash())), Offline: k.offline, Unbuilt: k.unbuilt,
 		}
 		for _, f := range k.bundle.Files() {
 			load.Files[f.Path] = []byte(f.Data)
 		}
-		ranks, err := server.spawn(ctx, setup.Ranks, order{
+		ranks, err := server.Fork(ctx, forkserver.Request{
+			Ranks:  setup.Ranks,
 			Triton: (m.Device == verify.CUDA || k.offline != "") && UsesTriton(k.bundle),
 			Cache:  load.Cache, Group: setup.Group, GPUs: min(m.GPUs, setup.Ranks),
-		}, k.bundle.Tree)
+		})
 		return ranks, load, err
 	}
-	ranks := worker.NewSession(ctx, worker.Config{Setup: setup, Spawn: spawn, Machine: machine})
+	ranks := remote.NewSession(ctx, remote.Config{Setup: setup, Source: k.bundle.Tree, Spawn: spawn, Machine: machine})
 	return &session{Session: ranks, kernel: k, server: server, setup: setup, tried: map[string]string{}}, nil
 }
 
-// Bundle lets the judge hold what ran against the bundle's source.
+// Bundle lets the judge compare the code that ran with the bundle's source.
 func (k *kernel) Bundle() *manifest.Bundle { return k.bundle }
 
 // cudaSources returns what the validator builds for an architecture, or for any if it is empty.
@@ -129,51 +134,4 @@ func (k *kernel) unexercised() problem.List {
 func (k *kernel) binds(name string) bool {
 	f, err := closure.Parse(k.bundle.Tree, k.row.Source)
 	return err != nil || len(f.Names().Stars) > 0 || f.Names().Module.Lookup(name) != nil
-}
-
-// A session adds what the host knows of the bundle to the steps and their replies.
-type session struct {
-	verify.Session
-	kernel *kernel
-	server *server
-	setup  verify.Setup
-	// exposed means that the workers may have run the bundle's code.
-	exposed bool
-	// tried holds how each facility failed in an experiment, or "" if it worked.
-	tried map[string]string
-}
-
-func (s *session) Do(ctx context.Context, steps [][]verify.Step) (replies []verify.Reply, err error) {
-	all := slices.Concat(steps...)
-	load := slices.IndexFunc(all, func(step verify.Step) bool { return step.Op == verify.OpLoad })
-	if load >= 0 && !s.exposed {
-		replies, err = s.preflight(ctx, all[load])
-		s.exposed = replies == nil
-	}
-	if replies == nil && err == nil {
-		replies, err = s.Session.Do(ctx, steps)
-	}
-	for _, reply := range replies {
-		reply.Ran.Limit(s.kernel.bundle.Tree)
-	}
-	if err == nil && firstFault(replies) == nil {
-		if load >= 0 {
-			replies[0].Warnings = append(replies[0].Warnings, s.kernel.unexercised()...)
-		}
-		return replies, nil
-	}
-	if s.exposed {
-		s.blame(ctx, steps, replies)
-	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	// Workers die with their pool, through no fault of their own.
-	if cause := context.Cause(s.kernel.pool.ctx); cause != nil {
-		return nil, cause
-	}
-	if failure := s.server.failure(); failure != nil {
-		return nil, failure
-	}
-	return replies, err
 }

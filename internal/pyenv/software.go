@@ -1,4 +1,4 @@
-package python
+package pyenv
 
 import (
 	"context"
@@ -11,11 +11,10 @@ import (
 )
 
 // Software returns what a contained worker must read to run the interpreter: its
-// environment and the folders that it imports from. The result is for the field of
-// that name in a [github.com/cacheon-go/cacheon/verify/sandbox.Policy].
+// environment and the folders that it imports from.
 func (in *Interpreter) Software() []string {
-	if in.software != nil {
-		return slices.Clone(in.software)
+	if in.Layout.software != nil {
+		return slices.Clone(in.Layout.software)
 	}
 	f, _ := probe(context.Background(), in.Path) // a worker will say why it cannot start
 	return f.software(in.Path)
@@ -24,7 +23,7 @@ func (in *Interpreter) Software() []string {
 // pythonPath returns PYTHONPATH without the folders of bundles. An empty entry
 // names the working folder, where a bundle's torch.py would be imported as ours.
 func pythonPath() []string {
-	return slices.DeleteFunc(absolute(filepath.SplitList(os.Getenv("PYTHONPATH"))), func(folder string) bool {
+	return slices.DeleteFunc(worker.AbsolutePaths(filepath.SplitList(os.Getenv("PYTHONPATH"))), func(folder string) bool {
 		for ; folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
 			if _, err := os.Stat(filepath.Join(folder, "manifest.toml")); err == nil {
 				return true
@@ -45,8 +44,29 @@ func (f facts) software(path string) []string {
 // PythonPath returns the value of PYTHONPATH under which the interpreter is run.
 func (in *Interpreter) PythonPath() string {
 	folders := pythonPath()
-	if in.packages != "" {
-		folders = slices.Insert(folders, 0, in.packages)
+	if in.Layout.packages != "" {
+		folders = slices.Insert(folders, 0, in.Layout.packages)
 	}
 	return strings.Join(folders, string(os.PathListSeparator))
+}
+
+// Environ returns the variables that a worker needs beside its scrubbed environment.
+func (in *Interpreter) Environ() []string {
+	const separator = string(os.PathListSeparator)
+	env := []string{
+		// A conda environment keeps ptxas and its compilers beside the interpreter.
+		"PATH=" + filepath.Dir(in.Path) + separator + os.Getenv("PATH"),
+		// Idle OpenMP threads would spin on the cores that the judge needs.
+		"KMP_BLOCKTIME=1", "GOMP_SPINCOUNT=10000",
+		// Most of a simple CPU kernel's time goes to faulting in its temporaries.
+		"THP_MEM_ALLOC_ENABLE=1",
+		"PYTHONUTF8=1",
+	}
+	if in.Layout.userBase != "" {
+		env = append(env, "PYTHONUSERBASE="+in.Layout.userBase)
+	}
+	if path := in.PythonPath(); path != "" {
+		env = append(env, "PYTHONPATH="+path)
+	}
+	return env
 }

@@ -1,4 +1,4 @@
-package worker
+package remote
 
 import (
 	"encoding/json"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
 )
@@ -46,7 +47,7 @@ func CheckFault(f *verify.Fault) error {
 	case verify.FaultLoad, verify.FaultMissing, verify.FaultCompile, verify.FaultRaised, verify.FaultRebound,
 		verify.FaultDevice, verify.FaultTimeout, verify.FaultDied, verify.FaultAborted, verify.FaultUnavailable:
 	default:
-		return fmt.Errorf("%w: an unknown kind of fault", errProtocol)
+		return fmt.Errorf("%w: an unknown kind of fault", worker.ErrProtocol)
 	}
 	if f.Blame != verify.BlameInfrastructure {
 		f.Blame = verify.BlameCandidate
@@ -64,7 +65,7 @@ func checkReply(reply *verify.Reply, steps []verify.Step) error {
 	done := len(steps)
 	if f := reply.Fault; f != nil {
 		if f.Step < 0 || f.Step >= len(steps) {
-			return fmt.Errorf("%w: a fault in step %d of %d", errProtocol, f.Step, len(steps))
+			return fmt.Errorf("%w: a fault in step %d of %d", worker.ErrProtocol, f.Step, len(steps))
 		}
 		if err := CheckFault(f); err != nil {
 			return err
@@ -77,12 +78,12 @@ func checkReply(reply *verify.Reply, steps []verify.Step) error {
 			continue
 		}
 		if len(times) == 0 || len(times[0]) != step.Count || slices.ContainsFunc(times[0], func(t float64) bool { return t < 0 }) {
-			return fmt.Errorf("%w: wrong timing samples", errProtocol)
+			return fmt.Errorf("%w: wrong timing samples", worker.ErrProtocol)
 		}
 		times = times[1:]
 	}
 	if len(times) > 0 {
-		return fmt.Errorf("%w: timing samples that no step asked for", errProtocol)
+		return fmt.Errorf("%w: timing samples that no step asked for", worker.ErrProtocol)
 	}
 	reply.Warnings = reply.Warnings[:min(len(reply.Warnings), maxWarnings)]
 	for i, w := range reply.Warnings {

@@ -1,49 +1,32 @@
-package worker
+package remote
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/cacheon-go/cacheon/internal/worker"
+	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
 )
 
 // startLimit bounds the time until the ranks are ready, before any kernel code
-// runs. It is long because a first import from a network disk can be.
+// runs. It is generous because a first import from a network disk is slow.
 const startLimit = 10 * time.Minute
-
-// A Child is one rank's process.
-type Child struct {
-	Conn   *Conn
-	Output *Output
-	// Exited is closed once the process has gone; Status then says how.
-	Exited <-chan struct{}
-	Status func() string
-	// Where, if set, says where the process is or, if it has crashed, was.
-	Where func() Place
-	// Stop ends the process, waits for it and closes the rest. It may be called twice.
-	Stop func()
-}
-
-// A Place is where a rank stands in the kernel's code.
-type Place struct {
-	Trace []verify.Frame
-	// Collective names the group operation in which the rank waits, if any.
-	Collective string
-}
 
 // A Config says how a session gets its ranks.
 type Config struct {
 	Setup verify.Setup
+	// Source, if set, is the bundle in which a rank that hangs or crashes is located.
+	Source *manifest.Tree
 	// Spawn starts the ranks, in the background. It returns them with the
 	// payload of their first frame, or leaves none running.
-	Spawn func(ctx context.Context) (ranks []*Child, payload any, err error)
-	// Machine, if set, answers in place of rank 0, and so need not wait for it.
+	Spawn func(ctx context.Context) (ranks []*worker.Child, payload any, err error)
+	// Machine, if set, describes the device without waiting for rank 0 to start.
 	Machine func(ctx context.Context) (verify.Machine, error)
 }
 
@@ -54,7 +37,7 @@ type session struct {
 	cancel context.CancelCauseFunc
 
 	ready   chan struct{} // closed when ranks, machine and err are set
-	ranks   []*Child
+	ranks   []*worker.Child
 	machine verify.Machine
 	err     error
 
@@ -64,7 +47,7 @@ type session struct {
 	doing   sync.Mutex
 }
 
-// An event is a rank's next frame, or why none will come.
+// An event is a rank's next frame or, if lost is set, the reason that no more will come.
 type event struct {
 	rank int
 	response
@@ -92,19 +75,20 @@ func NewSession(ctx context.Context, c Config) verify.Session {
 
 // Launch returns a session of one rank: the command, which must call [Serve].
 // The payload reaches it as JSON.
-func Launch(ctx context.Context, c Command, setup verify.Setup, payload any) (verify.Session, error) {
+func Launch(ctx context.Context, c worker.Command, setup verify.Setup, payload any) (verify.Session, error) {
 	if setup.Ranks != 1 {
 		return nil, fmt.Errorf("this kernel runs on one rank, not %d", setup.Ranks)
 	}
-	return NewSession(ctx, Config{Setup: setup, Spawn: func(context.Context) ([]*Child, any, error) {
-		p, err := Start(c)
+	return NewSession(ctx, Config{Setup: setup, Spawn: func(context.Context) ([]*worker.Child, any, error) {
+		p, err := worker.Start(c)
 		if err != nil {
 			return nil, nil, err
 		}
-		return []*Child{{Conn: p.Conn, Output: p.Output, Exited: p.Exited(), Status: p.Status, Stop: p.Close}}, payload, nil
+		return []*worker.Child{p.Child()}, payload, nil
 	}}), nil
 }
 
+// start spawns the ranks, greets them, and waits until each has described its machine.
 func (s *session) start() error {
 	ctx, cancel := context.WithTimeoutCause(s.ctx, startLimit, fmt.Errorf("the worker did not start within %v", startLimit))
 	defer cancel()
@@ -118,7 +102,7 @@ func (s *session) start() error {
 		return err
 	}
 	for r, rank := range ranks {
-		// A failed send needs no report: listen sees the rank go.
+		// A send fails only if the rank has gone, which listen reports.
 		s.tasks.Go(func() { rank.Conn.Send(hello{Setup: s.config.Setup, Rank: r, Payload: raw}) })
 		s.tasks.Go(func() { s.listen(r) })
 	}
@@ -129,7 +113,7 @@ func (s *session) start() error {
 		case e := <-s.events:
 			switch {
 			case e.lost != nil:
-				return fmt.Errorf("the worker %v at start-up%s", e.lost, Printed(ranks[e.rank].Output))
+				return fmt.Errorf("the worker %v at start-up%s", e.lost, ranks[e.rank].Output.Quote())
 			case e.Machine == nil:
 				return errors.New(problem.Escape(clip(e.Error)))
 			case e.rank == 0:
@@ -140,16 +124,7 @@ func (s *session) start() error {
 	return nil
 }
 
-// Printed returns a child's last output as the indented end of an error message.
-func Printed(o *Output) string {
-	var b strings.Builder
-	for line := range strings.Lines(strings.TrimSpace(o.Take())) {
-		b.WriteString("\n    " + problem.Escape(strings.TrimRight(line, "\r\n")))
-	}
-	return b.String()
-}
-
-// listen turns what a rank does into events, of which a loss is the last.
+// listen turns a rank's frames into events. Its last event says how the rank was lost.
 func (s *session) listen(r int) {
 	rank := s.ranks[r]
 	emit := func(e event) bool {
@@ -170,29 +145,7 @@ func (s *session) listen(r int) {
 			}
 		}
 	}()
-	// The socket and the process end in either order, and a kernel can delay either.
-	const patience = 5 * time.Second
-	var lost error
-	select {
-	case lost = <-broken:
-		if !errors.Is(lost, errProtocol) {
-			select {
-			case <-rank.Exited:
-				lost = errors.New(rank.Status())
-			case <-time.After(patience):
-				lost = errors.New("closed its connection")
-			}
-		}
-	case <-rank.Exited:
-		rank.Conn.file.SetReadDeadline(time.Now().Add(patience / 5))
-		<-broken
-		lost = errors.New(rank.Status())
-	case <-rank.Output.flooded:
-		rank.Conn.Close()
-		<-broken
-		lost = fmt.Errorf("flooded its output with more than %d MiB", MaxOutput>>20)
-	}
-	emit(event{rank: r, lost: lost})
+	emit(event{rank: r, lost: rank.Watch(broken)})
 }
 
 func (s *session) wait(ctx context.Context) error {

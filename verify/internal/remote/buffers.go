@@ -1,4 +1,4 @@
-package worker
+package remote
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/verify"
 )
 
@@ -21,12 +22,9 @@ type buffers struct {
 }
 
 type buffer struct {
-	file   *os.File
-	data   []byte
+	*worker.Memory
 	mapped map[int]bool // by rank
 }
-
-func (b *buffer) close() error { return errors.Join(unmap(b.data), b.file.Close()) }
 
 func (s *buffers) Alloc(name string, size int) ([]byte, error) {
 	s.mu.Lock()
@@ -37,20 +35,15 @@ func (s *buffers) Alloc(name string, size int) ([]byte, error) {
 	case size < 0 || name == "" || s.byName[name] != nil:
 		return nil, fmt.Errorf("cannot make a buffer %q of %d bytes", name, size)
 	}
-	file, err := memoryFile(max(size, 1))
+	memory, err := worker.NewMemory(max(size, 1))
 	if err != nil {
-		return nil, err
-	}
-	data, err := mapFile(file, max(size, 1))
-	if err != nil {
-		file.Close()
 		return nil, err
 	}
 	if s.byName == nil {
 		s.byName, s.freed = map[string]*buffer{}, map[int][]string{}
 	}
-	s.byName[name] = &buffer{file: file, data: data, mapped: map[int]bool{}}
-	return data[:size:size], nil
+	s.byName[name] = &buffer{Memory: memory, mapped: map[int]bool{}}
+	return memory.Data[:size:size], nil
 }
 
 func (s *buffers) Free(name string) error {
@@ -64,7 +57,7 @@ func (s *buffers) Free(name string) error {
 	for rank := range b.mapped {
 		s.freed[rank] = append(s.freed[rank], name)
 	}
-	return b.close()
+	return b.Close()
 }
 
 func (s *buffers) close() error {
@@ -72,7 +65,7 @@ func (s *buffers) close() error {
 	defer s.mu.Unlock()
 	var errs []error
 	for _, b := range s.byName {
-		errs = append(errs, b.close())
+		errs = append(errs, b.Close())
 	}
 	s.closed, s.byName = true, nil
 	return errors.Join(errs...)
@@ -84,7 +77,7 @@ type parcel struct {
 	files   []*os.File
 }
 
-// parcels returns the requests that make a rank take the steps.
+// parcels returns the requests for a rank's steps: first the buffers to drop, then those to map, then the steps.
 func (s *buffers) parcels(rank int, steps []verify.Step) ([]parcel, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -107,7 +100,7 @@ func (s *buffers) parcels(rank int, steps []verify.Step) ([]parcel, error) {
 		}
 		if !b.mapped[rank] {
 			b.mapped[rank] = true
-			out = append(out, parcel{request{Map: &verify.Region{Buffer: name, Size: len(b.data)}}, []*os.File{b.file}})
+			out = append(out, parcel{request{Map: &verify.Region{Buffer: name, Size: len(b.Data)}}, []*os.File{b.File}})
 		}
 	}
 	return append(out, parcel{request: request{Steps: steps}}), nil

@@ -1,4 +1,4 @@
-package worker
+package remote
 
 import (
 	"context"
@@ -11,25 +11,28 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cacheon-go/cacheon/internal/worker"
+	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
 )
 
 const (
 	// grace is how long the other ranks get to answer once one has failed.
 	grace = 2 * time.Second
-	// straggle is how long they get, once one has finished, before we look where they are.
+	// straggle is how long the others get, once one has finished, before their stacks are inspected.
 	straggle = 2 * time.Second
 )
 
-// A round is one Do: where each rank has got to.
+// A round tracks the ranks through one call of Do.
 type round struct {
-	ranks    []*Child
+	ranks    []*worker.Child
+	source   *manifest.Tree
 	steps    [][]verify.Step
 	replies  []verify.Reply
 	running  map[int]*progress
 	giveUp   time.Time // zero until a rank fails
 	firstBad int
-	// Once a rank has finished, the others are looked at, less and less often.
+	// Once a rank has finished, the others are inspected for a deadlock, at growing intervals.
 	look     time.Time
 	interval time.Duration
 	seen     []Place // at the last look, if no rank has moved since
@@ -59,7 +62,7 @@ func (s *session) Do(ctx context.Context, steps [][]verify.Step) (replies []veri
 		}
 		sends.Wait() // stopping a rank interrupts a send to it
 	}()
-	d := &round{ranks: s.ranks, steps: steps, replies: make([]verify.Reply, len(steps)), running: map[int]*progress{}}
+	d := &round{ranks: s.ranks, source: s.config.Source, steps: steps, replies: make([]verify.Reply, len(steps)), running: map[int]*progress{}}
 	unsendable := make(chan error, len(steps))
 	for r, rank := range s.ranks {
 		if len(steps[r]) == 0 {
@@ -72,7 +75,7 @@ func (s *session) Do(ctx context.Context, steps [][]verify.Step) (replies []veri
 		d.running[r] = &progress{step: -1, deadline: deadline(steps[r][0])}
 		sends.Go(func() {
 			for _, p := range parcels {
-				if err := rank.Conn.Send(p.request, p.files...); errors.Is(err, errUnsendable) {
+				if err := rank.Conn.Send(p.request, p.files...); errors.Is(err, worker.ErrUnsendable) {
 					unsendable <- err
 					return
 				}
@@ -105,7 +108,7 @@ func (s *session) Do(ctx context.Context, steps [][]verify.Step) (replies []veri
 		return d.replies, nil
 	}
 	// An honest rank has read its request by now. One that replied without reading must not block us.
-	defer time.AfterFunc(grace, func() { s.cancel(errProtocol) }).Stop()
+	defer time.AfterFunc(grace, func() { s.cancel(worker.ErrProtocol) }).Stop()
 	sends.Wait()
 	return d.replies, nil
 }
@@ -133,6 +136,7 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
+// handle applies a rank's event. Anything but the next step's start or a valid reply ends the rank.
 func (d *round) handle(e event) {
 	p, err := d.running[e.rank], e.lost
 	switch {
@@ -148,20 +152,13 @@ func (d *round) handle(e event) {
 			return
 		}
 	default:
-		err = fmt.Errorf("%w: a frame out of turn", errProtocol)
+		err = fmt.Errorf("%w: a frame out of turn", worker.ErrProtocol)
 	}
 	if d.replies[e.rank].Fault != nil {
 		d.replies[e.rank].Fault.Fatal = true
 		return
 	}
-	d.stop(e.rank, verify.FaultDied, err.Error(), d.where(e.rank))
-}
-
-func (d *round) where(r int) Place {
-	if d.ranks[r].Where == nil {
-		return Place{}
-	}
-	return d.ranks[r].Where()
+	d.stop(e.rank, verify.FaultDied, err.Error(), Locate(d.ranks[e.rank], d.source))
 }
 
 // stop records a fault that the host observed itself.
@@ -188,7 +185,8 @@ func (d *round) finish(r int, reply verify.Reply) {
 	}
 }
 
-// wake acts on whichever deadline has come.
+// wake acts on the deadline that has passed: it stops the survivors of a failure, times
+// out a step, or ends ranks that wait in a collective which can no longer complete.
 func (d *round) wake() {
 	if !d.giveUp.IsZero() {
 		if d.look = (time.Time{}); !time.Now().Before(d.giveUp) || d.overdue() > 0 {
@@ -202,7 +200,7 @@ func (d *round) wake() {
 	places := make([]Place, len(d.ranks))
 	var asked sync.WaitGroup
 	for r := range d.running {
-		asked.Go(func() { places[r] = d.where(r) })
+		asked.Go(func() { places[r] = Locate(d.ranks[r], d.source) })
 	}
 	asked.Wait()
 	allWait := true
@@ -265,8 +263,8 @@ func nameRanks(ranks []string) string {
 	return "ranks " + strings.Join(ranks, ", ")
 }
 
-// settle makes the faults agree, and reports whether the session is over. A
-// group is out of step for good unless all its ranks stopped at the same place.
+// settle separates the faults that are causes from those that are effects, and reports
+// whether the session is over. A group can go on only if all its ranks failed in the same step.
 func (d *round) settle() (fatal bool) {
 	var faults []*verify.Fault
 	for _, reply := range d.replies {

@@ -1,4 +1,4 @@
-package python
+package forkserver
 
 import (
 	"os"
@@ -23,9 +23,10 @@ func (p *Pool) cacheFolder(names ...string) string {
 	return folder
 }
 
-// bundleCache returns the folder that only the bundle of a content hash reads and
-// writes. A compiled kernel is code, so a shared cache would let one bundle run in another.
-func (p *Pool) bundleCache(hash string) string {
+// Cache returns the folder that only the bundle of a content hash reads and writes,
+// or "" if nothing can be cached.
+// A compiled kernel is code, so a shared cache would let one bundle run in another.
+func (p *Pool) Cache(hash string) string {
 	folder := p.cacheFolder(bundlesFolder, hash)
 	if folder != "" {
 		os.Chtimes(folder, time.Time{}, time.Now())

@@ -1,4 +1,4 @@
-package worker
+package remote
 
 import (
 	"fmt"
@@ -14,9 +14,10 @@ const Basics = "basics"
 // maxUses bounds the experiments that one fault can ask for.
 const maxUses = 8
 
-// Blame decides by experiment whose fault it is that a worker failed once it had
-// run a bundle's code. Try uses a facility in a fresh worker that loads no bundle,
-// and returns how that fails, or "". More names facilities beside the fault's own.
+// Blame decides by experiment who caused a fault in a worker that has run a bundle's code.
+// It calls try for each facility that the fault names, for [Basics] and for those in more.
+// Try must use the facility in a fresh worker that loads no bundle, and return how
+// that fails, or "". The bundle is to blame only if they all work.
 func Blame(f *verify.Fault, try func(facility string) string, more ...string) {
 	if f.Blame = verify.BlameCandidate; f.Kind == verify.FaultUnavailable {
 		f.Kind = verify.FaultRaised
@@ -25,7 +26,7 @@ func Blame(f *verify.Fault, try func(facility string) string, more ...string) {
 	case verify.FaultMissing, verify.FaultRebound, verify.FaultTimeout, verify.FaultAborted:
 		return
 	}
-	// A bundle could name more memory than any machine has.
+	// A worker's claim to have needed memory is ignored: a bundle could escape blame by naming more than any machine has.
 	uses := slices.DeleteFunc(slices.Clone(f.Uses[:min(len(f.Uses), maxUses)]), func(name string) bool { return strings.HasPrefix(name, "memory:") })
 	for _, name := range slices.Concat(uses, []string{Basics}, more) {
 		if failure := try(name); failure != "" {

@@ -1,8 +1,7 @@
-package python
+package pyenv
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,9 +11,6 @@ import (
 
 	"github.com/cacheon-go/cacheon/internal/worker"
 )
-
-// ErrNoSGLang means that no interpreter with SGLang was found.
-var ErrNoSGLang = errors.New("no Python with SGLang")
 
 // sglangRelease is the one that is installed. Three of the published arenas pin it.
 const sglangRelease = "0.5.20"
@@ -28,7 +24,7 @@ func sglangNeeds() []string {
 
 // findSGLang returns an interpreter that has SGLang itself or, failing that, one
 // with Torch for which the cache holds SGLang in a folder of its own.
-func findSGLang(ctx context.Context, opts FindOptions) (*Interpreter, error) {
+func findSGLang(ctx context.Context, opts Options) (*Interpreter, error) {
 	opts.SGLang = false
 	opts.Triton = opts.Triton || runtime.GOOS == "linux" // SGLang imports it there
 	if opts.Path == "" && os.Getenv("CACHEON_PYTHON") == "" {
@@ -44,7 +40,7 @@ func findSGLang(ctx context.Context, opts FindOptions) (*Interpreter, error) {
 	if err != nil || in.SGLang != "" {
 		return in, err
 	}
-	cache, err := cacheDir(opts.CacheDir)
+	cache, err := CacheDir(opts.CacheDir)
 	if err != nil {
 		return nil, err
 	}
@@ -58,12 +54,12 @@ func findSGLang(ctx context.Context, opts FindOptions) (*Interpreter, error) {
 			return nil, fmt.Errorf("%w: installing it: %w", ErrNoSGLang, err)
 		}
 	}
-	in.SGLang, in.packages = sglangRelease, dir
-	in.software = append(in.Software(), dir)
+	in.SGLang, in.Layout.packages = sglangRelease, dir
+	in.Layout.software = append(in.Software(), dir)
 	return in, nil
 }
 
-func installSGLang(ctx context.Context, python, dir string, opts FindOptions) error {
+func installSGLang(ctx context.Context, python, dir string, opts Options) error {
 	progress := opts.progress
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return err

@@ -1,39 +1,34 @@
-package python
+package remote
 
 import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
 )
 
-// keepStack is enough for Python's longest stack dump of one thread.
-const keepStack = 64 << 10
+// A Place is where a rank stands in the kernel's code.
+type Place struct {
+	Trace []verify.Frame
+	// Collective names the group operation in which the rank waits, if any.
+	Collective string
+}
 
-// awaitStack collects the dump that a worker's signal handler writes.
-func awaitStack(pipe *worker.Output, exited <-chan struct{}) string {
-	var dump string
-	for range 100 {
-		select {
-		case <-exited:
-			return dump + pipe.Take()
-		case <-time.After(20 * time.Millisecond):
-		}
-		// The main thread comes last, and ends in the boot script.
-		if dump += pipe.Take(); strings.Contains(dump, `File "<string>"`) {
-			break
-		}
+// Locate returns where in the source a child is or, if it has crashed, was.
+// The place is empty for a child that cannot show its stack.
+func Locate(child *worker.Child, source *manifest.Tree) Place {
+	if child.Stack == nil {
+		return Place{}
 	}
-	return dump
+	return parseStack(child.Stack(), source)
 }
 
 // parseStack reads a dump of Python's faulthandler, whose frames come innermost first.
-func parseStack(dump string, tree *manifest.Tree) worker.Place {
-	var place worker.Place
+func parseStack(dump string, tree *manifest.Tree) Place {
+	var place Place
 	for line := range strings.Lines(dump) {
 		rest, isFrame := strings.CutPrefix(strings.TrimSpace(line), `File "`)
 		file, rest, _ := strings.Cut(rest, `", line `)

@@ -1,14 +1,11 @@
-package worker
+package remote
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"math"
-	"os"
 
+	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/verify"
 )
 
@@ -24,9 +21,9 @@ type Runner interface {
 }
 
 // Serve is the main loop of a child that [Launch] started. It returns nil when
-// the host hangs up. An error from open becomes the session's error, by its text.
+// the host hangs up. The text of an error from open becomes the session's error.
 func Serve(open func(setup verify.Setup, payload json.RawMessage) (Runner, error)) error {
-	conn, err := newConn(3)
+	conn, err := worker.Host()
 	if err != nil {
 		return err
 	}
@@ -37,9 +34,9 @@ func Serve(open func(setup verify.Setup, payload json.RawMessage) (Runner, error
 	return nil
 }
 
-func serve(conn *Conn, open func(verify.Setup, json.RawMessage) (Runner, error)) error {
+func serve(conn *worker.Conn, open func(verify.Setup, json.RawMessage) (Runner, error)) error {
 	var h hello
-	if _, err := conn.receiveRequest(&h); err != nil {
+	if _, err := conn.ReceiveRequest(&h); err != nil {
 		return err
 	}
 	runner, err := open(h.Setup, h.Payload)
@@ -49,24 +46,26 @@ func serve(conn *Conn, open func(verify.Setup, json.RawMessage) (Runner, error))
 	if err := conn.Send(response{Machine: new(runner.Machine())}); err != nil {
 		return err
 	}
-	mapped := map[string][]byte{}
-	var trouble error // with a buffer, since the last reply
+	mapped := map[string]*worker.Memory{}
+	var trouble error // a failure to map or unmap, reported in place of the next steps
 	for {
 		var req request
-		file, err := conn.receiveRequest(&req)
+		file, err := conn.ReceiveRequest(&req)
 		switch {
 		case err != nil:
 			return err
 		case req.Map != nil:
-			data, err := mapFile(file, req.Map.Size)
-			file.Close()
+			memory, err := worker.OpenMemory(file, req.Map.Size)
 			if err == nil {
-				mapped[req.Map.Buffer] = data
-				err = runner.Attach(req.Map.Buffer, data)
+				mapped[req.Map.Buffer] = memory
+				err = runner.Attach(req.Map.Buffer, memory.Data)
 			}
 			trouble = errors.Join(trouble, err)
 		case req.Unmap != "":
-			trouble = errors.Join(trouble, runner.Detach(req.Unmap), unmap(mapped[req.Unmap]))
+			trouble = errors.Join(trouble, runner.Detach(req.Unmap))
+			if memory := mapped[req.Unmap]; memory != nil {
+				trouble = errors.Join(trouble, memory.Close())
+			}
 			delete(mapped, req.Unmap)
 		case trouble != nil:
 			fault := &verify.Fault{Kind: verify.FaultUnavailable, Blame: verify.BlameInfrastructure, Message: trouble.Error(), Fatal: true}
@@ -81,7 +80,7 @@ func serve(conn *Conn, open func(verify.Setup, json.RawMessage) (Runner, error))
 	}
 }
 
-func takeSteps(conn *Conn, runner Runner, steps []verify.Step) error {
+func takeSteps(conn *worker.Conn, runner Runner, steps []verify.Step) error {
 	var all verify.Reply
 	for i, step := range steps {
 		if err := conn.Send(response{Begin: &i}); err != nil {
@@ -96,18 +95,4 @@ func takeSteps(conn *Conn, runner Runner, steps []verify.Step) error {
 		all.Times = append(all.Times, reply.Times...)
 	}
 	return conn.Send(response{Reply: &all})
-}
-
-// receiveRequest decodes the host's next frame into v, and returns the file that came with it.
-func (c *Conn) receiveRequest(v any) (*os.File, error) {
-	var first [1]byte
-	_, file, err := receiveFile(c.file, first[:])
-	if err == nil {
-		err = readFrame(io.MultiReader(bytes.NewReader(first[:]), c.file), math.MaxUint32, v)
-	}
-	if err != nil {
-		file.Close()
-		return nil, fmt.Errorf("reading a request: %w", err)
-	}
-	return file, nil
 }

@@ -1,12 +1,10 @@
 //go:build linux
 
-package worker
+package remote
 
 import (
 	"bufio"
-	"bytes"
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/google/go-cmp/cmp"
 )
@@ -41,9 +40,9 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func childCommand() Command {
+func childCommand() worker.Command {
 	self, _ := os.Executable()
-	return Command{Args: []string{self}, Env: []string{"WORKER_TEST_ROLE=child"}}
+	return worker.Command{Args: []string{self}, Env: []string{"WORKER_TEST_ROLE=child"}}
 }
 
 // A puppet does what a step's name says.
@@ -126,7 +125,7 @@ func TestBuffersAreSharedUntilFreed(t *testing.T) {
 	if diff := cmp.Diff([]byte{1, 2, 2}, got); diff != "" {
 		t.Errorf("buffers that the child held (-want +got):\n%s", diff)
 	}
-	if err := s.(*session).byName["c"].file.Truncate(0); err == nil {
+	if err := s.(*session).byName["c"].File.Truncate(0); err == nil {
 		t.Error("a buffer can be truncated")
 	}
 }
@@ -147,7 +146,7 @@ func TestFaults(t *testing.T) {
 		"raise":   {Kind: verify.FaultRaised, Message: "no", Output: "last words", Trace: []verify.Frame{{Path: "k.py", Line: 2}}},
 		"exit":    died("exited with status 3"),
 		"hang":    {Kind: verify.FaultTimeout, Message: "did not finish within 50ms", Fatal: true},
-		"flood":   {Kind: verify.FaultDied, Message: "flooded its output with more than 16 MiB", Output: string(make([]byte, KeepOutput)), Fatal: true},
+		"flood":   {Kind: verify.FaultDied, Message: "flooded its output with more than 16 MiB", Output: string(make([]byte, worker.KeepOutput)), Fatal: true},
 		"garbage": died("broke the worker protocol: a frame of 4294967295 bytes"),
 		"stall":   died("broke the worker protocol: a frame out of turn"),
 		"samples": died("broke the worker protocol: timing samples that no step asked for"),
@@ -177,7 +176,7 @@ func TestErrorsAreNotFaults(t *testing.T) {
 	if _, err := launch(t, "refuse").Machine(t.Context()); err == nil || err.Error() != "no device here" {
 		t.Errorf("a child that cannot start: %v", err)
 	}
-	if _, err := launch(t, nil).Do(t.Context(), [][]verify.Step{{{Args: []verify.Arg{{Float: math.NaN()}}}}}); !errors.Is(err, errUnsendable) {
+	if _, err := launch(t, nil).Do(t.Context(), [][]verify.Step{{{Args: []verify.Arg{{Float: math.NaN()}}}}}); !errors.Is(err, worker.ErrUnsendable) {
 		t.Errorf("a step that cannot be sent: %v", err)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
@@ -219,8 +218,7 @@ func FuzzResponse(f *testing.F) {
 	steps := []verify.Step{{Op: verify.OpCall}, {Op: verify.OpTime, Count: 2}}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		var r response
-		frame := append(binary.LittleEndian.AppendUint32(nil, uint32(len(body))), body...)
-		if readFrame(bytes.NewReader(frame), maxReply, &r) != nil || r.Reply == nil || checkReply(r.Reply, steps) != nil {
+		if json.Unmarshal(body, &r) != nil || r.Reply == nil || checkReply(r.Reply, steps) != nil {
 			return
 		}
 		if r.Reply.Warnings.Err() != nil || r.Reply.Fault == nil && len(r.Reply.Times[0]) != 2 {

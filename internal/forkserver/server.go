@@ -1,22 +1,24 @@
-package python
+package forkserver
 
 import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/cacheon-go/cacheon/internal/pyenv"
 	"github.com/cacheon-go/cacheon/internal/worker"
-	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
 // exitLimit bounds the wait for killed processes, which a GPU driver can hold up.
 const exitLimit = 10 * time.Second
 
-// A server is the host's end of the process that forks workers.
-type server struct {
+// A Server is the host's end of the process that forks workers.
+type Server struct {
+	pool    context.Context // ends when the pool is closed
 	process *worker.Process
 	ready   chan struct{} // closed when Torch is imported
 	dead    chan struct{} // closed after err is set
@@ -32,22 +34,31 @@ type fork struct {
 	status string
 }
 
-// An order tells the server to fork, kill or trace the worker of an id.
+// A Request asks for the ranks of one session.
+type Request struct {
+	Ranks int `json:"-"`
+	// Triton has the server import Triton before it forks.
+	Triton bool `json:"triton,omitempty"`
+	// Warm names what [Options.Module] is to prepare before the fork.
+	Warm string `json:"warm,omitempty"`
+	// Cache is the one folder of the cache that the sandbox leaves to the ranks; see [Pool.Cache].
+	Cache string `json:"cache"`
+	// Group lets the ranks connect to one another.
+	Group bool `json:"group"`
+	// GPUs is how many GPUs the ranks use.
+	GPUs int `json:"gpus"`
+}
+
+// An order tells the server to fork, kill or trace the worker with an id.
 type order struct {
 	Op      string `json:"op"`
 	ID      int    `json:"id"`
 	Session int    `json:"session"`
-	Triton  bool   `json:"triton,omitempty"` // import it before the fork
-	Warm    string `json:"warm,omitempty"`   // what the program is to prepare before the fork
-
-	// A fork's sandbox leaves it its bundle's Cache, and the way to its Group's other ranks.
-	Cache string `json:"cache"`
-	Group bool   `json:"group"`
-	GPUs  int    `json:"gpus"`
+	Request
 }
 
-func newServer(process *worker.Process, path string) *server {
-	s := &server{process: process, ready: make(chan struct{}), dead: make(chan struct{}), forks: map[int]*fork{}}
+func newServer(pool context.Context, process *worker.Process, path string) *Server {
+	s := &Server{pool: pool, process: process, ready: make(chan struct{}), dead: make(chan struct{}), forks: map[int]*fork{}}
 	go func() {
 		s.err = s.listen(path)
 		close(s.dead)
@@ -60,7 +71,8 @@ func newServer(process *worker.Process, path string) *server {
 	return s
 }
 
-func (s *server) listen(path string) error {
+// listen follows the server's reports of readiness and of forks that exit, and returns why they ended.
+func (s *Server) listen(path string) error {
 	for ready := false; ; {
 		var news struct {
 			Ready          bool
@@ -75,9 +87,9 @@ func (s *server) listen(path string) error {
 				status = s.process.Status()
 			case <-time.After(time.Second):
 			}
-			return fmt.Errorf("the Python worker %s%s", status, worker.Printed(s.process.Output))
+			return fmt.Errorf("the Python worker %s%s", status, s.process.Output.Quote())
 		case news.Error != "":
-			return fmt.Errorf("%w: %s cannot start the worker: %s", ErrNoTorch, path, problem.Escape(news.Error))
+			return fmt.Errorf("%w: %s cannot start the worker: %s", pyenv.ErrNoTorch, path, problem.Escape(news.Error))
 		case news.Ready && !ready:
 			ready = true
 			close(s.ready)
@@ -90,7 +102,7 @@ func (s *server) listen(path string) error {
 }
 
 // exit records the end of a fork. The caller holds mu.
-func (s *server) exit(id int, status string) {
+func (s *Server) exit(id int, status string) {
 	if f := s.forks[id]; f != nil {
 		delete(s.forks, id)
 		f.status = status
@@ -99,7 +111,7 @@ func (s *server) exit(id int, status string) {
 }
 
 // failure returns why the server died, or nil if it lives.
-func (s *server) failure() error {
+func (s *Server) failure() error {
 	select {
 	case <-s.dead:
 		return s.err
@@ -108,7 +120,16 @@ func (s *server) failure() error {
 	}
 }
 
-func (s *server) close() {
+// Err returns why the server's forks have been lost through no fault of their own:
+// the pool was closed, or the server died. It is nil while the server runs.
+func (s *Server) Err() error {
+	if cause := context.Cause(s.pool); cause != nil {
+		return cause
+	}
+	return s.failure()
+}
+
+func (s *Server) close() {
 	s.mu.Lock()
 	busy := len(s.forks) > 0
 	s.mu.Unlock()
@@ -123,8 +144,8 @@ func (s *server) close() {
 	<-s.dead
 }
 
-// spawn waits for Torch, and forks a session's ranks, each by a copy of o.
-func (s *server) spawn(ctx context.Context, ranks int, o order, tree *manifest.Tree) ([]*worker.Child, error) {
+// Fork waits until Torch is imported, and forks the ranks. After an error none is left running.
+func (s *Server) Fork(ctx context.Context, req Request) ([]*worker.Child, error) {
 	select {
 	case <-s.ready:
 	case <-s.dead:
@@ -134,12 +155,11 @@ func (s *server) spawn(ctx context.Context, ranks int, o order, tree *manifest.T
 	}
 	s.mu.Lock()
 	session := s.last + 1
-	s.last += ranks
+	s.last += req.Ranks
 	s.mu.Unlock()
 	var children []*worker.Child
-	for r := range ranks {
-		o.Op, o.ID, o.Session = "fork", session+r, session
-		child, err := s.fork(o, tree)
+	for r := range req.Ranks {
+		child, err := s.fork(order{Op: "fork", ID: session + r, Session: session, Request: req})
 		if err != nil {
 			for _, child := range children {
 				child.Stop()
@@ -151,7 +171,7 @@ func (s *server) spawn(ctx context.Context, ranks int, o order, tree *manifest.T
 	return children, nil
 }
 
-func (s *server) fork(o order, tree *manifest.Tree) (_ *worker.Child, err error) {
+func (s *Server) fork(o order) (_ *worker.Child, err error) {
 	var ours []func()
 	release := func() {
 		for _, close := range ours {
@@ -195,9 +215,9 @@ func (s *server) fork(o order, tree *manifest.Tree) (_ *worker.Child, err error)
 	return &worker.Child{
 		Conn: conn, Output: pipes[0], Exited: f.exited,
 		Status: func() string { return f.status },
-		Where: func() worker.Place {
+		Stack: func() string {
 			s.process.Conn.Send(order{Op: "trace", ID: o.ID})
-			return parseStack(awaitStack(pipes[1], f.exited), tree)
+			return awaitStack(pipes[1], f.exited)
 		},
 		Stop: sync.OnceFunc(func() {
 			s.process.Conn.Send(order{Op: "kill", ID: o.ID})
@@ -208,4 +228,24 @@ func (s *server) fork(o order, tree *manifest.Tree) (_ *worker.Child, err error)
 			release()
 		}),
 	}, nil
+}
+
+// keepStack is enough for Python's longest stack dump of one thread.
+const keepStack = 64 << 10
+
+// awaitStack collects the dump that a worker's signal handler writes.
+func awaitStack(pipe *worker.Output, exited <-chan struct{}) string {
+	var dump string
+	for range 100 {
+		select {
+		case <-exited:
+			return dump + pipe.Take()
+		case <-time.After(20 * time.Millisecond):
+		}
+		// The main thread comes last, and ends in the boot script.
+		if dump += pipe.Take(); strings.Contains(dump, `File "<string>"`) {
+			break
+		}
+	}
+	return dump
 }

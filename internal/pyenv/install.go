@@ -1,4 +1,4 @@
-package python
+package pyenv
 
 import (
 	"context"
@@ -15,8 +15,8 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// An environment holds absolute paths, so it cannot be built elsewhere and
-// renamed. It is built in place and counts only once this file is in it.
+// completeMark is the file that marks an environment as finished. An environment holds
+// absolute paths, so it must be built in place and cannot be renamed when it is done.
 const completeMark = ".cacheon-complete"
 
 // environments lists the folders that install makes, the best equipped first.
@@ -25,7 +25,7 @@ func environments() []string {
 	return []string{"torch-triton-tools", "torch-triton", "torch-tools", "torch"}
 }
 
-func environmentFor(opts FindOptions) string {
+func environmentFor(opts Options) string {
 	name := "torch"
 	if opts.Triton {
 		name += "-triton"
@@ -53,7 +53,7 @@ func installed(cache string) []string {
 	return paths
 }
 
-func install(ctx context.Context, cache string, opts FindOptions) (*Interpreter, error) {
+func install(ctx context.Context, cache string, opts Options) (*Interpreter, error) {
 	progress := opts.progress
 	if opts.Triton && runtime.GOOS != "linux" {
 		return nil, fmt.Errorf("%w: Triton is published for Linux only", ErrNoTriton)
@@ -112,7 +112,7 @@ func install(ctx context.Context, cache string, opts FindOptions) (*Interpreter,
 
 // installCommands returns the commands that build env. The last one imports
 // what was installed, which proves it and fills the byte-code cache.
-func installCommands(env string, opts FindOptions) ([][]string, error) {
+func installCommands(env string, opts Options) ([][]string, error) {
 	check := []string{pythonIn(env), "-c", "import torch"}
 	extras := []string{"numpy"}
 	if opts.Triton {
