@@ -81,7 +81,7 @@ func TestInstall(t *testing.T) {
 			env, log := filepath.Join(cache, "python", "torch"), filepath.Join(bin, "log")
 			python := writeScript(t, filepath.Join(bin, "template"), standIn(12, `"torch"`))
 			installer := func(end string) {
-				writeScript(t, filepath.Join(bin, tool), fmt.Sprintf(`[ "$1" = -c ] && exit
+				writeScript(t, filepath.Join(bin, tool), fmt.Sprintf(`[ "$2" = -c ] && exit
 echo "$@" >> '%s'; mkdir -p '%s/bin'; cp '%s' '%[2]s/bin/python'; echo linking; %[4]s`, log, env, python, end))
 			}
 			unusable := func() {
@@ -100,7 +100,7 @@ echo "$@" >> '%s'; mkdir -p '%s/bin'; cp '%s' '%[2]s/bin/python'; echo linking; 
 			installer("sleep 600")
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			if _, err := Find(ctx, Options{Install: true, Progress: func(line string) {
+			if _, err := Find(ctx, Options{Install: true, Output: func(line string) {
 				if line == "linking" {
 					cancel()
 				}
