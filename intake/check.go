@@ -114,16 +114,19 @@ func Check(ctx context.Context, req Request, opts Options) (_ *Report, err error
 	return &c.report, nil
 }
 
-// A checker carries one bundle through the gates.
+// A checker carries one bundle through the gates. Each gate leaves what it made
+// here for the next, so nothing is read, resolved or scanned twice.
 type checker struct {
 	Options
 	pinned    manifest.Options // the catalog and arena that the caller gave, if any
 	req       Request
 	report    Report
-	admitting bool // the gates decide a disposition, not a checklist
+	admitting bool // the gates run for Rules.Admit, not for Check
 
 	tree       *manifest.Tree
 	bundle     *manifest.Bundle
+	admission  *verify.Admission // made by the resolve gate, and read by all later ones
+	inArena    problem.List      // what the arena gate is to report
 	submission Submission
 	related    []Submission
 	predicted  problem.List // what the metadata says of graph proof
@@ -147,6 +150,21 @@ func (c *checker) adopt(rules *catalog.Catalog) {
 	c.Rules.Catalog, c.Rules.Arena, c.report.Rules = rules, cmp.Or(c.pinned.Arena, arena), rules.Name()
 }
 
+// view returns problems as a gate takes them: what the validator would refuse is
+// an error. Parity also leaves out the findings that are ours alone. An admission
+// under Parity stops where the validator's intake does, before anything is built.
+func (c *checker) view(list problem.List) problem.List {
+	switch {
+	case !c.Rules.Parity:
+		return list.ForValidator()
+	case c.admitting:
+		return list.Parity(problem.StageCopy)
+	}
+	return list.Parity(problem.StageVerify)
+}
+
+// pass runs each gate whose needs are met. A [problem.List] from a gate fails
+// that gate; any other error ends the check.
 func (c *checker) pass(ctx context.Context, gates []gate) error {
 	for _, g := range gates {
 		result := notRun("an earlier gate failed", "")
@@ -158,7 +176,7 @@ func (c *checker) pass(ctx context.Context, gates []gate) error {
 				err = problem.Undecided(err)
 			}
 			if list, ok := errors.AsType[problem.List](err); ok {
-				result, err = judged("", list.ForValidator()), nil
+				result, err = judged("", c.view(list)), nil
 			}
 			if err = cmp.Or(ctx.Err(), err); err != nil {
 				return err
@@ -184,7 +202,7 @@ func (c *checker) pass(ctx context.Context, gates []gate) error {
 // half of resolve that reads the manifest.
 func (c *checker) lacks(name string) bool {
 	if name == "load" {
-		return c.bundle == nil
+		return c.admission == nil
 	}
 	return c.report.Gate(name).Status != GatePassed
 }

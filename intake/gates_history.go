@@ -67,7 +67,7 @@ func (c *checker) copy(ctx context.Context) (Gate, error) {
 	if err != nil {
 		return Gate{}, err
 	}
-	g := judged(bothAnswers(c.Rules.Parity, string(found.Verdict), string(found.ParityVerdict)), found.Problems.ForValidator())
+	g := judged(bothAnswers(c.Rules.Parity, string(found.Verdict), string(found.ParityVerdict)), c.view(found.Problems))
 	if g.Status == GateFailed && c.req.Author == "" && c.Related != nil {
 		g.Next = "if the earlier submission is your own, name yourself as the author; if not, submit your own work"
 	}

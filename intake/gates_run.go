@@ -23,7 +23,7 @@ func (c *checker) compile(ctx context.Context) (Gate, error) {
 	}
 	r, err := c.Runner.Compile(ctx, c.bundle, python.CompileOptions{
 		Catalog: c.Rules.Catalog, Arena: c.Rules.Arena, Definitions: c.Verify.Definitions,
-		Seed: c.Verify.Seed, Timeout: c.Verify.Timeout, Parity: c.Rules.Parity, Progress: c.Progress,
+		Seed: c.Verify.Seed, Timeout: c.Verify.Timeout, Parity: c.Rules.Parity, Progress: c.Progress, Admission: c.admission,
 	})
 	switch {
 	case errors.Is(err, python.ErrNoTriton):
@@ -44,13 +44,14 @@ func (c *checker) compile(ctx context.Context) (Gate, error) {
 	return g, nil
 }
 
-// verifyOptions returns the arena's conditions, but for those that the caller has set.
+// verifyOptions returns the arena's conditions, except where the caller has set others.
 func (c *checker) verifyOptions() verify.Options {
 	o := c.Verify
 	o.Catalog, o.Arena, o.Parity, o.Strict, o.Progress = c.Rules.Catalog, c.Rules.Arena, c.Rules.Parity, c.Strict, c.Progress
+	o.Admission = c.admission
 	o.DType = cmp.Or(o.DType, c.Rules.Arena.DType)
 	if c.Rules.Catalog.UsesAddresses() {
-		return o // a miniature has no need of the arena's ranks
+		return o // Nodes run in a miniature model, on one rank.
 	}
 	o.Model = cmp.Or(o.Model, c.Rules.Arena.Profile())
 	o.WorldSize = cmp.Or(o.WorldSize, o.TPSize, c.Rules.Arena.WorldSize)
@@ -72,7 +73,7 @@ func (c *checker) verify(ctx context.Context) (Gate, error) {
 	}
 	c.report.Verify = r
 
-	g := Gate{Status: GatePassed, Note: describe(r, c.Rules.Parity), Problems: slices.DeleteFunc(r.Problems.ForValidator(), c.reported)}
+	g := Gate{Status: GatePassed, Note: describe(r, c.Rules.Parity), Problems: slices.DeleteFunc(c.view(r.Problems), c.reported)}
 	switch {
 	case slices.ContainsFunc(r.Rows, func(row verify.Row) bool { return row.Outcome == verify.Fail || row.ParityOutcome == verify.Fail }),
 		r.Outcome == verify.Fail && g.Problems.Err() != nil:
@@ -180,6 +181,7 @@ func bothAnswers(parity bool, ours, validators string) string {
 	return fmt.Sprintf("%s (the validator alone: %s)", ours, validators)
 }
 
+// graphs judges graph proof from the metadata, and then from the verify gate's run.
 func (c *checker) graphs(context.Context) (Gate, error) {
 	rules := c.Rules.Catalog
 	isNode := func(r manifest.Row) bool { return rules.KindOf(catalog.Address(r.Slot)) == catalog.Node }

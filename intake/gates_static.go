@@ -14,8 +14,10 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/resolve"
 	"github.com/cacheon-go/cacheon/scan"
+	"github.com/cacheon-go/cacheon/verify"
 )
 
+// open reads the bundle into a snapshot, which is all that later gates see.
 func (c *checker) open(context.Context) (_ Gate, err error) {
 	if c.req.Bundle != nil {
 		if c.tree = c.req.Bundle.Tree; c.tree == nil || len(c.req.Bundle.Manifest().Ops) == 0 {
@@ -44,7 +46,8 @@ func (c *checker) packingFaults() problem.List {
 	})
 }
 
-func (c *checker) resolve(context.Context) (_ Gate, err error) {
+// resolve loads the manifest and admits the bundle.
+func (c *checker) resolve(ctx context.Context) (_ Gate, err error) {
 	if c.req.Bundle != nil {
 		c.bundle, err = c.req.Bundle.Under(c.pinned.Catalog, c.pinned.Arena)
 	} else {
@@ -56,18 +59,20 @@ func (c *checker) resolve(context.Context) (_ Gate, err error) {
 	}
 	c.adopt(c.bundle.Rules())
 	c.Rules.Arena, _ = c.bundle.Arena()
-	// Parity would pass what the validator admits and refuses only when it builds.
-	r, err := resolve.Bundle(c.bundle, resolve.Options{Parity: c.Rules.Parity && c.admitting})
-	if err != nil {
+	if c.admission, err = verify.Admit(ctx, c.bundle, verify.Options{}); err != nil {
 		return Gate{}, err
 	}
+	r, problems := c.admission.Resolution, c.view(c.admission.Resolved)
+	// The validator's intake records no target for a bundle that it refuses.
+	if r == nil || c.admitting && c.Rules.Parity && problems.Err() != nil {
+		return judged("", problems), nil
+	}
 	c.report.Target, c.report.Notice, c.submission.DeltaDigest = r.Target, r.Notice, r.DeltaDigest
-	problems := r.Problems.ForValidator()
 	if c.Rules.Parity {
 		problems = problems.Errors()
 	}
-	ofArena := resolve.InArena(c.bundle) // the next gate reports these
-	return judged(r.Target, slices.DeleteFunc(problems, func(p problem.Problem) bool { return slices.Contains(ofArena, p) })), nil
+	c.inArena = resolve.InArena(c.bundle)
+	return judged(r.Target, slices.DeleteFunc(problems, func(p problem.Problem) bool { return slices.Contains(c.inArena, p) })), nil
 }
 
 // refusedTarget says why the arena will not measure the bundle's target, or is empty.
@@ -83,8 +88,8 @@ func (c *checker) arena(context.Context) (Gate, error) {
 			problem.Errorf("target_unavailable", "%s is closed: %s", c.report.Target, reason).At("manifest.toml", c.bundle.Line("competition", "target")),
 		}), nil
 	}
-	problems := resolve.InArena(c.bundle)
-	if !c.admitting { // intake takes such a bundle, and the fee, but it can never pass
+	problems := c.inArena
+	if !c.admitting { // The validator takes such a bundle, and the fee, but it can never pass.
 		for i, p := range problems {
 			if p.Code == "address_never_runs" || p.Code == "row_never_runs" {
 				problems[i].Severity = problem.Error
@@ -97,14 +102,13 @@ func (c *checker) arena(context.Context) (Gate, error) {
 	return judged("open in "+name, problems), nil
 }
 
-func (c *checker) scan(ctx context.Context) (Gate, error) {
-	r, err := scan.Bundle(ctx, c.bundle, scan.Options{Parity: c.Rules.Parity, SourcesOnly: true})
-	if err != nil {
-		return Gate{}, err
-	}
-	if c.admitting { // names are a matter of transport, not of the screen
+func (c *checker) scan(context.Context) (Gate, error) {
+	r := scan.Report{Findings: slices.Clone(c.admission.Scan.Findings)}
+	if c.admitting { // Admit judges file names by itself, since they are a matter of transport.
 		r.Findings = slices.DeleteFunc(r.Findings, func(f scan.Finding) bool { return publish.IsCode(f.Code) })
 	}
-	c.violated = slices.ContainsFunc(r.Findings, func(f scan.Finding) bool { return f.Kind == scan.Violation })
-	return judged("", r.Problems().ForValidator()), nil
+	c.violated = slices.ContainsFunc(r.Findings, func(f scan.Finding) bool {
+		return f.Kind != scan.BrokenKernel && c.view(problem.List{f.Problem}).Err() != nil
+	})
+	return judged("", c.view(r.Problems())), nil
 }

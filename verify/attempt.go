@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/cacheon-go/cacheon/problem"
-	"github.com/cacheon-go/cacheon/verify/compare"
 	"github.com/cacheon-go/cacheon/verify/internal/memory"
 )
 
@@ -22,7 +20,8 @@ type attempt struct {
 	result *Case
 	// calls are those being issued together.
 	calls []*boundCall
-	// phase is where a failure is recorded, and stage how its message starts.
+	// phase is the field of the result that a failure sets, and stage is the text
+	// that its message starts with.
 	phase *Phase
 	stage string
 	// unlisted marks steps of a [Harness], which have no name to run again by.
@@ -143,8 +142,7 @@ func (a *attempt) prepare(ctx context.Context) error {
 	return err
 }
 
-// call stages what has changed (with nil, all but the weights), takes the step
-// for each call, and checks the outcome.
+// call issues a step for each call, and grades the outputs.
 func (a *attempt) call(ctx context.Context, changed [][]*placed, step Step) error {
 	if err := a.issue(ctx, changed, step); err != nil {
 		return err
@@ -155,6 +153,8 @@ func (a *attempt) call(ctx context.Context, changed [][]*placed, step Step) erro
 	return a.grade()
 }
 
+// issue stages each rank's changed tensors, takes the steps for each call, fetches
+// every tensor and inspects it. If changed is nil, it stages all but the prepared weights.
 func (a *attempt) issue(ctx context.Context, changed [][]*placed, steps ...Step) error {
 	err := a.do(ctx, func(rank int) []Step {
 		all := a.tensors(rank)
@@ -197,6 +197,7 @@ func (a *attempt) tensors(rank int) (all []*placed) {
 	return all
 }
 
+// runGraph captures a call, and replays it on new values at the same addresses.
 func (a *attempt) runGraph(ctx context.Context, c *boundCall, name string) error {
 	a.phase, a.stage = &a.result.Capture, "cuda graph capture: "
 	a.result.Replays = 0
@@ -229,186 +230,10 @@ func (a *attempt) do(ctx context.Context, steps func(rank int) []Step) error {
 		a.save(a.calls[0])
 	}
 	a.fail(p, true)
-	// The validator holds a case that it could not observe, whoever is to blame.
+	// After a hang, a death or a fault in a replay, the validator has no observation.
+	// It then records the phase as its own failure, whoever is to blame.
 	if f.Kind == FaultTimeout || f.Kind == FaultDied || f.op == OpReplay {
 		*a.phase = PhaseInfrastructureFailed
 	}
 	return errStop
-}
-
-// inspect checks that inputs are unchanged and guards intact.
-func (a *attempt) inspect(tensors func(c *boundCall, rank int) []*placed) error {
-	for _, c := range a.calls {
-		for rank := range c.ranks {
-			for _, p := range tensors(c, rank) {
-				if p.input != nil {
-					if miss := p.mutation(rank); miss != nil {
-						a.failCall(c, rank, true, problem.Errorf("input_mutated", "input '%s' was mutated: %v", p.name, miss).
-							WithFix("Inputs are read-only. Keep scratch values in a tensor of your own."))
-						return errStop
-					}
-				}
-				if a.opts.Parity {
-					continue
-				}
-				if err := p.Check(); err != nil {
-					a.failCall(c, rank, false, problem.Errorf("out_of_bounds_store", "'%s': the kernel %v", p.name, err).
-						WithFix("Mask every store, above all in the last tile of a row and of the grid."))
-					if a.trial.kind == KindProbe {
-						return errStop
-					}
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// grade compares every output of every rank.
-func (a *attempt) grade() error {
-	var stop error
-	for _, c := range a.calls {
-		for rank := range c.ranks {
-			for i, got := range c.ranks[rank].outputs {
-				want, probe := c.want[i], a.trial.kind == KindProbe
-				if !probe || want.Bound == nil {
-					r := a.comparator.Compare(got.Tensor, want.Value)
-					if !a.record(&a.result.Comparison, r, got.name) {
-						if stop == nil {
-							a.failCall(c, rank, true, wrongOutput("output_wrong", got.name, r))
-						}
-						stop = errStop
-						continue
-					}
-				}
-				if want.Bound != nil && !a.opts.Parity {
-					if r := CompareBound(got.Tensor, want.Value, want.Bound); !a.record(&a.result.Bound, r, got.name) {
-						code := "output_imprecise"
-						if probe && !a.comparator.Compare(got.Tensor, want.Value).Pass {
-							code = "output_wrong"
-						}
-						a.failCall(c, rank, false, wrongOutput(code, got.name, r))
-						if probe {
-							return errStop
-						}
-					}
-				}
-			}
-		}
-	}
-	return stop
-}
-
-func (a *attempt) record(into **compare.Result, r compare.Result, output string) bool {
-	if r.Miss != nil {
-		r.Miss.Tensor = output
-	}
-	if *into == nil {
-		*into = &r
-	} else {
-		merge(*into, r)
-	}
-	return r.Pass
-}
-
-// merge leaves in r the first failure, the worse score and the larger errors of the two.
-func merge(r *compare.Result, next compare.Result) {
-	score := min(r.Score, next.Score)
-	if r.Metric == "allowance" {
-		score = max(r.Score, next.Score)
-	}
-	maxAbs, maxRel := max(r.MaxAbs, next.MaxAbs), max(r.MaxRel, next.MaxRel)
-	if r.Pass && !next.Pass {
-		*r = next
-	}
-	r.Score, r.MaxAbs, r.MaxRel = score, maxAbs, maxRel
-}
-
-func wrongOutput(code, output string, r compare.Result) problem.Problem {
-	var parts []string
-	if r.Miss != nil {
-		parts = append(parts, r.Miss.String())
-	} else {
-		r.Detail = output + ": " + r.Detail
-	}
-	if r.Detail != "" {
-		parts = append(parts, r.Detail)
-	}
-	p := problem.Errorf(code, "%s", strings.Join(parts, "; "))
-	if r.Miss != nil && r.Miss.Unwritten {
-		p.Fix = "Write every element of '" + output + "' in place, without reading it first. The entry's return value is ignored."
-	}
-	return p
-}
-
-// failCall records a finding about one rank's side of one call.
-func (a *attempt) failCall(c *boundCall, rank int, parity bool, p problem.Problem) {
-	if a.result.Problems.Has(p.Code) {
-		return
-	}
-	where := ""
-	if len(c.ranks) > 1 {
-		where = fmt.Sprintf("rank %d: ", rank)
-	}
-	if a.result.Sequence != "" {
-		where += fmt.Sprintf("shape %v: ", c.Shape)
-	}
-	p.Message = where + a.stage + p.Message
-	a.save(c)
-	a.fail(p, parity)
-}
-
-// fail records the candidate's failure. parity says whether the validator would see it too.
-func (a *attempt) fail(p problem.Problem, parity bool) {
-	r := a.result
-	if parity || a.trial.kind == KindProbe {
-		*a.phase = PhaseCandidateFailed
-	}
-	if parity && a.trial.kind != KindProbe {
-		r.ParityOutcome, r.Detail = Fail, ""
-	}
-	if r.Open {
-		p.Severity = problem.Warning
-	}
-	r.Outcome = Fail
-	a.note(p)
-}
-
-func (a *attempt) undecided(p problem.Problem) {
-	r := a.result
-	if r.Open && r.Outcome != Fail {
-		*a.phase, r.Outcome, r.Detail = PhaseInfrastructureFailed, NotRun, p.Message
-		return
-	}
-	*a.phase, r.Outcome, r.Detail = PhaseInfrastructureFailed, worse(r.Outcome, NoDecision), ""
-	if a.trial.kind != KindProbe {
-		r.ParityOutcome = NoDecision
-	}
-	a.note(p)
-}
-
-// note adds a problem that names its case and says how to run it again.
-func (a *attempt) note(p problem.Problem) {
-	r := a.result
-	if r.Detail == "" {
-		r.Detail = p.Message
-	}
-	if p.Path == "" {
-		p.Path = a.source
-	}
-	if a.unlisted {
-		r.Problems = append(r.Problems, p)
-		return
-	}
-	subject := "case " + r.Name
-	if r.Kind == KindProbe {
-		subject = fmt.Sprintf("probe %s (%s)", r.Name, r.Why)
-	}
-	p.Message = fmt.Sprintf("%s [%s, %s]", p.Message, a.label(), subject)
-	again := fmt.Sprintf("Run this case alone with --case %s --seed %d; --save DIR keeps its tensors.", r.Name, a.opts.Seed)
-	if r.Saved != "" {
-		again = "The call's tensors are in " + r.Saved + "."
-	}
-	p.Fix = strings.TrimLeft(p.Fix+"\n"+again, "\n")
-	r.Problems = append(r.Problems, p)
 }

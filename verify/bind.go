@@ -33,6 +33,7 @@ type rankCall struct {
 	args, prepareArgs []Arg
 }
 
+// freshValues are the inputs and expected outputs of a later call at the same addresses.
 type freshValues struct {
 	seed    int64
 	ranks   []reference.Values
@@ -40,7 +41,8 @@ type freshValues struct {
 	changes func(reference.Input) bool
 }
 
-// A binding is all that one trial needs, and the buffers that it holds.
+// A binding holds one trial's calls and the buffers under them, or the error
+// that kept them from being made.
 type binding struct {
 	calls           []*boundCall
 	shared, private []*memory.Buffer
@@ -68,6 +70,8 @@ type weights struct {
 	values []reference.Values
 }
 
+// bind draws, computes and places all that a trial needs. Calls whose weights
+// have the same layouts share them, as the calls of one layer do.
 func (b *binder) bind(ctx context.Context, t *trial) *binding {
 	bd := new(binding)
 	var held []*memory.Buffer
@@ -112,6 +116,7 @@ func (b *binder) bind(ctx context.Context, t *trial) *binding {
 	return bd
 }
 
+// weightsKey is equal for cases whose prepared inputs have the same layouts.
 func weightsKey(c *reference.Case) string {
 	var key strings.Builder
 	for _, in := range c.Inputs {
@@ -160,6 +165,7 @@ func (b *binder) draw(ctx context.Context, c call, old []reference.Values, owner
 }
 
 // refresh draws the values of a trial's later calls, with the validator's seeds.
+// Like the validator, it draws again if a dynamic input has not changed.
 func (b *binder) refresh(ctx context.Context, bd *binding, bc *boundCall, t *trial, c call, first []reference.Values) error {
 	const attempts = 8
 	dynamic := func(in reference.Input) *[]*memory.Buffer {
@@ -195,7 +201,8 @@ func (b *binder) refresh(ctx context.Context, bd *binding, bc *boundCall, t *tri
 	return nil
 }
 
-// place gives every rank its own copy of each tensor. earlier, if set, is the call whose weights it shares.
+// place gives every rank its own copy of each tensor. If earlier is set, the call
+// shares its weights. With loud, a read past a float input gives NaN.
 func (b *binder) place(bd *binding, bc *boundCall, seed int64, values []reference.Values, earlier *boundCall, loud bool) error {
 	put := func(name string, l tensor.Layout, word guardWord) (*placed, error) {
 		buf, err := b.shared.Get(GuardedSize(l))

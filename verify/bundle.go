@@ -5,11 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/cacheon-go/cacheon/internal/publish"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
-	"github.com/cacheon-go/cacheon/resolve"
-	"github.com/cacheon-go/cacheon/scan"
 	"github.com/cacheon-go/cacheon/verify/reference"
 )
 
@@ -19,87 +16,100 @@ import (
 type KernelFor func(ctx context.Context, b *manifest.Bundle, row manifest.Row) (Kernel, error)
 
 // Bundle verifies every row of a bundle, each in a fresh session. Nothing of a
-// bundle runs unless it resolves and its scan finds no violation. Package runner
-// supplies kernelFor for all the kinds of row that the catalog allows.
+// bundle runs unless [Admit] lets it. Package runner supplies kernelFor for all
+// the kinds of row that the catalog allows.
 func Bundle(ctx context.Context, b *manifest.Bundle, kernelFor KernelFor, opts Options) (*Report, error) {
+	if kernelFor == nil {
+		return nil, errNoWayToRun
+	}
+	return onceAdmitted(ctx, b, opts, func(r *Report, b *manifest.Bundle, opts Options) error {
+		judges, err := r.judgesFor(b, opts)
+		if err != nil {
+			return err
+		}
+		for _, j := range judges {
+			open := func() (Kernel, error) { return kernelFor(ctx, b, *j.opts.Row) }
+			if err := j.verifyNew(ctx, open); err != nil {
+				return err
+			}
+			if err := j.verifyAsArena(ctx, open); err != nil {
+				return err
+			}
+			j.session, j.binder = nil, binder{} // Its buffers are not needed while the other rows run.
+		}
+		r.Problems = append(r.Problems, refusedLater(PredictGraphs(b, opts))...)
+		return r.gather(judges, opts)
+	})
+}
+
+// Admitted is [Bundle] for rows that are judged together, as those of a node
+// bundle are. It calls run, with the options completed, only if [Admit] lets the
+// bundle run. An error from run that is a [problem.List] says why the bundle
+// cannot be run here, and makes the outcome NO_DECISION.
+func Admitted(ctx context.Context, b *manifest.Bundle, opts Options, run func(*manifest.Bundle, Options) ([]Row, error)) (*Report, error) {
+	if run == nil {
+		return nil, errNoWayToRun
+	}
+	return onceAdmitted(ctx, b, opts, func(r *Report, b *manifest.Bundle, opts Options) (err error) {
+		r.Rows, err = run(b, opts)
+		if list, ok := errors.AsType[problem.List](err); ok {
+			r.undecided(list...)
+		} else if err != nil {
+			return err
+		}
+		r.Graphs = GraphVerdict{NoDecision, "graph_evidence_missing", "nothing was captured"}
+		r.conclude(opts)
+		return nil
+	})
+}
+
+var errNoWayToRun = errors.New("verify: no way to run the bundle")
+
+// onceAdmitted starts a report from a bundle's admission, and lets finish
+// complete it unless the bundle is refused.
+func onceAdmitted(ctx context.Context, b *manifest.Bundle, opts Options, finish func(*Report, *manifest.Bundle, Options) error) (*Report, error) {
 	opts, err := opts.forBundle(b).complete()
 	if err != nil {
 		return nil, err
 	}
-	if b == nil || b.Tree == nil || kernelFor == nil {
-		return nil, errors.New("verify: no bundle, or no way to run it")
-	}
-	found, later, err := admit(ctx, b, opts)
+	a, err := Admit(ctx, b, opts)
 	if err != nil {
 		return nil, err
 	}
+	policy, later := a.findings()
+	found := slices.Concat(a.Problems(), policy).Sorted()
 	if found.Err() != nil {
 		return Refusal(found, opts), nil
 	}
-	r := &Report{Problems: found}
+	if b, err = b.Under(opts.Catalog, opts.Arena); err != nil {
+		return nil, err
+	}
+	r := &Report{Seed: opts.Seed, Problems: slices.Concat(found, later)}
 	if found.ForValidator().Err() != nil {
 		r.ParityOutcome = Fail
 	}
-
-	// Every row's options are checked before any row runs.
-	rows := b.Rows()
-	judges := make([]*judge, len(rows))
-	for i := range rows {
-		slot, _ := opts.Catalog.Slot(rows[i].Slot)
-		opts.Row = &rows[i]
-		if judges[i], err = newJudge(slot, opts); errors.Is(err, reference.ErrNoDefinition) {
-			r.Problems = append(r.Problems, problem.Errorf("reference_missing", "%v", err).WithFix("A Go program can supply one in verify.Options.Definitions."))
-			r.Outcome, r.ParityOutcome = NoDecision, worse(r.ParityOutcome, NoDecision)
-		} else if err != nil {
-			return nil, err
-		}
+	if err := finish(r, b, opts); err != nil {
+		return nil, err
 	}
-	judges = slices.DeleteFunc(judges, func(j *judge) bool { return j == nil })
-	for _, j := range judges {
-		open := func() (Kernel, error) { return kernelFor(ctx, b, *j.opts.Row) }
-		if err := j.verifyNew(ctx, open); err != nil {
-			return nil, err
-		}
-		if err := j.verifyAsArena(ctx, open); err != nil {
-			return nil, err
-		}
-		j.session, j.binder = nil, binder{} // its buffers are not needed while the other rows run
-	}
-	withhold(judges)
-	for _, j := range judges {
-		r.Rows = append(r.Rows, *j.row)
-	}
-	for _, p := range slices.Concat(later, PredictGraphs(b, opts)) {
-		p.Severity, p.ValidatorRefuses = problem.Warning, true
-		r.Problems = append(r.Problems, p)
-	}
-	return r.finish(opts)
+	return r, nil
 }
 
-// admit returns what resolving and scanning find. What the validator fails only
-// at another step is apart: Triton kernels that the arena cannot compile, and file names.
-func admit(ctx context.Context, b *manifest.Bundle, opts Options) (found, later problem.List, err error) {
-	res, err := resolve.Bundle(b, resolve.Options{Catalog: opts.Catalog, Parity: opts.Parity})
-	if list, ok := errors.AsType[problem.List](err); ok {
-		found = list
-	} else if err != nil {
-		return nil, nil, err
-	} else {
-		found = slices.Clone(res.Problems)
-	}
-	scanned, err := scan.Bundle(ctx, b, scan.Options{Catalog: opts.Catalog, Parity: opts.Parity, SourcesOnly: true})
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, f := range scanned.Findings {
-		switch broken := f.Kind == scan.BrokenKernel; {
-		case broken && f.Reachable, publish.IsCode(f.Code):
-			later = append(later, f.Problem)
-		case !broken:
-			found = append(found, f.Problem)
+// judgesFor returns a judge for each row that has a reference, so that every
+// row's options are checked before any row runs.
+func (r *Report) judgesFor(b *manifest.Bundle, opts Options) (judges []*judge, err error) {
+	for _, row := range b.Rows() {
+		slot, _ := opts.Catalog.Slot(row.Slot)
+		opts.Row = &row
+		switch j, err := newJudge(slot, opts); {
+		case errors.Is(err, reference.ErrNoDefinition):
+			r.undecided(problem.Errorf("reference_missing", "%v", err).WithFix("A Go program can supply one in verify.Options.Definitions."))
+		case err != nil:
+			return nil, err
+		default:
+			judges = append(judges, j)
 		}
 	}
-	return found.Sorted(), later, nil
+	return judges, nil
 }
 
 // Refusal returns the report of a bundle that was refused before it ran, such

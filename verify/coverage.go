@@ -32,7 +32,8 @@ func (j *judge) covered() unrun.Run {
 	return run
 }
 
-// excuse clears the bundle of a failure that is its own check of the machine.
+// excuse turns a failure into NO_DECISION if it only shows that this is not the
+// arena's machine, as when the bundle's own code refuses to run without a GPU.
 func (j *judge) excuse(f *failure) {
 	if j.bundle == nil || f.Blame == BlameInfrastructure {
 		return
@@ -51,15 +52,15 @@ func (j *judge) excuse(f *failure) {
 	}
 }
 
-// withhold takes the pass from each row that left code unrun which the arena
-// would run, unless another of the rows ran it.
+// withhold turns a row's pass into NO_DECISION if the arena would run code of it
+// that none of the rows ran here.
 func withhold(judges []*judge) {
 	var all Coverage
 	for _, j := range judges {
 		all.Add(j.ran)
 	}
 	for _, j := range judges {
-		if j.bundle == nil || j.opts.Parity || j.opts.Case != "" || !j.row.Outcome.Passed() {
+		if j.bundle == nil || !j.thorough || j.opts.Case != "" || !j.row.Outcome.Passed() {
 			continue
 		}
 		run := j.covered()
@@ -84,7 +85,7 @@ func withhold(judges []*judge) {
 // calls that the arena would route to it. The validator's verify skips such a row,
 // so its cases count as probes.
 func (j *judge) verifyAsArena(ctx context.Context, open func() (Kernel, error)) error {
-	if j.opts.Parity || j.row.ParityOutcome != NotApplicable {
+	if !j.thorough || j.row.ParityOutcome != NotApplicable {
 		return nil
 	}
 	opts, arena := j.opts, j.opts.Arena
@@ -95,7 +96,7 @@ func (j *judge) verifyAsArena(ctx context.Context, open func() (Kernel, error)) 
 	}
 	there, err := newJudge(j.def.Slot, opts)
 	if err != nil {
-		return nil // the arena cannot run this slot
+		return nil // The arena cannot run this slot either.
 	}
 	there.asArena = true
 	if p, err := there.plan(Machine{Device: CUDA}); err != nil || p.outOfContext {

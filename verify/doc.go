@@ -16,8 +16,9 @@
 // Inputs, references and comparisons are computed here, on all cores, while the
 // kernel starts and runs. The kernel is never shown an expected value.
 //
-// The parts work alone too: [Comparator], [CompareBound], [Poison], [Guard] and
-// [Mutation] here, and case generation in package reference. [PredictGraphs]
-// reads the validator's graph verdict from metadata, and a [Harness] lends a
-// verified kernel's session for steps of your own.
+// Every way to run a bundle begins with [Admit], which resolves and scans it once.
+// [Comparator], [CompareBound], [Poison], [Guard] and [Mutation] apply the judge's
+// checks without a kernel; package compare does the arithmetic, and package
+// reference makes the cases. [PredictGraphs] reads the validator's graph verdict
+// from metadata, and a [Harness] lends a kernel's session for steps of your own.
 package verify

@@ -14,8 +14,9 @@ import (
 // A failure is the fault that best explains a request's end.
 type failure struct {
 	Fault
+	// op is that of the step that failed.
 	op Op
-	// ranks failed in this same way.
+	// ranks are all those that failed in this same way.
 	ranks []int
 }
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// How far a feed runs ahead of the kernel.
+// A feed stays at most this many bytes and buffers ahead of the kernel.
 const (
 	aheadBytes   = 384 << 20
 	aheadBuffers = 256
@@ -21,7 +21,8 @@ type feed struct {
 	stop    func()
 }
 
-// startFeed binds the trials of each batch in order. Until stop has returned, the binder is the feed's.
+// startFeed binds the trials of each batch in order. Nothing else may use the
+// binder until stop has returned.
 func startFeed(ctx context.Context, b *binder, budget int) *feed {
 	ctx, cancel := context.WithCancel(ctx)
 	f := &feed{batches: make(chan []*trial, 2), ready: make(chan *binding, aheadBuffers), used: make(chan struct{}, aheadBuffers)}

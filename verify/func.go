@@ -140,7 +140,7 @@ func (s *funcSession) take(ctx context.Context, step Step, rank int, group *goGr
 	return nil
 }
 
-// adopt adds arguments to a call.
+// adopt adds arguments to a call, with the attributes of objects and the arguments of prepare.
 func (s *funcSession) adopt(c *Call, args []Arg) error {
 	for _, a := range args {
 		var err error
@@ -165,6 +165,7 @@ func (s *funcSession) adopt(c *Call, args []Arg) error {
 	return nil
 }
 
+// call runs the function once, and checks that its tensors still have their storage and layout.
 func (s *funcSession) call(ctx context.Context, step Step, rank int, group *goGroup) *Fault {
 	c := &Call{Rank: rank, Ranks: len(s.prepared), args: map[string]Arg{}, tensors: map[string]*tensor.Tensor{}, group: group}
 	if err := s.adopt(c, step.Args); err != nil {
@@ -211,7 +212,8 @@ func (s *funcSession) call(ctx context.Context, step Step, rank int, group *goGr
 
 var errRankLeft = errors.New("left the group")
 
-// A goGroup joins the goroutines of one request.
+// A goGroup is the process group of one request's goroutines. When a rank leaves,
+// the others fail instead of waiting for it.
 type goGroup struct {
 	mu      sync.Mutex
 	changed sync.Cond

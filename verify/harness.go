@@ -25,7 +25,7 @@ func OpenHarness(ctx context.Context, slot catalog.Slot, k Kernel, opts Options)
 	if k == nil {
 		return nil, errors.New("verify: no kernel")
 	}
-	opts, err := opts.complete()
+	opts, err := opts.forSlot().complete()
 	if err != nil {
 		return nil, err
 	}
@@ -64,8 +64,7 @@ func (h *Harness) Verify(ctx context.Context) (*Report, error) {
 	if err := h.j.verify(ctx); err != nil {
 		return nil, err
 	}
-	withhold([]*judge{h.j})
-	return (&Report{Rows: []Row{*h.j.row}}).finish(h.j.opts)
+	return h.j.report()
 }
 
 // Shapes returns the slot's shapes, without jitter, that lie in the kernel's domain.
@@ -92,7 +91,8 @@ func (h *Harness) Do(ctx context.Context, steps ...Step) ([]Reply, error) {
 	return h.j.replies, err
 }
 
-// attempt runs part of a trial, and returns what it found as an error.
+// attempt lets f take part of a trial on a binding, if there is one, and returns
+// what it found as an error.
 func (h *Harness) attempt(b *Binding, f func(*attempt) error) error {
 	if !h.isOpen() {
 		return errNotOpen

@@ -21,7 +21,7 @@ type judge struct {
 	timeout    time.Duration
 	row        *Row
 
-	// bundle is the kernel's, if it reports what ran of it.
+	// bundle is set if the kernel runs a bundle's Python, and ran is the code of it that has run.
 	bundle *manifest.Bundle
 	ran    Coverage
 
@@ -29,8 +29,11 @@ type judge struct {
 	binder  binder
 	// replies are those to the last request.
 	replies []Reply
-	// ended means that the session takes no more requests.
+	// loaded means that the kernel's first code has run, ended that the session
+	// takes no more requests, and saved that a failing call has been written.
 	loaded, ended, saved bool
+	// firstMisfit is why the first of the validator's shapes does not apply, if it does not.
+	firstMisfit misfit
 }
 
 func newJudge(slot catalog.Slot, opts Options) (*judge, error) {
@@ -54,6 +57,7 @@ func newJudge(slot catalog.Slot, opts Options) (*judge, error) {
 	return j, nil
 }
 
+// resetRow starts a row in which nothing has run.
 func (j *judge) resetRow() {
 	j.row = &Row{
 		Slot: j.def.Slot.ID, Variant: j.variant, DType: j.opts.DType, Profile: j.def.Profile, Ranks: j.config.Ranks,
@@ -112,6 +116,8 @@ func (j *judge) unavailable(ctx context.Context, err error) error {
 	return nil
 }
 
+// verify plans the trials for the machine that the session reports, runs them
+// and decides the row.
 func (j *judge) verify(ctx context.Context) error {
 	var (
 		f     *feed
@@ -127,13 +133,14 @@ func (j *judge) verify(ctx context.Context) error {
 	begin := func(m Machine, trials []*trial) {
 		budget := aheadBytes
 		if m.Device == CUDA {
-			budget *= 8 // each case holds its replays too
+			budget *= 8 // Each case also holds the values of its replays.
 		}
 		f = startFeed(ctx, &j.binder, budget)
 		f.batches <- trials
 	}
 
-	// A session that cannot answer at once is waking a GPU. Meanwhile, work on that assumption.
+	// A session that cannot name its machine at once is usually waking a GPU. To use
+	// that time, start binding the trials of a GPU, and keep them if the guess was right.
 	guessed := make(chan struct{})
 	guess := time.AfterFunc(20*time.Millisecond, func() {
 		defer close(guessed)
@@ -177,6 +184,7 @@ func (j *judge) verify(ctx context.Context) error {
 	return nil
 }
 
+// tryAll loads the kernel and runs the trials in order, until the session ends.
 func (j *judge) tryAll(ctx context.Context, f *feed, trials []*trial) error {
 	if len(trials) == 0 {
 		return nil
@@ -200,7 +208,7 @@ func (j *judge) tryAll(ctx context.Context, f *feed, trials []*trial) error {
 	return nil
 }
 
-// load runs the kernel's first code, once. A failure is the row's.
+// load imports or builds the kernel, once. A failure decides the whole row.
 func (j *judge) load(ctx context.Context) error {
 	if j.loaded || j.ended {
 		return nil
@@ -217,90 +225,4 @@ func (j *judge) load(ctx context.Context) error {
 	}
 	j.row.ParityOutcome, j.row.Problems = j.row.Outcome, append(j.row.Problems, p)
 	return nil
-}
-
-// conclude gathers the trials' results and decides the row.
-func (j *judge) conclude(p *plan, probes []*trial) {
-	row := j.row
-	chosen := func(t *trial) bool { return j.opts.Case == "" || j.opts.Case == t.result.Name }
-	ours, theirs := row.Outcome, row.ParityOutcome
-	for _, t := range slices.Concat(p.trials, probes) {
-		switch c := *t.result; {
-		case !chosen(t):
-		case t.kind != KindProbe:
-			row.Cases = append(row.Cases, c)
-			ours, theirs = worse(ours, c.Outcome), worse(theirs, c.ParityOutcome)
-		case c.Open && c.Outcome == Fail && j.opts.Case == "":
-			row.Probes = append(row.Probes, c)
-		default:
-			row.Probes = append(row.Probes, c)
-			ours = worse(ours, c.Outcome)
-		}
-	}
-	if p.outOfContext || j.opts.Case != "" && len(row.Cases)+len(row.Probes) == 0 {
-		row.Outcome, row.ParityOutcome = NotApplicable, NotApplicable
-		return
-	}
-
-	// With none of the validator's shapes to go by, the probes are the proof.
-	proof := p.trials
-	if len(p.singles) == 0 || len(row.Cases) == 0 {
-		proof = probes
-	}
-	if j.needsGraphs && row.Machine.Graphs && ours != NotRun && !slices.ContainsFunc(j.runnable(proof), func(t *trial) bool {
-		return t.replays > 0 && t.result.Replay != PhasePassed && !t.result.Open
-	}) {
-		row.Graph = GraphsVerified
-	}
-	if row.Graph == GraphsNotVerified {
-		if ours == Pass {
-			ours = NumericalPass
-		}
-		if theirs == Pass {
-			theirs = NumericalPass
-		}
-	}
-	if j.opts.Case == "" {
-		if refusal, refused := j.coverage(p, ours); refused {
-			row.Uncovered, row.Problems, theirs = p.uncovered, append(row.Problems, refusal), Fail
-			if refusal.Severity == problem.Error {
-				ours = Fail
-			}
-		}
-	}
-	if len(j.problems) > 0 {
-		ours = Fail
-	}
-	if m := row.Machine; m.Device == CUDA && j.needsGraphs && !m.Graphs {
-		row.Problems = append(row.Problems, problem.Warnf("graphs_not_verified", "%d ranks share %d GPU(s) over %s, so graphs were not verified", row.Ranks, m.GPUs, m.Backend).
-			WithFix("Verify with a GPU for each rank."))
-	}
-	undecided := func(o Outcome) Outcome {
-		if o == NotRun {
-			return NoDecision
-		}
-		return o
-	}
-	row.Outcome, row.ParityOutcome = undecided(ours), undecided(theirs)
-}
-
-// coverage returns the problem of a domain that the validator's shapes cannot
-// cover. It is only a warning if probes have tested the kernel instead.
-func (j *judge) coverage(p *plan, ours Outcome) (problem.Problem, bool) {
-	var refusal problem.Problem
-	switch {
-	case p.uncovered != "":
-		refusal = problem.Errorf("domain_uncovered", "the validator fails %s: %s", j.label(), p.uncovered).
-			WithFix("Give each range a maximum, and declare fewer or smaller sizes.")
-	case len(p.singles) == 0:
-		_, reason, _ := strings.Cut(p.trials[0].result.Detail, "): ")
-		refusal = problem.Errorf("no_applicable_shape", "the validator fails %s, since none of its shapes lies in the declared domain (%s)", j.label(), reason).
-			WithFix("Widen the domain until one of the slot's shapes fits. A field that the slot's calls lack can never match.")
-	default:
-		return refusal, false
-	}
-	if !j.opts.Parity && ours != NotRun && ours != NotApplicable {
-		refusal.Severity, refusal.ValidatorRefuses = problem.Warning, true
-	}
-	return refusal.At(j.metadata, 0), true
 }

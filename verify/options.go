@@ -47,12 +47,17 @@ type Options struct {
 	// SaveDir, if set, gets a safetensors file with the inputs, outputs and
 	// expected outputs of each row's first failing call.
 	SaveDir string
+	// Force lets such a file replace one that is read-only or no safetensors file.
+	Force bool
 	// Progress is told what is about to run. Calls do not overlap.
 	Progress func(string)
 
 	// Catalog and Arena replace the defaults for [Bundle] and [PredictGraphs].
 	Catalog *catalog.Catalog
 	Arena   *catalog.Arena
+	// Admission hands on what [Admit] returned, so that the bundle is not resolved
+	// and scanned again. It is ignored for any other bundle or rule set.
+	Admission *Admission
 	// Definitions supply the references of slots of your own, or replace built-in ones.
 	Definitions []*reference.Definition
 	// Row gives [Run] and [OpenHarness] the kernel's variant, domain and metadata.
@@ -71,6 +76,12 @@ func (o Options) Validate() error {
 func (o Options) forBundle(b *manifest.Bundle) Options {
 	arena, _ := b.Arena()
 	o.Catalog, o.Arena = cmp.Or(o.Catalog, b.Rules()), cmp.Or(o.Arena, arena)
+	return o
+}
+
+// forSlot takes the default rule set if o leaves it open, since a lone slot names none.
+func (o Options) forSlot() Options {
+	o.Catalog = cmp.Or(o.Catalog, catalog.Default())
 	return o
 }
 

@@ -12,7 +12,8 @@ type placed struct {
 	*Guarded
 	name   string
 	buffer string
-	// input is nil for an output. Otherwise its values are those of seed, and hash to digest.
+	// input is nil for an output. An input's values were drawn from seed, and
+	// digest is their hash before the call.
 	input  *reference.Input
 	seed   int64
 	digest uint64
@@ -32,13 +33,14 @@ func (p *placed) set(values *tensor.Tensor, seed int64) {
 	p.digest = memory.Digest(data, nil)
 }
 
-// original draws an input's values again, which spares the judge a copy.
+// original draws an input's values again, so that the judge need not keep a copy.
 func (p *placed) original(rank int) *tensor.Tensor {
 	t := p.input.New()
 	p.input.Draw(t, p.seed, rank)
 	return t
 }
 
+// mutation says how the kernel changed an input, and is nil if it did not.
 func (p *placed) mutation(rank int) *compare.Miss {
 	if memory.Digest(p.Data[:p.Bytes()], nil) == p.digest {
 		return nil

@@ -10,25 +10,22 @@ import (
 )
 
 // An Outcome is the verdict on a bundle, a row or a case.
-type Outcome string
+type Outcome = problem.Verdict
 
 // The outcomes.
 const (
-	Pass Outcome = "PASS"
+	Pass = problem.Pass
 	// NumericalPass means right results without the graph proof that the row needs.
-	NumericalPass Outcome = "NUMERICAL_PASS"
-	Fail          Outcome = "FAIL"
-	// NotApplicable means that the declared domain excludes what was asked for.
-	NotApplicable Outcome = "NOT_APPLICABLE"
+	NumericalPass = problem.NumericalPass
+	Fail          = problem.Fail
 	// NoDecision means that the environment, not the kernel, prevented a verdict,
 	// or that code which the arena would run did not run here.
-	NoDecision Outcome = "NO_DECISION"
+	NoDecision = problem.NoDecision
+	// NotApplicable means that the declared domain excludes what was asked for.
+	NotApplicable Outcome = "NOT_APPLICABLE"
 	// NotRun is only ever a case's outcome.
 	NotRun Outcome = "NOT_RUN"
 )
-
-// Passed reports whether o is [Pass] or [NumericalPass].
-func (o Outcome) Passed() bool { return o == Pass || o == NumericalPass }
 
 // worse returns the outcome that stands for both.
 func worse(a, b Outcome) Outcome {
@@ -152,37 +149,21 @@ const (
 	PhaseInfrastructureFailed Phase = "INFRASTRUCTURE_FAILED"
 )
 
-// conclude derives the report's outcomes and problems from its rows and its own problems.
-func (r *Report) conclude(opts Options) {
-	r.Outcome, r.ParityOutcome = worse(r.Outcome, NotApplicable), worse(r.ParityOutcome, NotApplicable)
-	for i := range r.Rows {
-		row := &r.Rows[i]
-		found := slices.Clone(row.Problems)
-		for _, c := range slices.Concat(row.Cases, row.Probes) {
-			for _, p := range c.Problems {
-				if !found.Has(p.Code) {
-					found = append(found, p)
-				}
-			}
-		}
-		if opts.Strict && row.Outcome.Passed() && len(found.Warnings()) > 0 {
-			row.Outcome = Fail
-		}
-		for _, p := range found {
-			if !slices.Contains(r.Problems, p) {
-				r.Problems = append(r.Problems, p)
-			}
-		}
-		r.Outcome, r.ParityOutcome = worse(r.Outcome, row.Outcome), worse(r.ParityOutcome, row.ParityOutcome)
-	}
-	if opts.Strict && len(r.Problems.Warnings()) > 0 {
-		r.Problems = r.Problems.Strict()
-		if r.Outcome.Passed() {
-			r.Outcome = Fail
-		}
-	}
-	r.Problems = slices.Concat(r.Problems.Errors(), r.Problems.Warnings())
-	if r.Rows == nil {
-		r.Rows = []Row{}
-	}
+// A NodeRun is what the engine made of one row of a node bundle.
+type NodeRun struct {
+	// Model names the model that was served, and SGLang is the engine's release.
+	Model  string `json:"model"`
+	SGLang string `json:"sglang"`
+	// Modules counts those that the address matched.
+	Modules int `json:"modules"`
+	// Calls counts those that went to the row's entry, and OwnCalls those of
+	// them in which it did not call the module's stock forward.
+	Calls    int `json:"calls"`
+	OwnCalls int `json:"own_calls"`
+	// WorstError is the largest relative error among the rows that were accepted, routing flips aside.
+	WorstError compare.Float `json:"worst_error"`
+	// Windows counts those that the audit closed for the address, and WorstShare
+	// is the least share of a window's rows that were within its tolerance.
+	Windows    int     `json:"windows"`
+	WorstShare float64 `json:"worst_share"`
 }

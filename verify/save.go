@@ -51,19 +51,22 @@ func (a *attempt) save(c *boundCall) {
 }
 
 // Save writes a failing call to SaveDir under a name, and returns the file's path.
+// Without Force it replaces only a safetensors file.
 func (o Options) Save(name string, file *tensor.File) (string, error) {
 	if o.SaveDir == "" || file == nil {
 		return "", errors.New("verify: nothing to save, or no folder for it")
 	}
 	path := filepath.Join(o.SaveDir, strings.NewReplacer("/", "_", `\`, "_").Replace(name)+".safetensors")
-	if err := writeWhole(path, file); err != nil {
+	if err := writeWhole(path, file, o.Force); errors.Is(err, outfile.ErrExists) {
+		return "", fmt.Errorf("%w; name another folder, or replace it with --force", err)
+	} else if err != nil {
 		return "", err
 	}
 	return path, nil
 }
 
 // writeWhole leaves either the whole file or none.
-func writeWhole(path string, file *tensor.File) error {
+func writeWhole(path string, file *tensor.File, force bool) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
@@ -73,7 +76,7 @@ func writeWhole(path string, file *tensor.File) error {
 		_, err := io.ReadFull(r, head[:])
 		return err == nil && head[7] == 0 && head[8] == '{'
 	}}
-	return outfile.File{Path: path, Kind: kind}.Write(func(w io.Writer) error {
+	return outfile.File{Path: path, Kind: kind, Force: force}.Write(func(w io.Writer) error {
 		_, err := file.WriteTo(w)
 		return err
 	})

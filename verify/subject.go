@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/manifest"
@@ -22,7 +23,10 @@ type subject struct {
 	needsGraphs      bool
 	// asArena describes each call as the arena would, wherever it runs.
 	asArena bool
-	// config lacks what depends on the machine.
+	// thorough adds the work that only our own answer needs: probes, guard checks,
+	// bounds, and the search for code that did not run. Parity saves that time.
+	thorough bool
+	// config is complete but for the fields that configOn takes from the machine.
 	config reference.Config
 	// problems were found in the declaration.
 	problems problem.List
@@ -34,7 +38,7 @@ func newSubject(slot catalog.Slot, opts Options) (*subject, error) {
 		return nil, err
 	}
 	s := &subject{
-		opts: opts, variant: manifest.DefaultVariant, needsGraphs: slot.Kind == catalog.Op || opts.RequireGraphs,
+		opts: opts, thorough: !opts.Parity, variant: manifest.DefaultVariant, needsGraphs: slot.Kind == catalog.Op || opts.RequireGraphs,
 		config: reference.Config{DType: opts.DType, Ranks: ranks, TPSize: opts.TPSize, WorldSize: opts.WorldSize},
 	}
 	model := opts.Model
@@ -70,9 +74,11 @@ func (s *subject) define(slot catalog.Slot, model string) (err error) {
 		}
 		return err
 	}
-	if profile, _ := catalog.ProfileOf(catalog.DefaultModel); profile.Changes(slot.ID) && !s.opts.Parity {
-		s.problems = problem.List{problem.Errorf("model_unknown", "%v", unknown).At(s.metadata, 0).
-			WithFix("Correct or remove the metadata's model. The validator would verify %s without any profile.", slot.ID)}
+	if profile, _ := catalog.ProfileOf(catalog.DefaultModel); profile.Changes(slot.ID) {
+		p := problem.Errorf("model_unknown", "%v", unknown).At(s.metadata, 0).
+			WithFix("Correct or remove the metadata's model. The validator would verify %s without any profile.", slot.ID)
+		p.Extra = true
+		s.problems = problem.List{p}
 	}
 	return nil
 }
@@ -98,21 +104,27 @@ type misfit struct {
 	reasons []manifest.Mismatch
 	// context means that no call of this deployment could fit.
 	context bool
-	detail  string
+	// outside names the domain that excludes the call, and why says how.
+	outside, why string
+}
+
+func (m misfit) fits() bool { return m.why == "" }
+
+// String words the misfit as the validator does.
+func (m misfit) String() string {
+	return fmt.Sprintf("validator N/A (outside %s domain): %s", m.outside, m.why)
 }
 
 func (s *subject) misfit(c *reference.Case) misfit {
 	if d := s.def.DTypes; len(d) > 0 && !slices.Contains(d, c.Config.DType) {
-		return misfit{context: true, detail: fmt.Sprintf("validator N/A (outside live deep-export dtype domain): requires %s", d[0])}
+		return misfit{context: true, outside: "live deep-export dtype", why: "requires " + string(d[0])}
 	}
-	m := misfit{reasons: s.domain.Mismatches(c.Call)}
-	for i, reason := range m.reasons {
+	m := misfit{reasons: s.domain.Mismatches(c.Call), outside: "declared capability"}
+	var texts []string
+	for _, reason := range m.reasons {
 		m.context = m.context || manifest.IsContextField(reason.Field)
-		if i == 0 {
-			m.detail = "validator N/A (outside declared capability domain): " + reason.String()
-		} else {
-			m.detail += "; " + reason.String()
-		}
+		texts = append(texts, reason.String())
 	}
+	m.why = strings.Join(texts, "; ")
 	return m
 }

@@ -123,3 +123,25 @@ func scientific(v compare.Float) string {
 	}
 	return fmt.Sprintf("%.3e", v)
 }
+
+func (r Row) nodeString() string {
+	n := r.Node
+	head := fmt.Sprintf("[%s] %s dtype=%s graph=%s", label(r.Outcome), r.Slot, r.DType, r.Graph)
+	if r.ParityOutcome != r.Outcome {
+		head += " parity=" + label(r.ParityOutcome)
+	}
+	lines := []string{head, fmt.Sprintf("  on %s, in SGLang %s: modules=%d batches=%d", n.Model, n.SGLang, n.Modules, len(r.Cases))}
+	if n.Calls > 0 {
+		lines = append(lines, fmt.Sprintf("  %d of %d calls ran the bundle's own code; worst accepted row=%.2g; audit windows=%d, the worst at %.0f%%",
+			n.OwnCalls, n.Calls, n.WorstError, n.Windows, 100*n.WorstShare))
+	}
+	for _, c := range r.Cases {
+		if c.Saved != "" {
+			lines = append(lines, "  the failing call is in "+c.Saved)
+		}
+	}
+	for i, line := range lines {
+		lines[i] = problem.Escape(line)
+	}
+	return strings.Join(lines, "\n")
+}

@@ -19,9 +19,9 @@ import (
 
 func verifyCommand(a *app) *cobra.Command {
 	var (
-		flags         verifyFlags
-		only, saveDir string
-		requireGraphs bool
+		flags                verifyFlags
+		only, saveDir        string
+		requireGraphs, force bool
 	)
 	cmd := &cobra.Command{
 		Use:   "verify BUNDLE...",
@@ -46,7 +46,7 @@ those cases hold fixed. This runs the bundle's code, in a sandbox.`,
 				return err
 			}
 			defer func() { err = cmp.Or(err, r.Close()) }()
-			opts.Case, opts.SaveDir, opts.RequireGraphs = only, saveDir, requireGraphs
+			opts.Case, opts.SaveDir, opts.Force, opts.RequireGraphs = only, saveDir, force, requireGraphs
 			for _, path := range paths {
 				if len(paths) > 1 && !a.json {
 					a.printf("== %s\n", problem.Escape(path))
@@ -69,6 +69,7 @@ those cases hold fixed. This runs the bundle's code, in a sandbox.`,
 	flags.register(cmd)
 	cmd.Flags().StringVar(&only, "case", "", "run only the case or probe with this `name`")
 	cmd.Flags().StringVar(&saveDir, "save", "", "write each row's first failing call to this `folder`, as safetensors")
+	cmd.Flags().BoolVar(&force, "force", false, "let --save replace a file even if it is not a safetensors file")
 	cmd.Flags().BoolVar(&requireGraphs, "require-graphs", false, "demand graph proof of every row, as the validator does")
 	return cmd
 }

@@ -107,7 +107,7 @@ func Run(ctx context.Context, slot catalog.Slot, baseline, candidate verify.Kern
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}
-	if !r.admit(r.Verification, stats.Candidate) || !r.admit(base, stats.Baseline) {
+	if !r.verified(r.Verification, stats.Candidate) || !r.verified(base, stats.Baseline) {
 		return r, nil
 	}
 	c := contender{kernel: candidate, row: opts.Verify.Row, verified: r.Verification.Rows[0]}

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/cacheon-go/cacheon/manifest"
-	"github.com/cacheon-go/cacheon/resolve"
 	"github.com/cacheon-go/cacheon/starter"
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/cacheon-go/cacheon/verify"
@@ -23,15 +22,18 @@ func Bundle(ctx context.Context, baseline, candidate *manifest.Bundle, kernelFor
 	if err != nil {
 		return nil, err
 	}
+	if opts.Verify.Admission, err = verify.Admit(ctx, candidate, opts.Verify); err != nil {
+		return nil, err
+	}
 	r := newReport(opts)
 	if r.Verification, err = verify.Bundle(ctx, candidate, kernelFor, opts.Verify); err != nil {
 		return nil, err
 	}
-	if r.Starter = baseline == nil; !r.admit(r.Verification, stats.Candidate) {
+	if r.Starter = baseline == nil; !r.verified(r.Verification, stats.Candidate) {
 		return r, nil
 	}
 	if r.Starter {
-		if baseline, err = starterOf(candidate, opts); err != nil {
+		if baseline, err = starterOf(opts.Verify.Admission.Resolution.Target); err != nil {
 			return nil, err
 		}
 	}
@@ -55,7 +57,7 @@ func Bundle(ctx context.Context, baseline, candidate *manifest.Bundle, kernelFor
 	if err != nil {
 		return nil, err
 	}
-	if !r.admit(base, stats.Baseline) {
+	if !r.verified(base, stats.Baseline) {
 		return r, nil
 	}
 
@@ -76,12 +78,9 @@ func Bundle(ctx context.Context, baseline, candidate *manifest.Bundle, kernelFor
 	return r.play(ctx, matches, opts)
 }
 
-func starterOf(candidate *manifest.Bundle, opts Options) (*manifest.Bundle, error) {
-	res, err := resolve.Bundle(candidate, resolve.Options{Catalog: opts.Verify.Catalog})
-	if err != nil {
-		return nil, err
-	}
-	files, err := starter.For(res.Target)
+// starterOf loads the starter bundle of a target.
+func starterOf(target string) (*manifest.Bundle, error) {
+	files, err := starter.For(target)
 	if err != nil {
 		return nil, fmt.Errorf("%w; name a baseline", err)
 	}

@@ -120,7 +120,7 @@ func Refusal(problems problem.List, opts Options) *Report {
 	opts, _ = opts.complete()
 	r := newReport(opts)
 	r.Verification = verify.Refusal(problems, opts.Verify)
-	r.admit(r.Verification, stats.Candidate)
+	r.verified(r.Verification, stats.Candidate)
 	return r
 }
 
@@ -136,8 +136,8 @@ func (r *Report) stop(d stats.Decision, reason stats.Reason, explanation string)
 	r.Decision, r.Reason, r.Explanation = d, reason, explanation
 }
 
-// admit reports whether an arm passed verification, and ends the report if not.
-func (r *Report) admit(v *verify.Report, arm stats.Arm) bool {
+// verified reports whether an arm passed verification, and ends the report if not.
+func (r *Report) verified(v *verify.Report, arm stats.Arm) bool {
 	if arm == stats.Candidate {
 		r.Problems = append(r.Problems, v.Problems...)
 	}

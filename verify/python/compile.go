@@ -17,8 +17,7 @@ import (
 	"github.com/cacheon-go/cacheon/internal/unrun"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
-	"github.com/cacheon-go/cacheon/resolve"
-	"github.com/cacheon-go/cacheon/scan"
+	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/reference"
 )
 
@@ -34,6 +33,8 @@ type CompileOptions struct {
 	Architecture string
 	// Definitions supply the shapes of slots of your own, as in verify.Options.
 	Definitions []*reference.Definition
+	// Admission hands on what [verify.Admit] returned for the bundle.
+	Admission *verify.Admission
 	// Seed jitters the slot's shapes.
 	Seed int64
 	// Timeout limits one CUDA file, or one call of an entry with all that it
@@ -81,10 +82,11 @@ func (p *Pool) Compile(ctx context.Context, b *manifest.Bundle, opts CompileOpti
 		return nil, err
 	}
 	r := &CompileReport{Architecture: opts.Architecture, Compiled: []string{}}
-	if r.Problems, err = admit(ctx, b, opts); err != nil {
+	admission, err := verify.Admit(ctx, b, verify.Options{Catalog: opts.Catalog, Parity: opts.Parity, Admission: opts.Admission})
+	if err != nil {
 		return nil, err
 	}
-	if r.Problems.Err() != nil {
+	if r.Problems = admission.Problems(); r.Problems.Err() != nil {
 		return r.finish(opts), nil
 	}
 	triton := UsesTriton(b)
@@ -167,28 +169,6 @@ func (o CompileOptions) complete() (CompileOptions, error) {
 	}
 	o.Architecture = "sm" + match[1] + match[2]
 	return o, nil
-}
-
-// admit returns what resolving finds, and the scan's violations. A kernel that
-// the scan calls broken is left to the compiler.
-func admit(ctx context.Context, b *manifest.Bundle, opts CompileOptions) (problem.List, error) {
-	res, err := resolve.Bundle(b, resolve.Options{Catalog: opts.Catalog, Parity: opts.Parity})
-	if list, ok := errors.AsType[problem.List](err); ok {
-		return list, nil
-	} else if err != nil {
-		return nil, err
-	}
-	scanned, err := scan.Bundle(ctx, b, scan.Options{SourcesOnly: true})
-	if err != nil {
-		return nil, err
-	}
-	found := slices.Clone(res.Problems)
-	for _, f := range scanned.Findings {
-		if f.Kind == scan.Violation && (opts.Parity || !f.ValidatorRefuses) {
-			found = append(found, f.Problem)
-		}
-	}
-	return found, nil
 }
 
 func (r *CompileReport) incomplete(path string, line int, format string, args ...any) {

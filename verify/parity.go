@@ -1,0 +1,19 @@
+package verify
+
+import "github.com/cacheon-go/cacheon/problem"
+
+// view returns problems as the options ask to see them. Under Parity those are
+// the validator's alone, as they stand once it has passed the given stage.
+func (o Options) view(list problem.List, through problem.Stage) problem.List {
+	if o.Parity {
+		return list.Parity(through)
+	}
+	return list
+}
+
+// viewRow is view for a judged row, whose outcome under Parity is the validator's.
+func (o Options) viewRow(row *Row) {
+	if o.Parity {
+		row.Outcome, row.Problems = row.ParityOutcome, row.Problems.Parity(problem.StageVerify)
+	}
+}
