@@ -55,7 +55,7 @@ func TestCheckDoesEachStepOnce(t *testing.T) {
 	}
 	// Each step is known by a function that runs once in it, and that no cache spares.
 	steps := map[string]string{
-		"read":    "manifest.readString",
+		"read":    "manifest.LoadTree",
 		"load":    "manifest.New",
 		"parse":   "internal/text/pyast.parse",
 		"resolve": "resolve.Bundle",

@@ -46,7 +46,8 @@ func (p *program) checkKernels(kernels []*kernel, byDef map[*pyast.Node]*kernel)
 			} else if !reachable {
 				found.Message += " (nothing launches this kernel)"
 			}
-			findings = append(findings, Finding{Problem: found, Kind: BrokenKernel, Reachable: reachable, Extra: !reachable})
+			found.Extra = !reachable
+			findings = append(findings, Finding{Problem: found, Kind: BrokenKernel, Reachable: reachable})
 		}
 	}
 	return findings

@@ -37,8 +37,6 @@ type Finding struct {
 	// Reachable says, for a broken kernel, whether the bundle may launch it.
 	// When the source leaves that open, it is true. For any other kind it is false.
 	Reachable bool `json:"reachable"`
-	// Extra marks a finding that would not make the validator refuse or fail the bundle.
-	Extra bool `json:"extra,omitempty"`
 }
 
 // A Report is the result of a scan.
@@ -80,8 +78,8 @@ func violation(p problem.Problem) Finding {
 }
 
 func warning(p problem.Problem) Finding {
-	p.Severity = problem.Warning
-	return Finding{Problem: p, Kind: Warning, Extra: !p.ValidatorRefuses}
+	p.Severity, p.Extra = problem.Warning, !p.ValidatorRefuses
+	return Finding{Problem: p, Kind: Warning}
 }
 
 func newReport(findings []Finding) *Report {

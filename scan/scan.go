@@ -17,7 +17,7 @@ import (
 type Options struct {
 	// Catalog pins a rule set; nil means the one that read the bundle.
 	Catalog *catalog.Catalog
-	// Parity answers as the validator does: [Finding.Extra] findings are left
+	// Parity answers as the validator does: findings marked Extra are left
 	// out, and a warning of something that intake refuses is a violation.
 	Parity bool
 	// Strict makes every warning a violation.
