@@ -59,7 +59,12 @@ func readPages(t *testing.T) []page {
 
 func readPage(t *testing.T, path string) page {
 	t.Helper()
-	source, err := fs.ReadFile(repo, path)
+	return readPageIn(t, repo, path)
+}
+
+func readPageIn(t *testing.T, files fs.FS, path string) page {
+	t.Helper()
+	source, err := fs.ReadFile(files, path)
 	if err != nil {
 		t.Fatal(err)
 	}

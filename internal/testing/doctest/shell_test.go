@@ -2,6 +2,7 @@ package doctest
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -82,6 +83,37 @@ func TestShellBlocksRun(t *testing.T) {
 			torchtest.Interpreter(t)
 		})
 	}
+}
+
+// TestReleasedShellBlocksRun runs the sh blocks of the last release's pages, which
+// `scripts/api released` unpacks. A page whose blocks have not changed is left to
+// TestShellBlocksRun.
+func TestReleasedShellBlocksRun(t *testing.T) {
+	dir := os.Getenv("CACHEON_RELEASED")
+	if dir == "" {
+		t.Skip("run scripts/api released")
+	}
+	released := os.DirFS(dir)
+	paths, _ := fs.Glob(released, "docs/*.md")
+	for _, path := range append(paths, "README.md") {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			t.Parallel()
+			blocks := readPageIn(t, released, path).blocks
+			if _, err := fs.Stat(repo, path); err == nil && slices.Equal(scripts(blocks), scripts(readPage(t, path).blocks)) {
+				t.Skip("the blocks have not changed")
+			}
+			runBlocks(t, blocks)
+		})
+	}
+}
+
+func scripts(blocks []block) (texts []string) {
+	for _, b := range blocks {
+		if b.lang == "sh" {
+			texts = append(texts, b.text)
+		}
+	}
+	return texts
 }
 
 func cannotRun(b block) bool {
