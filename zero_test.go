@@ -30,7 +30,6 @@ func TestValuesFromNoConstructorGiveErrors(t *testing.T) {
 		"Harness.Close":  new(verify.Harness).Close(),
 		"Harness.Verify": errorOf(new(verify.Harness).Verify(ctx)),
 		"Harness.Shapes": errorOf(new(verify.Harness).Shapes(ctx)),
-		"Harness.Do":     errorOf(new(verify.Harness).Do(ctx)),
 		"Harness.Bind":   errorOf(new(verify.Harness).Bind(ctx, nil)),
 		"Binding.Do":     errorOf(new(verify.Binding).Do(ctx)),
 		"Binding.Poison": new(verify.Binding).Poison(ctx),

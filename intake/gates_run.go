@@ -111,7 +111,8 @@ func flagsToRepeat(o verify.Options) string {
 	return flags
 }
 
-// reported says whether p is, or will be, under another gate.
+// reported says whether another gate lists p, or the graphs gate will, so that
+// each problem appears once.
 func (c *checker) reported(p problem.Problem) bool {
 	same := func(q problem.Problem) bool { return q.Code == p.Code && q.Path == p.Path && q.Line == p.Line }
 	return slices.ContainsFunc(c.predicted, same) ||

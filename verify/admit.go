@@ -44,7 +44,11 @@ func Admit(ctx context.Context, b *manifest.Bundle, opts Options) (*Admission, e
 	var err error
 	a.Resolution, err = resolve.Bundle(b, resolve.Options{Catalog: a.rules})
 	if list, refused := errors.AsType[problem.List](err); refused {
-		a.Resolved = list
+		// With no resolution nothing can go on, so no view may leave the reasons out.
+		for _, p := range list {
+			p.Extra = p.Extra && p.Severity != problem.Error
+			a.Resolved = append(a.Resolved, p)
+		}
 	} else if err != nil {
 		return nil, err
 	} else {

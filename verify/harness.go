@@ -47,8 +47,7 @@ func (h *Harness) Close() error {
 	return h.j.session.Close()
 }
 
-// Machine says where the kernel runs.
-func (h *Harness) Machine(ctx context.Context) (Machine, error) {
+func (h *Harness) machine(ctx context.Context) (Machine, error) {
 	if !h.isOpen() {
 		return Machine{}, errNotOpen
 	}
@@ -69,7 +68,7 @@ func (h *Harness) Verify(ctx context.Context) (*Report, error) {
 
 // Shapes returns the slot's shapes, without jitter, that lie in the kernel's domain.
 func (h *Harness) Shapes(ctx context.Context) ([]reference.Shape, error) {
-	m, err := h.Machine(ctx)
+	m, err := h.machine(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -81,17 +80,7 @@ func (h *Harness) Shapes(ctx context.Context) ([]reference.Shape, error) {
 	return shapes, err
 }
 
-// Do sends the same steps to every rank, under the options' time limit unless
-// they have their own, and returns the replies.
-func (h *Harness) Do(ctx context.Context, steps ...Step) ([]Reply, error) {
-	if !h.isOpen() {
-		return nil, errNotOpen
-	}
-	err := h.attempt(nil, func(a *attempt) error { return a.do(ctx, func(int) []Step { return steps }) })
-	return h.j.replies, err
-}
-
-// attempt lets f take part of a trial on a binding, if there is one, and returns
+// attempt lets f take part of a trial on a binding, and returns
 // what it found as an error.
 func (h *Harness) attempt(b *Binding, f func(*attempt) error) error {
 	if !h.isOpen() {
@@ -102,10 +91,8 @@ func (h *Harness) attempt(b *Binding, f func(*attempt) error) error {
 	}
 	t := newTrial(Case{Name: "harness", Kind: KindSingle})
 	a := &attempt{judge: h.j, trial: t, result: t.result, phase: &t.result.Eager, unlisted: true}
-	if b != nil {
-		if a.calls = b.bound.calls; a.calls == nil {
-			return errors.New("verify: the binding is closed")
-		}
+	if a.calls = b.bound.calls; a.calls == nil {
+		return errors.New("verify: the binding is closed")
 	}
 	switch err := f(a); {
 	case err != nil && err != errStop:
@@ -129,7 +116,7 @@ type Binding struct {
 // poisons the outputs, stages all and runs prepare. The shape need not be one
 // of [Harness.Shapes], nor lie in the kernel's domain.
 func (h *Harness) Bind(ctx context.Context, shape reference.Shape) (*Binding, error) {
-	m, err := h.Machine(ctx)
+	m, err := h.machine(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +148,8 @@ func (h *Harness) Bind(ctx context.Context, shape reference.Shape) (*Binding, er
 	return b, nil
 }
 
-// Do is [Harness.Do] with each rank's arguments filled in, in every step that calls the entry.
+// Do sends the same steps to every rank, and returns the replies. A step that
+// calls the entry gets the rank's arguments, and one with no time limit gets the options'.
 func (b *Binding) Do(ctx context.Context, steps ...Step) ([]Reply, error) {
 	if !b.h.isOpen() {
 		return nil, errNotOpen

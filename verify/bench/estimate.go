@@ -19,7 +19,8 @@ type outcome struct {
 	baseline, candidate float64
 }
 
-// noiseLimit is the gain, in margins, that a FAIL must exclude to be a decision.
+// A result is too noisy to be a FAIL while its interval allows a gain of
+// noiseLimit times the margin.
 const noiseLimit = 4
 
 // estimate sums up the rounds. Were every session off by an amount of variance

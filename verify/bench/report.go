@@ -156,7 +156,8 @@ func (r *Report) verified(v *verify.Report, arm stats.Arm) bool {
 	return false
 }
 
-// blameBaseline moves each place into the message: a path would be taken for the candidate's.
+// blameBaseline ends the report with the baseline's errors. Their places go into
+// the message, since a reader would take a path for one of the candidate's.
 func (r *Report) blameBaseline(problems problem.List) {
 	for _, p := range problems.Errors() {
 		place := ""
@@ -168,6 +169,7 @@ func (r *Report) blameBaseline(problems problem.List) {
 	r.stop(stats.NoDecision, NotTimed, "The baseline did not run correctly, so there is nothing to compare with.")
 }
 
+// abandon ends the report after a session failed during timing.
 func (r *Report) abandon(failure *laneError) {
 	problems, ok := errors.AsType[problem.List](failure.err)
 	switch {
@@ -182,6 +184,7 @@ func (r *Report) abandon(failure *laneError) {
 	}
 }
 
+// conclude estimates each shape's speedup and the total, and adds the warnings.
 func (r *Report) conclude(matches []*match, opts Options) {
 	var heats []*heat
 	for _, m := range matches {
@@ -222,7 +225,8 @@ func (r *Report) conclude(matches []*match, opts Options) {
 	}
 }
 
-// weigh needs no error handling: the share and the margin were checked, and speedups are positive.
+// weigh says what the speedup can be worth to the whole engine. Its calls cannot
+// fail: the share and the margin were checked, and speedups are positive.
 func (r *Report) weigh(share float64) {
 	m := &Materiality{Share: share, Bar: 1 + r.MinMargin}
 	m.Bound, _ = stats.Bound(share, r.Speedup)

@@ -24,7 +24,8 @@ const (
 	laneCount
 )
 
-// cycles holds every order of the lanes, so that each takes each place, and follows each other, alike.
+// cycles holds every order of the lanes. Each lane then comes first, second and
+// third equally often, and follows each other lane equally often.
 var cycles = [...][laneCount]int{{0, 1, 2}, {1, 2, 0}, {2, 0, 1}, {1, 0, 2}, {0, 2, 1}, {2, 1, 0}}
 
 const (
@@ -37,12 +38,12 @@ const (
 	warmCycles = 4
 )
 
-// A lane is one session of a round.
+// A lane is one of a round's three sessions.
 type lane struct {
 	arm     stats.Arm
 	harness *verify.Harness
 	binding *verify.Binding
-	// step takes one read.
+	// step is the request that takes the samples of one read.
 	step verify.Step
 }
 
@@ -54,6 +55,7 @@ type laneError struct {
 
 func (e *laneError) Error() string { return fmt.Sprintf("the %s: %v", e.arm, e.err) }
 
+// blame marks an error as that of the lane's arm.
 func (l *lane) blame(err error) error {
 	if err == nil {
 		return nil
@@ -61,7 +63,7 @@ func (l *lane) blame(err error) error {
 	return &laneError{l.arm, err}
 }
 
-// A round is three fresh sessions.
+// A round times every shape of a match once, in three fresh sessions.
 type round struct {
 	*match
 	opts   Options
@@ -125,7 +127,8 @@ func (r *Report) playRound(ctx context.Context, rd *round) (err error) {
 	return nil
 }
 
-// open starts the sessions, in an order that turns with the round.
+// open starts the sessions, in an order that rotates from round to round, so that
+// no lane always gets the first allocations.
 func (rd *round) open(ctx context.Context) (err error) {
 	for i := range laneCount {
 		i = (i + rd.number) % laneCount
@@ -156,6 +159,7 @@ func (rd *round) together(f func(*lane) error) error {
 	return cmp.Or(errs[baselineLane], errs[controlLane], errs[candidateLane])
 }
 
+// bind places a shape's inputs in a lane, warms the kernel up and captures its graph.
 func (rd *round) bind(ctx context.Context, l *lane, h *heat) (err error) {
 	if l.binding, err = l.harness.Bind(ctx, h.shape); err != nil {
 		return err

@@ -61,13 +61,13 @@ func (a *attender) attend(want result, q, k, v *tensor.Tensor, queries, keys []i
 		sum := vec.Exp(p, top)
 		vec.Scale(p, 1/sum)
 		// A logit held in the run's dtype errs in proportion to its size, and the
-		// softmax turns that into a relative error of each weight. It matters only as
-		// far as the other keys, so magnified, can compete with the best.
+		// softmax turns that into a relative error of each weight. That changes the
+		// result only if other keys, with that error added, can compete with the best one.
 		logit := max(top, -top, sqrt(vec.Dot(rows.Row(i), rows.Row(i)))*keySize*max(scale, -scale))
 		norm, others := sqrt(vec.Dot(p, p)), float64(max(sum-1, 1e-7)/sum)
 		contest := min(float64(norm), 2*others*math.Exp(want.Bound.Rel*float64(logit)))
 		if len(p) == 1 {
-			contest = 0 // a lone key has no rival, however large its logit
+			contest = 0 // A single key gets all the weight, however large its logit.
 		}
 		terms[i] = max(norm, float32(contest)*logit/3)
 	}

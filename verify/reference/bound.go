@@ -19,7 +19,8 @@ func (c *Case) bound(worst, typical, gain float64) Bound {
 	return Bound{Rel: 5 * u, Worst: worst * u, Typical: typical * u, Gain: gain * u}
 }
 
-// roundoff is the least unit of a Bound, whatever the contract says.
+// roundoff returns the error of one rounding in a dtype. A Bound's unit is never
+// smaller, even if the contract's tolerance is.
 func roundoff(d catalog.DType) float64 {
 	switch d {
 	case catalog.BFloat16:
@@ -27,7 +28,7 @@ func roundoff(d catalog.DType) float64 {
 	case catalog.Float16:
 		return 0x1p-11
 	}
-	return 0x1p-19 // long sums, and a GPU's approximate exp and rsqrt
+	return 0x1p-19 // This leaves room for long sums, and a GPU's approximate exp and rsqrt.
 }
 
 // A result is an Expected under construction. Goroutines may set different rows.
@@ -47,8 +48,8 @@ func (c *Case) result(output int, dtype catalog.DType, b Bound) result {
 	return r
 }
 
-// setRow stores a row. Its scale is its root mean square or, if that is more, the
-// size of the terms behind it, whose rounding errors do not cancel when they do.
+// setRow stores a row. Its scale is the larger of its root mean square and the size
+// of the terms behind it: when terms cancel, their rounding errors remain.
 func (r result) setRow(row int, values []float32, terms float32) {
 	r.Value.Write(values, row*len(values))
 	r.Bound.Scale[row] = max(rms(values), terms, r.least)
@@ -61,7 +62,7 @@ func rms(values []float32) float32 { return sqrt(meanSquare(values)) }
 func sqrt(v float32) float32 { return float32(math.Sqrt(float64(v))) }
 
 // eachRow calls fn for each of n rows on every core, with scratch space of the
-// given size, which also stands for the cost of a row.
+// given size. That size also decides how many rows a core takes at once.
 func eachRow(ctx context.Context, n, scratch int, fn func(row int, scratch []float32)) error {
 	return parallel.With(ctx, n, 1<<16/max(scratch, 1), func() func(lo, hi int) {
 		buf := make([]float32, scratch)

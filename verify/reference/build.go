@@ -8,8 +8,8 @@ import (
 	"github.com/cacheon-go/cacheon/verify/tensor"
 )
 
-// computes sets the case's trusted computation. fn takes sizes from the tensors
-// and scalars from the case, never from the shape.
+// computes sets the case's trusted computation. It must take sizes from the tensors
+// and scalars from the case, so that it also serves inputs that no shape describes.
 func (c *Case) computes(fn func(context.Context, *Case, []Values) ([]Expected, error)) {
 	c.Compute = func(ctx context.Context, ranks []Values) ([]Expected, error) { return fn(ctx, c, ranks) }
 }
@@ -84,6 +84,7 @@ func (c *Case) strided(l tensor.Layout) tensor.Layout {
 	return l
 }
 
+// A filler draws the values of one input.
 type filler = func(*tensor.Tensor, Source)
 
 func normal(std float64) filler {
@@ -114,7 +115,8 @@ func spread(mean, std float64, octaves int) filler {
 	}
 }
 
-// activations draws by the shape's "mean", "std" and "spread".
+// activations draws normal deviates. A shape's keys "mean", "std" and "spread"
+// replace the defaults.
 func (c *Case) activations(std float64) filler {
 	return spread(c.Shape.Float("mean", 0), c.Shape.Float("std", std), c.Shape.Int("spread"))
 }

@@ -17,7 +17,7 @@ type Case struct {
 	Slot   catalog.Slot
 	Config Config
 	Shape  Shape
-	// Call is the call descriptor.
+	// Call is the call descriptor: the fields that a variant's domain is matched against.
 	Call manifest.Call
 	// Inputs are the tensors that prepare and the entry read.
 	Inputs []Input
@@ -25,8 +25,8 @@ type Case struct {
 	Outputs []Output
 	// Scalars holds a float64, an int or a bool for each scalar argument.
 	Scalars map[string]any
-	// Prepare holds the arguments of prepare; those that the slot names, unless
-	// Build sets others.
+	// Prepare holds the arguments of prepare. They are those that the slot names,
+	// unless Build sets others.
 	Prepare []Field
 	// Compute is the trusted computation behind [Case.Expect].
 	Compute func(ctx context.Context, ranks []Values) ([]Expected, error)
@@ -43,7 +43,8 @@ type Input struct {
 	// Dynamic marks a tensor that gets new values on each replay, and Prepared one
 	// that only prepare sees. [Definition.Case] sets both from the slot.
 	Dynamic, Prepared bool
-	// Fill sets every element of t, from src alone.
+	// Fill sets every element of t. It must take all its randomness from src, since
+	// the judge draws an input again to learn whether a kernel changed it.
 	Fill func(t *tensor.Tensor, src Source)
 }
 

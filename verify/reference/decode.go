@@ -42,9 +42,9 @@ func stretchDecode(was, now Shape) Shape {
 type decodeBatch struct {
 	Shape
 	batch, context, kvHeads, block, topK int
-	pages                                int // in a row of the table
+	pages                                int // pages in a row of the table
 	base                                 int // unused slots at the start of the cache
-	regions                              int // of the cache, each as long as a row, which rows take in turn
+	regions                              int // parts of the cache, each as long as a row; rows use them in turn
 }
 
 func buildDecode(c *Case, model string) error {
@@ -157,7 +157,7 @@ func (d decodeBatch) selection(src Source) []int {
 		}
 		row := rng.Perm(blocks)[:kept]
 		if d.Bool("ragged") && i%2 == 0 && !slices.Contains(row, blocks-1) {
-			row[rng.IntN(kept)] = blocks - 1 // the one that seq_lens cuts short
+			row[rng.IntN(kept)] = blocks - 1 // Always select the last block, which seq_lens cuts short.
 		}
 		for spare := blocks; len(row) < d.topK; spare++ {
 			switch {

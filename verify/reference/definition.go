@@ -26,17 +26,17 @@ type Definition struct {
 	// Build describes the call of one shape. It gets a Case with its Slot, Config
 	// and Shape, and a Call that has dtype and architecture. It adds the inputs,
 	// outputs, scalars, further call fields and Compute, and generates no values.
-	// The call alone may depend on more of the Config than DType and Ranks.
+	// Of the Config, only DType and Ranks may affect anything but the Call.
 	Build func(c *Case) error
 	// Extra lists the slot's probes before [Definition.Probes] fits them to a
-	// domain. The first is also the model for those on the domain's edges.
+	// domain. Probes on the domain's edges are variations of the first.
 	Extra func(Config) []Probe
 	// Axes say how to steer a shape into a domain and on to its edges.
 	Axes []Axis
 
 	synthesize func(*Definition, Config, manifest.Domain) ([]Shape, string)
-	// stretch returns now, a shape that was moved into a domain, with lengths that
-	// stand to its blocks and top-k as they did before.
+	// stretch adjusts a shape that was moved into a domain, so that its sequences
+	// span as many blocks, relative to top-k, as they did before the move.
 	stretch func(was, now Shape) Shape
 }
 
@@ -56,7 +56,7 @@ type Config struct {
 	// Ranks is the size of a collective's group; 2 if zero. Other slots have one rank.
 	Ranks int `json:"ranks"`
 
-	// The rest only fills in call descriptors.
+	// The fields below only go into call descriptors.
 
 	// Architecture is "sm90" and the like, or empty on the CPU.
 	Architecture string `json:"architecture,omitempty"`
@@ -107,6 +107,7 @@ func For(slot catalog.Slot, model string) (*Definition, error) {
 	return d, nil
 }
 
+// builtIn returns the definition with a reference ID, or nil if there is none.
 func builtIn(referenceID, model string, profile *catalog.Profile) *Definition {
 	switch referenceID {
 	case "activation.silu_and_mul.reference.v1":

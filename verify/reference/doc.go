@@ -1,13 +1,13 @@
 // Package reference says what each slot is tested on and what the right answer is.
 //
-// A [Definition] turns a [Shape] into a [Case]: the layouts of the call's
-// tensors, its scalars and its call descriptor. That costs nothing. Values come
-// later, from a seed, and the trusted result from the values:
-//
 //	def, err := reference.For(slot, "")
 //	c, err := def.Case(reference.Config{DType: catalog.BFloat16}, def.Shapes[0])
 //	ranks := c.Draw(seed)
 //	want, err := c.Expect(ctx, ranks)
+//
+// A [Definition] turns a [Shape] into a [Case]: the layouts of the call's
+// tensors, its scalars and its call descriptor. That is cheap, because values come
+// later, from a seed, and the trusted result from the values.
 //
 // [Definition.Shapes] are the validator's. [Definition.Probes] go further: small
 // cases that vary what those shapes hold fixed, each with a [Bound] on how far

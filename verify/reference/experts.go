@@ -159,7 +159,7 @@ func (l layer) run(ctx context.Context, picks vec.Matrix, x *tensor.Tensor, ids 
 		routed[e] = append(routed[e], pick)
 	}
 	var jobs [][]int
-	for _, list := range slices.Backward(routed) { // a shared expert is the last, and the longest job
+	for _, list := range slices.Backward(routed) { // A shared expert comes last and takes longest, so start there.
 		jobs = slices.AppendSeq(jobs, slices.Chunk(list, 64))
 	}
 	topK := len(ids) / max(x.Rows(), 1)

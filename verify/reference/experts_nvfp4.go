@@ -141,13 +141,13 @@ const onGridStd = 0.8
 
 // A blockPool draws quantised weights without quantising each one. It quantises a
 // pool of normal blocks, and each row is a run of the pool from a random place.
-// Blocks have the validator's distribution, and a gigabyte costs a copy.
+// The blocks keep the validator's distribution, and drawing is as fast as copying.
 type blockPool struct {
 	name        string
 	dtype       catalog.DType
 	std         float64
 	uneven      bool // blocks differ in size, so that a misplaced scale shows
-	rows, width int  // in all experts; in blocks
+	rows, width int  // the rows of all experts together, and the blocks in a row
 }
 
 const poolBlocks = 1 << 15
@@ -218,13 +218,13 @@ func computeQuantized(ctx context.Context, c *Case, ranks []Values, profile *cat
 		vec.Mul(outer, in[name+"_input_scale_quant"].Float32s(), 1)
 		return func(dst []float32, expert, row int) {
 			q.ReadRow(dst, expert, row, outer[expert])
-			if outer[expert] != 1 { // otherwise every dtype holds the product exactly
+			if outer[expert] != 1 { // With a scale of 1, every dtype holds the product exactly.
 				tensor.Round(c.Config.DType, dst)
 			}
 		}
 	}
 	// An honest kernel may quantise the input of each product to 4 bits, which costs
-	// about a tenth of the result each time. On the grid, only the second costs anything.
+	// about a tenth of the result each time. With inputs from onGrid, the first is exact.
 	typical := 0.3
 	if c.Shape.Has("gate_std") {
 		typical = 0.17
@@ -236,7 +236,7 @@ func computeQuantized(ctx context.Context, c *Case, ranks []Values, profile *cat
 	})
 }
 
-// quantizedProbes are few, for a domain may hold each of them to the model's full size.
+// quantizedProbes are few, because a domain may force each to the model's full size.
 func quantizedProbes(Config) []Probe {
 	s := Shape{{"num_tokens", 12}, {"num_experts", 6}, {"hidden", 256}, {"inter", 128}, {"topk", 3}, {"gate_std", 1.0}}
 	return []Probe{

@@ -78,7 +78,7 @@ func computeFinalize(ctx context.Context, c *Case, ranks []Values) ([]Expected, 
 func finalizeProbes(cfg Config) []Probe {
 	s := Shape{{"num_tokens", 5}, {"exp_tokens", 8}, {"topk", 3}, {"max_scale", 1.0}}
 	probes := residualProbes(cfg, s)
-	for i, p := range probes { // keep each one's descriptor true to its tensors
+	for i, p := range probes { // Each probe's call descriptor must agree with its tensors.
 		probes[i].Shape = p.Shape.With("exp_tokens", (p.Shape.Int("num_tokens")+7)&^7)
 	}
 	s = probes[0].Shape

@@ -56,7 +56,7 @@ func stretchPrefill(was, now Shape) Shape {
 type prefillBatch struct {
 	Shape
 	dim, blockQ, blockK      int
-	rows, pages              int   // of the table
+	rows, pages              int   // the size of the page table
 	prefixes, lengths        []int // of each request
 	queryStarts, blockStarts []int // running sums from 0
 	mostQueries, mostKeys    int
@@ -83,7 +83,7 @@ func newPrefillBatch(s Shape) (*prefillBatch, error) {
 	for b := range batch {
 		step := b
 		if s.Bool("shuffled") {
-			step = (b + batch/2) % batch // so that the first request is not the longest
+			step = (b + batch/2) % batch // The first request must not be the longest.
 		}
 		queries, before := max(1, n[0]-step*stagger), max(0, prefix-b*stagger)
 		p.prefixes, p.lengths = append(p.prefixes, before), append(p.lengths, before+queries)
@@ -143,7 +143,8 @@ func buildPrefill(c *Case, model string) error {
 }
 
 // paging returns the source of the page table. A replay keeps the table and draws
-// the cache again, so where the cache is edited by position the seed must not move it.
+// the cache again. A probe that edits the cache by position therefore needs a table
+// that is the same for every seed.
 func (p *prefillBatch) paging(src Source) Source {
 	if p.Bool("causal_probe") || p.Bool("stale") {
 		return Source{}

@@ -8,7 +8,7 @@ import (
 	"github.com/cacheon-go/cacheon/manifest"
 )
 
-// The validator's budget for shapes built from a domain.
+// These are the validator's limits on the shapes that it builds from a domain.
 const (
 	maxPoints      = 64
 	maxSynthesized = 32
@@ -106,7 +106,8 @@ func (w *synthesis) orLeast(values []int, key string) []int {
 	return values[:min(1, len(values))]
 }
 
-// add takes one point, whose kv is 0 if unconstrained, or says why it cannot.
+// add makes the shape for one combination of declared sizes, or says why it cannot.
+// A kv of 0 means that the domain leaves the key length open.
 func (w *synthesis) add(dim, block, q, kv int) (why string) {
 	prefix, covered := 12*block+39, -1
 	for _, s := range w.def.Shapes {

@@ -60,7 +60,8 @@ func (s Shape) batches(key string, counts ...int) (probes []Probe) {
 	return probes
 }
 
-// What a probe may cost, unless the domain admits nothing so small.
+// These limit the memory and the arithmetic of a probe. A probe may pass them
+// only if the domain admits nothing so small.
 const (
 	probeBytes = 32 << 20
 	probeWork  = 2e9
@@ -172,6 +173,7 @@ func (f fitter) steer(s Shape, a Axis, target int) Shape {
 	return s.With(a.Key, key)
 }
 
+// nearest returns the value closest to v that the set allows.
 func nearest(set manifest.Set, v int) int {
 	lo, hi := set.Bounds()
 	best := max(min(v, hi), lo, 1)
@@ -203,8 +205,8 @@ func (f fitter) stretch(was Shape, c *Case) *Case {
 	return c
 }
 
-// reblock returns a length that spans as many blocks of the size to as n does of
-// the size from, if those are smaller. A length on or beside an edge stays so.
+// reblock scales the length n when blocks grow from one size to another, so that it
+// spans as many blocks as before. A length on or beside a block's edge stays there.
 func reblock(n, from, to int) int {
 	if to <= from {
 		return n

@@ -37,7 +37,7 @@ func computeSiLU(ctx context.Context, c *Case, ranks []Values) ([]Expected, erro
 	return []Expected{want.Expected}, eachRow(ctx, x.Rows(), 2*d, func(row int, buf []float32) {
 		x.Read(buf, row*2*d)
 		gate, up := buf[:d], buf[d:]
-		// A fast sigmoid has an absolute error, however small its value.
+		// A fast sigmoid's error does not shrink with its value, so the scale must not either.
 		terms := rms(gate) * rms(up) / 2
 		vec.Swish(gate, 1)
 		tensor.Round(x.DType, gate)

@@ -46,8 +46,8 @@ func (s Source) Uniform(t *tensor.Tensor, lo, hi float64) {
 	})
 }
 
-// normal is Normal with a last word: edit may change each run of values, whose
-// first is element start, before it is rounded.
+// normal is Normal, but lets edit change each run of values before it is rounded.
+// The run begins at element start.
 func (s Source) normal(t *tensor.Tensor, std float64, edit func(values []float32, start int)) {
 	s.fill(t, func(dst []float32, key uint64, start int) {
 		vec.Normal(dst, key, float32(std))
@@ -57,7 +57,8 @@ func (s Source) normal(t *tensor.Tensor, std float64, edit func(values []float32
 	})
 }
 
-// fill gives each run of t a stream of its own, so that cores need not agree on an order.
+// fill gives each run of t a stream of its own, so that the values do not depend
+// on which core draws them, or when.
 func (s Source) fill(t *tensor.Tensor, draw func(dst []float32, key uint64, start int)) {
 	const run = 1 << 13 // part of the streams' definition
 	n := t.Len()

@@ -1,11 +1,12 @@
 // Package tensor provides typed, strided tensors in host memory.
 //
+//	x := tensor.Of(catalog.BFloat16, []float32{1, 2, 3, 4}, 2, 2)
+//	row := make([]float32, x.Width())
+//	x.Read(row, 1*x.Width())
+//
 // A [Tensor] is a [Layout] over bytes that the caller may supply, so inputs can
 // be generated straight into shared memory. Elements are numbered in row-major
-// order whatever the strides, and move in bulk as float32:
-//
-//	row := make([]float32, x.Width())
-//	x.Read(row, r*x.Width())
+// order whatever the strides, and move in bulk as float32.
 //
 // The package stores values and converts them; it does no arithmetic. Data is
 // little-endian, and so must the host be. Goroutines may work on different
