@@ -61,24 +61,14 @@ func (d Device) Arch() string { return fmt.Sprintf("sm_%d%d", d.Major, d.Minor) 
 // A DeviceAttribute is a CUdevice_attribute. Values that have no name here may be used too.
 type DeviceAttribute int32
 
-// Device attributes. Sizes are in bytes, clock rates in kHz, and booleans 0 or 1.
+// Device attributes. Sizes are in bytes, and booleans are 0 or 1.
 const (
 	MaxThreadsPerBlock               DeviceAttribute = 1
-	MaxSharedMemoryPerBlock          DeviceAttribute = 8
 	WarpSize                         DeviceAttribute = 10
-	MaxRegistersPerBlock             DeviceAttribute = 12
-	ClockRate                        DeviceAttribute = 13
 	MultiprocessorCount              DeviceAttribute = 16
-	MemoryClockRate                  DeviceAttribute = 36
-	GlobalMemoryBusWidth             DeviceAttribute = 37 // bits
 	L2CacheSize                      DeviceAttribute = 38
-	MaxThreadsPerMultiprocessor      DeviceAttribute = 39
-	MaxSharedMemoryPerMultiprocessor DeviceAttribute = 81
-	CooperativeLaunch                DeviceAttribute = 95
 	MaxSharedMemoryPerBlockOptin     DeviceAttribute = 97
 	VirtualMemoryManagementSupported DeviceAttribute = 102
-	ClusterLaunch                    DeviceAttribute = 120
-	TensorMapAccessSupported         DeviceAttribute = 127
 
 	computeCapabilityMajor DeviceAttribute = 75
 	computeCapabilityMinor DeviceAttribute = 76

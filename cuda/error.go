@@ -36,11 +36,6 @@ const (
 	ErrUnsupportedPTXVersion Code = 222
 	ErrNotFound              Code = 500
 	ErrIllegalAddress        Code = 700
-	ErrLaunchOutOfResources  Code = 701
-	ErrAssert                Code = 710
-	ErrMisalignedAddress     Code = 716
-	ErrLaunchFailed          Code = 719
-	ErrNotSupported          Code = 801
 	ErrCaptureUnsupported    Code = 900
 	ErrCaptureInvalidated    Code = 901
 

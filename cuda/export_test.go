@@ -10,6 +10,14 @@ import (
 
 var CheckImage = checkImage
 
+// Values of cuda.h that the doc comments and the tests give as numbers.
+const (
+	ClusterSpread, ClusterLoadBalancing = 1, 2
+	RequirePortable, AllowNonPortable   = 1, 2
+	Float32, BFloat16                   = 7, 9
+	L2Promotion128B                     = 2
+)
+
 // HeaderCheck returns C that compiles only if cuda.h agrees with this package.
 func HeaderCheck() string {
 	var b strings.Builder
@@ -73,33 +81,31 @@ func HeaderCheck() string {
 	})
 	b.WriteString("#endif\n")
 	all("CU_DEVICE_ATTRIBUTE_", map[string]any{
-		"MAX_THREADS_PER_BLOCK": MaxThreadsPerBlock, "MAX_SHARED_MEMORY_PER_BLOCK": MaxSharedMemoryPerBlock, "WARP_SIZE": WarpSize,
-		"MAX_REGISTERS_PER_BLOCK": MaxRegistersPerBlock, "CLOCK_RATE": ClockRate, "MULTIPROCESSOR_COUNT": MultiprocessorCount,
-		"MEMORY_CLOCK_RATE": MemoryClockRate, "GLOBAL_MEMORY_BUS_WIDTH": GlobalMemoryBusWidth, "L2_CACHE_SIZE": L2CacheSize,
-		"MAX_THREADS_PER_MULTIPROCESSOR": MaxThreadsPerMultiprocessor, "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": MaxSharedMemoryPerMultiprocessor,
-		"COOPERATIVE_LAUNCH": CooperativeLaunch, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": MaxSharedMemoryPerBlockOptin,
-		"VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED": VirtualMemoryManagementSupported, "CLUSTER_LAUNCH": ClusterLaunch,
-		"TENSOR_MAP_ACCESS_SUPPORTED": TensorMapAccessSupported, "COMPUTE_CAPABILITY_MAJOR": computeCapabilityMajor, "COMPUTE_CAPABILITY_MINOR": computeCapabilityMinor,
+		"MAX_THREADS_PER_BLOCK": MaxThreadsPerBlock, "WARP_SIZE": WarpSize,
+		"MULTIPROCESSOR_COUNT":                MultiprocessorCount,
+		"L2_CACHE_SIZE":                       L2CacheSize,
+		"MAX_SHARED_MEMORY_PER_BLOCK_OPTIN":   MaxSharedMemoryPerBlockOptin,
+		"VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED": VirtualMemoryManagementSupported,
+		"COMPUTE_CAPABILITY_MAJOR":            computeCapabilityMajor, "COMPUTE_CAPABILITY_MINOR": computeCapabilityMinor,
 	})
 	all("CU_FUNC_ATTRIBUTE_", map[string]any{
-		"MAX_THREADS_PER_BLOCK": KernelMaxThreadsPerBlock, "SHARED_SIZE_BYTES": KernelStaticSharedBytes, "CONST_SIZE_BYTES": KernelConstantBytes,
-		"LOCAL_SIZE_BYTES": KernelLocalBytes, "NUM_REGS": KernelRegisters, "MAX_DYNAMIC_SHARED_SIZE_BYTES": KernelMaxDynamicSharedBytes,
+		"SHARED_SIZE_BYTES": KernelStaticSharedBytes,
+		"LOCAL_SIZE_BYTES":  KernelLocalBytes, "NUM_REGS": KernelRegisters, "MAX_DYNAMIC_SHARED_SIZE_BYTES": KernelMaxDynamicSharedBytes,
 		"PREFERRED_SHARED_MEMORY_CARVEOUT": KernelSharedMemoryCarveout, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED": KernelNonPortableClusterSize,
 	})
 	all("CU_TENSOR_MAP_DATA_TYPE_", map[string]any{
-		"UINT8": Uint8, "UINT16": Uint16, "UINT32": Uint32, "INT32": Int32, "UINT64": Uint64, "INT64": Int64, "FLOAT16": Float16, "FLOAT32": Float32,
-		"FLOAT64": Float64, "BFLOAT16": BFloat16, "FLOAT32_FTZ": Float32FTZ, "TFLOAT32": TFloat32, "TFLOAT32_FTZ": TFloat32FTZ,
+		"FLOAT32":  Float32,
+		"BFLOAT16": BFloat16,
 	})
 	all("CU_TENSOR_MAP_", map[string]any{
-		"INTERLEAVE_16B": Interleave16B, "INTERLEAVE_32B": Interleave32B, "FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA": 1,
-		"SWIZZLE_32B": Swizzle32B, "SWIZZLE_64B": Swizzle64B, "SWIZZLE_128B": Swizzle128B, "SWIZZLE_128B_ATOM_32B": Swizzle128BAtom32B,
-		"L2_PROMOTION_L2_64B": L2Promotion64B, "L2_PROMOTION_L2_128B": L2Promotion128B, "L2_PROMOTION_L2_256B": L2Promotion256B,
+		"FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA": 1,
+		"L2_PROMOTION_L2_128B":                L2Promotion128B,
 	})
 	all("CUDA_ERROR_", map[string]any{
 		"INVALID_VALUE": ErrInvalidValue, "OUT_OF_MEMORY": ErrOutOfMemory, "INVALID_IMAGE": ErrInvalidImage, "NO_BINARY_FOR_GPU": ErrNoBinaryForGPU,
 		"INVALID_PTX": ErrInvalidPTX, "UNSUPPORTED_PTX_VERSION": ErrUnsupportedPTXVersion, "NOT_FOUND": ErrNotFound, "NOT_READY": errNotReady,
-		"ILLEGAL_ADDRESS": ErrIllegalAddress, "LAUNCH_OUT_OF_RESOURCES": ErrLaunchOutOfResources, "ASSERT": ErrAssert, "MISALIGNED_ADDRESS": ErrMisalignedAddress,
-		"LAUNCH_FAILED": ErrLaunchFailed, "ECC_UNCORRECTABLE": ErrECCUncorrectable, "NVLINK_UNCORRECTABLE": ErrNVLinkUncorrectable, "NOT_SUPPORTED": ErrNotSupported,
+		"ILLEGAL_ADDRESS":   ErrIllegalAddress,
+		"ECC_UNCORRECTABLE": ErrECCUncorrectable, "NVLINK_UNCORRECTABLE": ErrNVLinkUncorrectable,
 		"STREAM_CAPTURE_UNSUPPORTED": ErrCaptureUnsupported, "STREAM_CAPTURE_INVALIDATED": ErrCaptureInvalidated,
 	})
 	return b.String()

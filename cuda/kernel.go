@@ -38,9 +38,7 @@ type KernelAttribute int32
 
 // Kernel attributes. The last three can be set.
 const (
-	KernelMaxThreadsPerBlock     KernelAttribute = 0
 	KernelStaticSharedBytes      KernelAttribute = 1
-	KernelConstantBytes          KernelAttribute = 2
 	KernelLocalBytes             KernelAttribute = 3 // per thread; spills count here
 	KernelRegisters              KernelAttribute = 4 // per thread
 	KernelMaxDynamicSharedBytes  KernelAttribute = 8 // a launch raises it as needed

@@ -21,8 +21,10 @@ type LaunchConfig struct {
 	// amounts above the default limit.
 	SharedBytes int
 	// Cluster, in blocks, must divide Grid. Zero means no clusters.
-	Cluster           Dim
-	ClusterScheduling ClusterScheduling
+	Cluster Dim
+	// ClusterScheduling is where a cluster's blocks should run: 1 spreads them and
+	// 2 balances the load. Zero is the driver's default.
+	ClusterScheduling uint32
 	// Cooperative makes all blocks resident at once, so that they can synchronise.
 	Cooperative bool
 	// Programmatic lets the kernel start before the previous one on the stream
@@ -31,9 +33,9 @@ type LaunchConfig struct {
 	// Priority replaces the stream's if it is not zero.
 	Priority int32
 	// ClusterPortability and SharedPortability say whether cluster and shared
-	// memory sizes may exceed what every device supports. Drivers that predate
-	// these attributes refuse any but the default.
-	ClusterPortability, SharedPortability Portability
+	// memory sizes may exceed what every device supports: 1 forbids it, 2 allows it,
+	// and zero leaves it to the kernel. Drivers that predate them accept only zero.
+	ClusterPortability, SharedPortability uint32
 }
 
 // Linear returns the configuration that covers n elements with a thread each,
@@ -45,25 +47,6 @@ func Linear(n, threads int) LaunchConfig {
 	}
 	return config
 }
-
-// A ClusterScheduling is a preference for where a cluster's blocks run. Zero is the driver's default.
-type ClusterScheduling uint32
-
-// Cluster scheduling preferences.
-const (
-	ClusterSpread        ClusterScheduling = 1
-	ClusterLoadBalancing ClusterScheduling = 2
-)
-
-// A Portability limits a size to what all devices support, or lifts that limit.
-// Zero leaves it to the kernel's attributes.
-type Portability uint32
-
-// Portability modes.
-const (
-	RequirePortable  Portability = 1
-	AllowNonPortable Portability = 2
-)
 
 // A launchFrame is the memory that the driver reads during a launch. It lives on
 // the heap, in its stream, so that it can point into itself and be reused.

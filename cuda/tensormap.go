@@ -12,69 +12,19 @@ type TensorMap [128]byte
 // A TensorMapConfig describes a tiled tensor map. Its lists run from the
 // innermost axis outwards. The zero value of each mode means none.
 type TensorMapConfig struct {
-	Type    ElementType
+	// Type is a CUtensorMapDataType of cuda.h, such as 7 for float32 or 9 for bfloat16.
+	Type    uint32
 	Address Ptr      // a multiple of 16
 	Dims    []uint64 // in elements; 1 to 5 of them
 	Strides []uint64 // in bytes, for each axis but the innermost
 	Box     []uint32 // the tile that one copy moves, in elements
 	// ElementStrides is the step along each axis of the box; nil means ones.
 	ElementStrides []uint32
-	Interleave     Interleave
-	Swizzle        Swizzle
-	L2Promotion    L2Promotion
+	// These are a CUtensorMapInterleave, a CUtensorMapSwizzle and a CUtensorMapL2promotion.
+	Interleave, Swizzle, L2Promotion uint32
 	// FillNaN reads elements out of bounds as a NaN that FMA takes for zero, not as zero.
 	FillNaN bool
 }
-
-// An ElementType is a CUtensorMapDataType.
-type ElementType uint32
-
-// Element types. Eight-bit floats are Uint8.
-const (
-	Uint8 ElementType = iota
-	Uint16
-	Uint32
-	Int32
-	Uint64
-	Int64
-	Float16
-	Float32
-	Float64
-	BFloat16
-	Float32FTZ
-	TFloat32
-	TFloat32FTZ
-)
-
-// An Interleave is a CUtensorMapInterleave.
-type Interleave uint32
-
-// Interleaved layouts.
-const (
-	Interleave16B Interleave = iota + 1
-	Interleave32B
-)
-
-// A Swizzle is a CUtensorMapSwizzle.
-type Swizzle uint32
-
-// Shared-memory swizzles.
-const (
-	Swizzle32B Swizzle = iota + 1
-	Swizzle64B
-	Swizzle128B
-	Swizzle128BAtom32B
-)
-
-// An L2Promotion is a CUtensorMapL2promotion.
-type L2Promotion uint32
-
-// Sizes of the requests that fill L2.
-const (
-	L2Promotion64B L2Promotion = iota + 1
-	L2Promotion128B
-	L2Promotion256B
-)
 
 const maxTensorRank = 5
 

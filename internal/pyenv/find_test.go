@@ -81,7 +81,7 @@ func TestInstall(t *testing.T) {
 			env, log := filepath.Join(cache, "python", "torch"), filepath.Join(bin, "log")
 			python := writeScript(t, filepath.Join(bin, "template"), standIn(12, `"torch"`))
 			installer := func(end string) {
-				writeScript(t, filepath.Join(bin, tool), fmt.Sprintf(`[ "$2" = -c ] && exit
+				writeScript(t, filepath.Join(bin, tool), fmt.Sprintf(`case "$1" in -c | -I) exit;; esac
 echo "$@" >> '%s'; mkdir -p '%s/bin'; cp '%s' '%[2]s/bin/python'; echo linking; %[4]s`, log, env, python, end))
 			}
 			unusable := func() {

@@ -38,7 +38,7 @@ func Direct(slot catalog.Slot, row manifest.Row, images map[string]Image, opts O
 	return &kernel{job: job{Plans: p}, opts: opts}, err
 }
 
-// plans is a row in a form that reaches a child, which decodes it again.
+// plans is a row's launch plans in a form that can be sent to a child, which decodes them again.
 type plans struct {
 	Slot   catalog.Slot     `json:"slot"`
 	Table  json.RawMessage  `json:"table"`
@@ -77,7 +77,7 @@ func mapLeaves(v any, f func(any) any) any {
 	return f(v)
 }
 
-// spellFloat gives each float an exponent, since a plan tells 1.0 from 1.
+// spellFloat gives each float an exponent, because a plan treats 1.0 and 1 as different values.
 func spellFloat(v any) any {
 	if f, ok := v.(float64); ok {
 		return json.Number(strconv.FormatFloat(f, 'e', -1, 64))

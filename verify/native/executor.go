@@ -68,7 +68,7 @@ func newExecutor(gpu *cuda.Context, artifact *direct.Artifact, builds map[string
 	return e, nil
 }
 
-// Problems warns of kernels that may have been bound crosswise.
+// Problems warns of kernels that may have been swapped, since they are matched by position and not by name.
 func (e *Executor) Problems() problem.List { return slices.Clone(e.warnings) }
 
 // Call queues one call on s. The arguments are the slot's, in order: each a

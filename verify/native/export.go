@@ -119,8 +119,8 @@ func isDeviceExecutable(elf []byte) bool {
 		le.Uint16(elf[16:]) == executable && le.Uint16(elf[18:]) == cudaMachine && le.Uint16(elf[52:]) == headerSize
 }
 
-// crosswise reports the mapping of kernels that widths cannot tell apart, unless
-// their names confirm it.
+// crosswise warns when kernels with the same parameter widths could have been swapped,
+// unless their names show that they were not.
 func (x *export) crosswise() problem.List {
 	var mapping []string
 	confirmed := true
@@ -167,9 +167,9 @@ func encodeTensorMaps(gpu *cuda.Context, l *direct.Launch) error {
 	for i := range l.TensorMaps {
 		m := &l.TensorMaps[i]
 		encoded, err := gpu.EncodeTensorMap(cuda.TensorMapConfig{
-			Type: cuda.ElementType(m.ElementType), Address: cuda.Ptr(m.Address),
+			Type: uint32(m.ElementType), Address: cuda.Ptr(m.Address),
 			Dims: m.GlobalDims, Strides: m.GlobalStrides, Box: m.BoxDims, ElementStrides: m.ElementStrides,
-			Interleave: cuda.Interleave(m.Interleave), Swizzle: cuda.Swizzle(m.Swizzle), L2Promotion: cuda.L2Promotion(m.L2Promotion),
+			Interleave: uint32(m.Interleave), Swizzle: uint32(m.Swizzle), L2Promotion: uint32(m.L2Promotion),
 			FillNaN: m.OOBFill != 0,
 		})
 		if err != nil {
@@ -188,15 +188,15 @@ func configOf(l *direct.Launch) cuda.LaunchConfig {
 		case 2:
 			c.Cooperative = a.Value != 0
 		case 5:
-			c.ClusterScheduling = cuda.ClusterScheduling(a.Value)
+			c.ClusterScheduling = uint32(a.Value)
 		case 6:
 			c.Programmatic = a.Value != 0
 		case 8:
 			c.Priority = a.Value
 		case 17:
-			c.ClusterPortability = cuda.Portability(a.Value)
+			c.ClusterPortability = uint32(a.Value)
 		case 18:
-			c.SharedPortability = cuda.Portability(a.Value)
+			c.SharedPortability = uint32(a.Value)
 		}
 	}
 	return c

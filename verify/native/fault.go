@@ -17,7 +17,7 @@ func faultOf(err error) *verify.Fault {
 		errors.Is(err, cuda.ErrNoBinaryForGPU), errors.Is(err, cuda.ErrUnsupportedPTXVersion):
 		return unavailable(err)
 	case errors.Is(err, cuda.ErrECCUncorrectable), errors.Is(err, cuda.ErrNVLinkUncorrectable):
-		fault := unavailable(err) // the hardware's
+		fault := unavailable(err) // these are faults of the hardware
 		fault.Fatal = true
 		return fault
 	case errors.Is(err, cuda.ErrContextLost):
@@ -38,8 +38,8 @@ func unavailable(err error) *verify.Fault {
 	return &verify.Fault{Kind: verify.FaultUnavailable, Blame: verify.BlameInfrastructure, Message: err.Error()}
 }
 
-// ours marks a failure of the session's own work, unless it is an earlier
-// kernel's fault coming to light.
+// ours blames the infrastructure for a failure of the session's own work. Kernels run
+// asynchronously, so an error that an earlier kernel caused stays that kernel's.
 func ours(err error) error {
 	if _, blamed := errors.AsType[*verify.Fault](err); blamed || err == nil || errors.Is(err, cuda.ErrContextLost) {
 		return err

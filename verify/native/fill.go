@@ -162,7 +162,7 @@ func (f floatFormat) encode(v float64) (bits uint64, width int, ok bool) {
 	case math.Abs(v) > f.max:
 		return 0, f.width, false
 	}
-	v = math.Abs(float64(float32(v))) // Torch rounds twice
+	v = math.Abs(float64(float32(v))) // Torch rounds to float32 first
 	exponent := 1 - f.bias
 	if v != 0 {
 		exponent = max(exponent, math.Ilogb(v))

@@ -78,7 +78,8 @@ func (im Image) isSource() bool {
 	return ext != ".ptx" && ext != ".cubin" && ext != ".fatbin"
 }
 
-// control returns source of ours that needs the toolkit's headers if the image does.
+// control returns a kernel of ours that needs the toolkit's headers if the image does.
+// If it fails to compile too, the fault is the machine's.
 func (im Image) control() Image {
 	source := `extern "C" __global__ void trial(int *p) { *p = 1; }`
 	texts := slices.AppendSeq([]string{string(im.Data)}, maps.Values(im.Headers))
@@ -88,7 +89,7 @@ func (im Image) control() Image {
 	return Image{Name: "trial.cu", Data: []byte(source)}
 }
 
-// A build is an image on its way to being loadable.
+// A build is an image that may still be compiling.
 type build struct {
 	done  chan struct{}
 	code  []byte

@@ -72,7 +72,7 @@ func (s *inProcess) Alloc(name string, size int) ([]byte, error) {
 	if _, taken := s.buffers[name]; taken || size < 0 {
 		return nil, fmt.Errorf("cannot make a buffer %q of %d bytes", name, size)
 	}
-	// Whole pages of its own, since page-locked ranges may not share one.
+	// The buffer gets whole pages, since two page-locked ranges may not share a page.
 	page := os.Getpagesize()
 	room := make([]byte, size+2*page)
 	data := room[-uintptr(unsafe.Pointer(&room[0]))%uintptr(page):][:size:size]

@@ -51,7 +51,7 @@ type kernel struct {
 	opts Options
 }
 
-// A job is all that a child needs to know.
+// A job tells a child which kernel to run, and on which device.
 type job struct {
 	GPU    int    `json:"gpu"`
 	Driver string `json:"driver,omitempty"`

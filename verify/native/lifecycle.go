@@ -35,7 +35,7 @@ type scope struct {
 	stream *cuda.Stream
 }
 
-// A frame is what calls with equal keys need, with init and prepare already run.
+// A frame holds the resources that calls with equal keys share, with init and prepare already run.
 type frame struct{ buffers []*cuda.Buffer }
 
 type setKey struct {

@@ -66,7 +66,7 @@ func (r *runner) transfer(regions []verify.Region, move func(*mirror, *cuda.Stre
 	return r.main.Synchronize()
 }
 
-// tensor finds a view on the device.
+// tensor returns the device memory that a view refers to.
 func (r *runner) tensor(v *verify.View) (Tensor, error) {
 	if v == nil || r.buffers[v.Buffer] == nil || len(v.Shape) != len(v.Strides) {
 		return Tensor{}, errors.New("not a view of any buffer")

@@ -153,7 +153,7 @@ func (r *runner) replay(name string) error {
 		return fmt.Errorf("no graph %q", name)
 	}
 	err := r.main.Replay(g)
-	if errors.Is(err, cuda.ErrClosed) { // the host freed memory that it had recorded
+	if errors.Is(err, cuda.ErrClosed) { // the Host freed memory that its graph uses
 		return faultOf(err)
 	}
 	return err

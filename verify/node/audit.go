@@ -17,7 +17,7 @@ type Audit struct {
 	addresses map[string]*tally
 }
 
-// A place is one tensor of one module's answers.
+// A place identifies one tensor in a module's answers. The audit pools rows by place.
 type place struct {
 	module   string
 	position int
@@ -41,9 +41,9 @@ type Errors struct {
 
 // A Window is a run of rows that the audit has graded together.
 type Window struct {
-	// Position is that of the tensor among the call's.
+	// Position is the tensor's index among those of the call.
 	Position int
-	// Share is the part of its rows that were within their calls' tolerances.
+	// Share is the fraction of the window's rows that were within tolerance.
 	Share float64
 	// Tolerance is that of the call that closed the window.
 	Tolerance float64
@@ -94,7 +94,7 @@ func (a *Audit) Add(address, module string, tensors []Errors) (worst Window, clo
 	return worst, closed
 }
 
-// tolerance adds a call's noise to the pool's history, and returns what the call's rows may err by.
+// tolerance adds a call's noise to the pool's history, and returns the error allowed for the call's rows.
 func (a *Audit) tolerance(p *pool, twin []float64) float64 {
 	now := quantile(twin, a.policy.Quantile)
 	p.noise = append(p.noise[max(0, len(p.noise)+1-max(1, a.policy.History)):], now)

@@ -12,7 +12,7 @@ import (
 	"github.com/cacheon-go/cacheon/verify"
 )
 
-// bind returns the address of each module that one matches. An address that matches none is a failure.
+// bind maps each matched module to the address that matches it. An address that matches no module is a failure.
 func (t *trial) bind() (map[string]string, error) {
 	bound := map[string]string{}
 	for i, row := range t.rows {
@@ -33,8 +33,8 @@ func (t *trial) bind() (map[string]string, error) {
 	return bound, nil
 }
 
-// nearest returns the addresses that exist where one leaves the model's tree, the
-// likeliest first. It also returns the segment at which it leaves, unless that is misplaced or misspelt.
+// nearest suggests existing addresses for one that matches nothing, the likeliest first. It also
+// returns the segment that the model lacks, unless that segment is only misplaced or misspelt.
 func nearest(address string, modules []module) (near, missing []string) {
 	segments := strings.Split(address, ".")
 	for depth := len(segments) - 1; depth >= 0; depth-- {

@@ -97,6 +97,7 @@ func (e *Engine) Verify(ctx context.Context, b *manifest.Bundle, opts verify.Opt
 	})
 }
 
+// unsupported returns why the engine cannot judge a bundle under the options, or nil.
 func unsupported(b *manifest.Bundle, opts verify.Options) error {
 	rules := b.Rules()
 	switch {

@@ -15,7 +15,7 @@ import (
 	"github.com/cacheon-go/cacheon/verify/internal/remote"
 )
 
-// A failure is why a serving stopped.
+// A failure is the finding that stopped a serving.
 type failure struct {
 	problem.Problem
 	// outcome is FAIL, or NO_DECISION if the cause is this machine or this model.

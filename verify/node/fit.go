@@ -31,7 +31,8 @@ func (t *trial) excuse(f *failure) {
 	if f.outcome != verify.Fail || f.misfit == 0 || f.row < 0 || t.isArenas() {
 		return
 	}
-	// An address may serve layers of several kinds, so what the model lacks is evidence at any time.
+	// One address may serve layers of several kinds, so a missing attribute points to
+	// the wrong model even after a right answer.
 	reason := t.lacked(f.lacks)
 	if reason == "" && !t.tallies[f.row].fits {
 		reason = t.otherModel(f)
@@ -141,7 +142,7 @@ func miniaturesFor(b *manifest.Bundle) (wanted, spare []string) {
 	return []string{Dense}, []string{MoE}
 }
 
-// families returns how the names of SGLang's files for the arenas' models begin, such as "qwen".
+// families returns the prefixes of SGLang's file names for the arenas' models, such as "qwen".
 func families(rules *catalog.Catalog) []string {
 	names := []string{}
 	for _, arena := range rules.Arenas() {

@@ -13,9 +13,9 @@ const (
 	// The errors of rounding and of quantised weights cluster, so that in a kernel
 	// whose usual row is within the tolerance no row comes near twice that.
 	rowSlack = 2
-	// They also spread over a row's columns. One column may err by this many times the row's limit.
+	// Honest errors also spread over a row's columns. One column may err by this many times the row's limit.
 	columnSlack = 6
-	// A row on which stock itself is unsteady may err by this many times as much.
+	// Where stock's own variants disagree on a row, it may err by this many times their difference.
 	noiseSlack = 4
 	// Two experts are tied if their logits are nearer than rounding, plus this many times the kernel's usual error.
 	tieRounding, tieSlack = 0.03, 6
@@ -48,7 +48,7 @@ type answered struct {
 	others []*matrix
 }
 
-// routing says how near each token of a call came to other experts.
+// routing says how close each token of a call came to being routed to other experts.
 type routing struct {
 	// margins is empty if the module holds no router.
 	margins []float32
@@ -118,7 +118,7 @@ func (g *grader) measure(module string, t *answered) measure {
 		g.places[place{module, t.position}] = usual
 	}
 	m := measure{answered: t, norms: usual, size: make([]float64, t.stock.rows)}
-	// A short row can be near zero by chance, and a long one seldom.
+	// A short row can be near zero by chance, which would inflate its relative error. A long row seldom is.
 	least := usual.row / 4
 	if t.stock.width < 32 {
 		least = usual.row

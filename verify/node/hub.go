@@ -70,7 +70,8 @@ except Exception as error:
     sys.exit(f"{type(error).__name__}: {str(error).strip().splitlines()[0]}")`
 
 // download has the hub's own client fetch files into the user's cache, with the
-// user's token and settings, and returns their folder. No bundle is near this process.
+// user's token and settings, and returns their folder. It runs outside the
+// sandbox, since it loads no bundle.
 func download(ctx context.Context, in *pyenv.Interpreter, id, files string) (string, error) {
 	cmd := exec.CommandContext(ctx, in.Path, "-c", downloadScript, id, files)
 	cmd.Dir = "/" // Python would import from the working folder, which may be a bundle

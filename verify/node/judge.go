@@ -41,7 +41,7 @@ func (s *serving) judge(theirs, ours *message) (err error) {
 		return err
 	}
 
-	// The rows of a buffer that nobody wrote are right, and the audit counts them.
+	// Rows of a buffer that neither side wrote still count in the audit, as right ones.
 	positions := len(c.Candidate.Results) + len(ours.Call.Cache)
 	untouched := make([]float64, s.batch.tokens())
 	errs := slices.Repeat([]Errors{{untouched, untouched}}, positions)
@@ -61,7 +61,7 @@ func (s *serving) judge(theirs, ours *message) (err error) {
 	return nil
 }
 
-// grade looks for what the audit forgives.
+// grade looks for wrong rows that are too few to fail the audit.
 func (s *serving) grade(c *call, tensors []answered, ours *message) error {
 	var routed routing
 	if margins := ours.tensors["margin"]; margins != nil {

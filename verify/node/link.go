@@ -29,7 +29,7 @@ type message struct {
 		DType   catalog.DType `json:"dtype"`
 		LastDim int           `json:"last_dim"`
 	} `json:"route"`
-	// Begin comes before the bundle's code is called, so that a crash has a place.
+	// Begin comes before the bundle's code is called, so that a crash can be tied to its call.
 	Begin *call `json:"begin"`
 	Call  *call `json:"call"`
 	// End closes a batch, whose logits come with it, or any other request.

@@ -16,7 +16,7 @@ import (
 // startLimit bounds the time in which SGLang builds a model. None of the bundle runs meanwhile.
 const startLimit = 10 * time.Minute
 
-// A setting is what the engine's routing would see in the arena, beside a call's tensors.
+// A setting is the GPU and graph mode under which a variant is chosen, as it would be in the arena.
 type setting struct {
 	architecture string
 	capturing    bool
@@ -66,7 +66,7 @@ func (s *serving) run(ctx context.Context) error {
 	if s.rehearsal {
 		return nil
 	}
-	// A request with no batch has the worker check its whole model.
+	// A request with no batch makes the worker check that the whole model is unchanged.
 	s.batch = batch{}
 	s.candidate.send(map[string]any{}, nil, s.limit)
 	_, err := s.await(ctx)

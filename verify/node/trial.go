@@ -35,7 +35,7 @@ type trial struct {
 	seen    map[string]string // for each address, what routing saw of its latest call
 }
 
-// A rowTally is what became of one row of the manifest.
+// A rowTally collects the calls and verdicts of one row of the manifest.
 type rowTally struct {
 	verify.NodeRun
 	cases []verify.Case
@@ -72,7 +72,8 @@ func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err erro
 			t.excuse(failed)
 			refused = failed
 		}
-		// The validator may see less: it runs stock first, on the very weights and methods that the bundle can change.
+		// The validator may miss this failure, because it runs stock first, in the bundle's own
+		// process. A rehearsal of its audit gives its verdict.
 		if failed != nil && failed.outcome == verify.Fail && !failed.certain && !setting.capturing {
 			s = &serving{trial: t, setting: setting, rehearsal: true}
 			if refused, err = outcomeOf(s.run(ctx)); err != nil {
@@ -95,6 +96,7 @@ func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err erro
 	return rows, !slices.ContainsFunc(rows, func(row verify.Row) bool { return row.Problems.Has("model_mismatch") }), nil
 }
 
+// outcomeOf separates a serving's failure, which is a result, from an error of ours.
 func outcomeOf(err error) (*failure, error) {
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f, nil
@@ -144,7 +146,7 @@ func (s setting) admits(row manifest.Row) bool {
 	return row.Domain.Set("graph_mode").Contains(mode) && (s.architecture == "" || row.Domain.Set("architecture").Contains(s.architecture))
 }
 
-// record keeps a serving's audit of the rows that it could reach.
+// record keeps a serving's audit verdicts for the rows that its setting could choose.
 func (t *trial) record(s *serving) {
 	for i, row := range t.rows {
 		if tally := &t.tallies[i]; s.admits(row) && tally.audit == "" {
@@ -155,7 +157,7 @@ func (t *trial) record(s *serving) {
 	}
 }
 
-// fork starts a worker and tells it what it is to be. Only a worker for a bundle keeps that bundle's cache.
+// fork starts a worker and sends it its setup. The worker may use the cache of b, which is nil if it loads no bundle.
 func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]any) (*link, error) {
 	architecture := t.model.Architectures[0]
 	req, source := forkserver.Request{Ranks: 1, Warm: architecture, Group: true}, new(manifest.Tree)

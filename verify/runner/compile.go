@@ -15,7 +15,7 @@ import (
 func (r *Runner) Compile(ctx context.Context, b *manifest.Bundle, opts python.CompileOptions) (_ *python.CompileReport, err error) {
 	var pool *python.Pool
 	if python.UsesTriton(b) {
-		if pool, err = r.Pool(ctx); err != nil {
+		if pool, err = r.startPool(ctx); err != nil {
 			return nil, err
 		}
 	}

@@ -76,7 +76,7 @@ func (r *Runner) Kernel(ctx context.Context, b *manifest.Bundle, row manifest.Ro
 	if len(row.AOTExports) > 0 {
 		return r.plans(b, row)
 	}
-	pool, err := r.Pool(ctx)
+	pool, err := r.startPool(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -104,8 +104,8 @@ func (r *Runner) native() native.Options {
 	return native.Options{Binary: r.opts.Binary, Sandbox: r.opts.Sandbox, Launcher: r.opts.Launcher}
 }
 
-// Pool returns the runner's Python pool, which the first call starts. The runner closes it.
-func (r *Runner) Pool(ctx context.Context) (*python.Pool, error) {
+// startPool returns the runner's Python pool, which the first call starts. The runner closes it.
+func (r *Runner) startPool(ctx context.Context) (*python.Pool, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {

@@ -6,7 +6,7 @@ const auditArch = unix.AUDIT_ARCH_X86_64
 
 const sysSemop, sysSemtimedop = unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP
 
-// These calls are older forms of those that every processor has.
+// AMD64 keeps these older forms of calls, which the filter must treat like the newer ones.
 const sysOpen, sysLink, sysUnlink = unix.SYS_OPEN, unix.SYS_LINK, unix.SYS_UNLINK
 
 func olderAttributeCalls() []uint32 {

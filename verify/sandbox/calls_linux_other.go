@@ -7,7 +7,7 @@ import "golang.org/x/sys/unix"
 // The only other processor that is contained is ARM64.
 const auditArch = unix.AUDIT_ARCH_AARCH64
 
-// Some others have no name for these.
+// These are written as numbers because package unix lacks their names on some processors.
 const sysSemop, sysSemtimedop = 193, 192
 
 // ARM64 lacks the older forms of calls, and no call has these numbers.

@@ -17,7 +17,7 @@ const lastCall = 462
 // supervisor which cell it belongs to.
 const joinOption = 0x63656c6c
 
-// What a filter can answer.
+// The actions that a filter can take on a call.
 const (
 	allow   = unix.SECCOMP_RET_ALLOW
 	ask     = unix.SECCOMP_RET_USER_NOTIF
@@ -101,7 +101,7 @@ func baseFilter(version int) filter {
 	for _, request := range []uint32{unix.FS_IOC_SETFLAGS, unix.FS_IOC_ENABLE_VERITY, setFileAttributes, setOwner, unix.SIOCSPGRP, unix.TIOCSTI} {
 		f.when(refuse, unix.SYS_IOCTL, is(1, request))
 	}
-	// The owner of a descriptor is sent signals.
+	// A descriptor's owner receives its signals, so setting the owner could signal another process.
 	f.when(refuse, unix.SYS_FCNTL, is(1, unix.F_SETOWN))
 	f.when(refuse, unix.SYS_FCNTL, is(1, unix.F_SETOWN_EX))
 	if version < withTruncate {
@@ -150,7 +150,7 @@ func supervisedFilter(version int) []byte {
 		f.always(ask, unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO)
 	}
 	f.when(ask, unix.SYS_PRCTL, is(0, joinOption))
-	// These may name shared memory.
+	// These calls may name a file in /dev/shm, which the supervisor provides.
 	const byName = unix.AT_FDCWD & 0xffffffff
 	f.when(ask, unix.SYS_OPENAT, is(0, byName), condition{2, unix.O_ACCMODE, unix.O_RDWR})
 	f.when(ask, unix.SYS_LINKAT, is(0, byName))

@@ -22,7 +22,7 @@ func machineMemory() int64 {
 	return total
 }
 
-// limitMemory weighs a process and its descendants ten times a second, until
+// limitMemory measures the memory of a process and its descendants ten times a second, until
 // stop is called. A limit on address space will not do, as CUDA reserves far more
 // than it uses, and a cgroup takes root.
 func limitMemory(root int, limit int64, shared func() int64) (stop func()) {
@@ -36,9 +36,9 @@ func limitMemory(root int, limit int64, shared func() int64) (stop func()) {
 			case <-tick:
 			}
 			if readStatus(root).parent != os.Getpid() {
-				return // it has ended, and its id may be another's
+				return // the process has ended, and its id may have been reused
 			}
-			// The quick count has a page once for each fork that shares it.
+			// The quick count includes a shared page once for each fork, so it may be too high.
 			if room := limit - shared(); weigh(root, resident).memory > room {
 				if whole := weigh(root, proportional); whole.memory > room {
 					whole.culprit().kill()

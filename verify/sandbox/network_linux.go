@@ -93,7 +93,7 @@ func (c *cell) listen(call *call) error {
 	return nil
 }
 
-// served returns the addresses at which a listener, and so no other program, is reached.
+// served returns the addresses that lead to a listener. No other program can hold them meanwhile.
 func served(fd int, address unix.Sockaddr) []string {
 	switch a := address.(type) {
 	case *unix.SockaddrInet4:

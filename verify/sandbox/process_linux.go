@@ -55,7 +55,7 @@ func children(process int) (ids []int) {
 	return ids
 }
 
-// commands reports whether a target is the thread's own process or a descendant
+// commands reports whether the target of a signal or a setting is the thread's own process or a descendant
 // of it. As for kill, a negative target is a group, all of which must be.
 func commands(thread, target int) bool {
 	caller := readStatus(thread).process

@@ -39,7 +39,7 @@ func (s *supervisor) openShared(c *call, home *cell) error {
 		}
 		home.shared[name] = fd
 	}
-	// Each opening has an offset of its own.
+	// The memory is opened again, not duplicated, so that each opener has its own offset.
 	opened, err := unix.Open(fmt.Sprint("/proc/self/fd/", fd), unix.O_RDWR|unix.O_CLOEXEC|int(flags&(unix.O_TRUNC|unix.O_APPEND)), 0)
 	if err != nil {
 		return err

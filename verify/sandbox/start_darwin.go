@@ -82,7 +82,7 @@ func tryCanary(profile string) error {
 	return nil
 }
 
-// launch only limits memory, as the launcher may be a sandbox and those do not nest.
+// launch only limits memory, since the launcher may be a sandbox and macOS cannot nest them.
 func launch(p Policy, cmd *exec.Cmd) (func(), error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err

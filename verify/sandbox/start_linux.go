@@ -61,7 +61,7 @@ func startWith(version int, p Policy, cmd *exec.Cmd) (func(), error) {
 	whole.grant(mayList, list...)
 	whole.grant(mayRead, cmd.Path)
 	whole.grant(whole.Handled, resolved(append([]string{cmd.Dir}, p.Write...))...)
-	whole.grant(mayUse, "/proc") // a process that does not exist yet has no entry to name
+	whole.grant(mayUse, "/proc") // the worker's own entry does not exist yet, so it cannot be named
 	if version >= withScopes {
 		whole.Scoped |= unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
 	}
@@ -114,7 +114,7 @@ func onDoomedThread(f func()) {
 			f()
 			return
 		}
-		// The main thread never ends, and its rights stand for the whole process.
+		// The main thread must not be restricted: it never ends, and its rights stand for the whole process.
 		defer runtime.UnlockOSThread()
 		onDoomedThread(f)
 	}()
@@ -130,7 +130,7 @@ func restrict(version int, rules ruleset) (*supervisor, error) {
 		return nil, err
 	}
 	flags := uintptr(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-	if version >= withRefer { // of the same kernel: a signal does not undo a call that is being answered
+	if version >= withRefer { // since that kernel, a call that is being answered can be shielded from signals
 		flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 	}
 	listener, err := install(supervisedFilter(version), flags)
@@ -140,7 +140,7 @@ func restrict(version int, rules ruleset) (*supervisor, error) {
 	return supervise(listener), nil
 }
 
-// tryCanary checks that the calling thread is refused what a worker must be.
+// tryCanary checks that the calling thread is refused the things that a worker must not do.
 func tryCanary(file string) error {
 	for _, mode := range []int{unix.O_RDONLY, unix.O_WRONLY} {
 		if fd, err := unix.Open(file, mode|unix.O_CLOEXEC, 0); err == nil {
