@@ -1,7 +1,6 @@
 package copydetect
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -17,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/parallel"
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
@@ -156,7 +156,7 @@ func readCode(paths []string, read func(string) ([]byte, error)) (*Code, error) 
 		return nil, err
 	}
 	c.files = readSources(paths, languageOf, func(i int) string { return c.texts[i][:len(texts[i])] },
-		func(i int) (*pyast.File, error) { return pyast.Parse(bytes.TrimPrefix(texts[i], []byte("\ufeff"))) }, nil)
+		func(i int) (*pyast.File, error) { return pyast.Parse([]byte(plain.Unmarked(string(texts[i])))) }, nil)
 	for i, f := range c.files {
 		if len(c.texts[i]) > maxCodeFile {
 			f.faults = unreadable(paths[i], 0, 0, "it is larger than 16 MiB")

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
@@ -91,7 +92,7 @@ func (p page) excerpt(side Side, at Place, files map[string][]string) {
 	lines, ok := files[at.Path]
 	if !ok && side.File != nil {
 		if text, found := side.File(at.Path); found {
-			lines = strings.Split(strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n", "\t", "    ").Replace(text), "\n")
+			lines = strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\t", "    ").Replace(plain.Unmarked(text)), "\n")
 		}
 		files[at.Path] = lines
 	}

@@ -59,8 +59,8 @@ type Options struct {
 	Catalog *catalog.Catalog
 	// Arena, if set, replaces the arena that the manifest names.
 	Arena *catalog.Arena
-	// Parity refuses ordinary files, such as one with a byte order mark, where
-	// the validator's loader does.
+	// Parity applies [problem.List.Parity], so that a file which the validator's
+	// loader refuses, such as one with a byte order mark, is an error.
 	Parity bool
 }
 
@@ -94,20 +94,12 @@ func New(t *Tree, opts Options) (*Bundle, error) {
 	if l.err != nil {
 		return nil, l.err
 	}
-	list := slices.Concat(l.list, t.faults(), t.checkPythonSize())
-	refused := false
-	for i, p := range list {
-		if p.Code == "tree_invalid" || p.Code == "rebuild_invalid" || p.Code == "path_not_canonical" {
-			continue // the validator finds these when it resolves
+	list := slices.Concat(l.list, t.faults(), t.checkPythonSize()).Sorted()
+	if opts.Parity {
+		if view := list.Parity(problem.StageLoad); stopsLoading(view) {
+			return nil, problem.Undecided(view.Sorted())
 		}
-		if opts.Parity && p.ValidatorRefuses {
-			list[i].Severity = problem.Error
-		}
-		refused = refused || list[i].Severity == problem.Error
-	}
-	if list = list.Sorted(); refused && opts.Parity {
-		return nil, problem.Undecided(list)
-	} else if refused {
+	} else if stopsLoading(list) {
 		return nil, list
 	}
 	b.problems, b.opts = list, Options{Catalog: l.catalog, Parity: opts.Parity}
@@ -115,6 +107,12 @@ func New(t *Tree, opts Options) (*Bundle, error) {
 		b.opts.Arena = opts.Arena.Clone()
 	}
 	return b, nil
+}
+
+// stopsLoading reports whether an error in the list refuses the bundle now. One
+// of a later stage lets it load, and package resolve refuses it.
+func stopsLoading(list problem.List) bool {
+	return slices.ContainsFunc(list.Errors(), func(p problem.Problem) bool { return p.Stage() <= problem.StageLoad })
 }
 
 // Rules returns the rule set that read the bundle.

@@ -83,7 +83,7 @@ func isFieldName(s string) bool {
 
 // normalValue returns a field's value, or else says what the value must be.
 func normalValue(field string, v any) (value any, want string) {
-	v = plain(v)
+	v = basicValue(v)
 	n, isInt := v.(int)
 	s, _ := v.(string)
 	_, isBool := v.(bool)
@@ -102,13 +102,13 @@ func normalValue(field string, v any) (value any, want string) {
 	return v, ""
 }
 
-// plain turns any integer into an int, saturating, and any string type into a string.
-func plain(v any) any {
+// basicValue turns any integer into an int, saturating, and any string type into a string.
+func basicValue(v any) any {
 	switch n := v.(type) {
 	case nil, int, string:
 		return v
 	case json.Number:
-		return plain(document.Number(n))
+		return basicValue(document.Number(n))
 	case document.Number:
 		if !n.IsInteger() {
 			return v

@@ -220,7 +220,7 @@ func (m Mismatch) String() string {
 func (d Domain) Mismatches(call Call) []Mismatch {
 	var list []Mismatch
 	for _, c := range d.constraints {
-		v := plain(call[c.Field])
+		v := basicValue(call[c.Field])
 		if v == nil && c.Implied || c.set.Contains(v) {
 			continue
 		}

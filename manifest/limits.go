@@ -1,8 +1,7 @@
 package manifest
 
 import (
-	"strings"
-
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/internal/text/pytext"
 	"github.com/cacheon-go/cacheon/problem"
@@ -88,7 +87,7 @@ func (t *Tree) checkPythonSize() problem.List {
 	}
 	tokens := 0
 	for _, source := range sources {
-		if tokens += pyast.CountTokens(strings.TrimPrefix(source, "\ufeff")); tokens > pyast.MaxTokens {
+		if tokens += pyast.CountTokens(plain.Unmarked(source)); tokens > pyast.MaxTokens {
 			return problem.List{ownLimit("the Python files have more than the limit of %d tokens in all", pyast.MaxTokens).
 				WithFix("remove generated or unused code")}
 		}

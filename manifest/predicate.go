@@ -54,7 +54,7 @@ func predicateOf(v any) Predicate {
 	values := listedValues(v)
 	p := Predicate{Texts: stringsOf(values), Min: countOf(form["min"]), Max: countOf(form["max"])}
 	for _, v := range values {
-		if n, ok := plain(v).(int); ok {
+		if n, ok := basicValue(v).(int); ok {
 			p.Counts = append(p.Counts, n)
 		}
 	}
@@ -63,7 +63,7 @@ func predicateOf(v any) Predicate {
 }
 
 func countOf(v any) *int {
-	if n, ok := plain(v).(int); ok {
+	if n, ok := basicValue(v).(int); ok {
 		return &n
 	}
 	return nil

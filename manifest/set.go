@@ -22,7 +22,7 @@ type Set struct {
 
 // Contains reports whether the set holds a count or a normalised text.
 func (s Set) Contains(value any) bool {
-	switch v := plain(value).(type) {
+	switch v := basicValue(value).(type) {
 	case int:
 		if s.listed {
 			return contains(s.counts, v)

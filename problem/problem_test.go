@@ -64,3 +64,24 @@ func TestEmptyListIsAnArray(t *testing.T) {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
+
+func TestParity(t *testing.T) {
+	refused := func(code string) problem.Problem {
+		p := problem.Warnf(code, "")
+		p.ValidatorRefuses = true
+		return p
+	}
+	ours := problem.Errorf("import", "")
+	ours.Extra = true
+	list := problem.List{refused("manifest_syntax"), refused("source_invalid"), refused("build_refused"), problem.Warnf("key_ignored", ""), ours}
+
+	for stage, errors := range map[problem.Stage]int{problem.StageLoad: 1, problem.StageResolve: 2, problem.StagePublish: 2, problem.StageBuild: 3} {
+		view := list.Parity(stage)
+		if len(view) != 4 || len(view.Errors()) != errors || len(view.ForValidator().Errors()) != errors {
+			t.Errorf("after %s, want 4 problems of which %d are errors, got\n%v", stage, errors, view)
+		}
+	}
+	if len(list.Errors()) != 1 || ours.Stage() != problem.StageNone {
+		t.Errorf("the filter changed its list, or our own finding has a stage:\n%v", list)
+	}
+}

@@ -43,12 +43,14 @@ func (p Problem) Stage() Stage {
 
 // Parity returns the validator's view of l when it has finished a stage. Extra
 // problems are left out, and what it has refused by then is an error. What it
-// would refuse later stays a warning, and so does advice.
+// would refuse only later is a plain warning, like any other advice.
 func (l List) Parity(through Stage) List {
 	out := slices.DeleteFunc(slices.Clone(l), func(p Problem) bool { return p.Extra })
 	for i, p := range out {
 		if p.ValidatorRefuses && p.Stage() <= through {
 			out[i].Severity = Error
+		} else {
+			out[i].ValidatorRefuses = false
 		}
 	}
 	return out

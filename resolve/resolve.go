@@ -43,8 +43,8 @@ type Options struct {
 	// Catalog pins a rule set. If it is nil, a bundle is resolved under the set
 	// that read it, and a [Claim] under the one that its names choose.
 	Catalog *catalog.Catalog
-	// Parity answers exactly as the validator's intake does: an ordinary file
-	// that it refuses is an error, not a warning.
+	// Parity applies [problem.List.Parity], which gives the answer of the
+	// validator's intake: a file that it refuses is an error, not a warning.
 	Parity bool
 	// Strict makes every warning an error.
 	Strict bool
@@ -81,11 +81,11 @@ func Bundle(b *manifest.Bundle, opts Options) (*Resolution, error) {
 		list = slices.Concat(list, checkAddressRows(b, rows), InArena(b))
 	}
 	for _, p := range append(checkBuild(b, rows), checkRewrites(b, rows, sources)...) {
-		p.ValidatorRefuses = !opts.Parity // intake accepts these; only the build refuses them
+		p.ValidatorRefuses = true
 		list = append(list, p)
 	}
 	if opts.Parity {
-		list = list.ForValidator()
+		list = list.Parity(problem.StageResolve)
 	}
 	if opts.Strict {
 		list = list.Strict()

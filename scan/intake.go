@@ -58,7 +58,7 @@ func resolveFindings(b *manifest.Bundle, known []Finding) (findings []Finding) {
 		case p.Severity == problem.Error:
 			p.Message, p.ValidatorRefuses = "intake will refuse the bundle: "+p.Message, true
 			findings = append(findings, warning(p))
-		case p.ValidatorRefuses && p.Code != "build_refused":
+		case p.ValidatorRefuses && p.Stage() <= problem.StageScan:
 			findings = append(findings, violation(p))
 		default:
 			findings = append(findings, warning(p))

@@ -8,7 +8,6 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/internal/parallel"
-	"github.com/cacheon-go/cacheon/internal/publish"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )
@@ -17,8 +16,8 @@ import (
 type Options struct {
 	// Catalog pins a rule set; nil means the one that read the bundle.
 	Catalog *catalog.Catalog
-	// Parity answers as the validator does: findings marked Extra are left
-	// out, and a warning of something that intake refuses is a violation.
+	// Parity applies [problem.List.Parity]: extra findings are left out, and a
+	// warning of something that the validator's intake refuses is a violation.
 	Parity bool
 	// Strict makes every warning a violation.
 	Strict bool
@@ -68,16 +67,23 @@ func Bundle(ctx context.Context, b *manifest.Bundle, opts Options) (*Report, err
 	return newReport(opts.apply(findings)), nil
 }
 
-func (o Options) apply(findings []Finding) []Finding {
-	if o.Parity {
-		findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Extra })
-	}
-	for i, f := range findings {
-		// The validator's inspection accepts what only its publication or its build refuses.
-		later := f.Code == "build_refused" || publish.IsCode(f.Code)
-		if f.Kind == Warning && (o.Strict || o.Parity && !later) {
-			findings[i].Kind, findings[i].Severity = Violation, problem.Error
+// apply returns the findings as the options ask to see them.
+func (o Options) apply(findings []Finding) (shown []Finding) {
+	for _, f := range findings {
+		view := problem.List{f.Problem}
+		if o.Parity {
+			view = view.Parity(problem.StageCopy)
 		}
+		if o.Strict {
+			view = view.Strict()
+		}
+		if len(view) == 0 {
+			continue
+		}
+		if f.Kind == Warning && view.Err() != nil {
+			f = violation(f.Problem)
+		}
+		shown = append(shown, f)
 	}
-	return findings
+	return shown
 }

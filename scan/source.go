@@ -2,7 +2,6 @@ package scan
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
@@ -11,7 +10,7 @@ import (
 
 // read parses one file and applies the source policy. It changes only m.
 func (p *program) read(m *module) {
-	if data, _ := p.bundle.File(m.path); strings.HasPrefix(data, "\ufeff") {
+	if closure.Marked(p.bundle.Tree, m.path) {
 		m.findings = append(m.findings, violation(
 			problem.Errorf("syntax", "the file starts with a byte order mark, which the validator refuses").At(m.path, 1).
 				WithFix("save it as UTF-8 without a byte order mark")))

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/outfile"
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/spf13/cobra"
 )
@@ -53,7 +54,7 @@ func markupKind(name, root string) outfile.Kind {
 			case nil:
 				return false
 			case xml.CharData:
-				if strings.Trim(string(t), "\ufeff \t\r\n") != "" {
+				if strings.TrimSpace(plain.Decode(string(t))) != "" {
 					return false
 				}
 			case xml.Directive:

@@ -21,6 +21,7 @@ import (
 	"unsafe"
 
 	"github.com/cacheon-go/cacheon/cuda/internal/dl"
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 )
 
 // A Program is CUDA C++ source and how to compile it.
@@ -132,7 +133,7 @@ func sourceText(name, text string) (*byte, error) {
 		line := 1 + strings.Count(text[:i], "\n")
 		return nil, compileError(fmt.Sprintf("%s(%d): error: the file holds a NUL byte; if it is UTF-16, save it as UTF-8", name, line))
 	}
-	return dl.CString(strings.TrimPrefix(text, "\ufeff")), nil
+	return dl.CString(plain.Unmarked(text)), nil
 }
 
 func (c *Compiler) compile(in *input) (*Result, error) {

@@ -7,14 +7,15 @@
 package closure
 
 import (
+	"context"
 	"maps"
 	"path"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/cacheon-go/cacheon/internal/memo"
+	"github.com/cacheon-go/cacheon/internal/parallel"
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/internal/text/pytext"
 	"github.com/cacheon-go/cacheon/manifest"
@@ -36,21 +37,18 @@ func MaxFindings(t *manifest.Tree) int {
 	})
 }
 
-// A Finding is a problem with the code [Code].
-type Finding = problem.Problem
-
 // A Closure is the sources of one bundle. Callers share it and must not change it.
 type Closure struct {
 	// Python and CUDA are sorted paths.
 	Python, CUDA []string
 	// Dynamic holds what the static scan reports as well: dynamic code, type
 	// comments, and a row's source that is no .py file.
-	Dynamic []Finding
+	Dynamic problem.List
 	// Unreadable holds the members that do not parse. A byte order mark alone
 	// is a warning with ValidatorRefuses set.
-	Unreadable []Finding
+	Unreadable problem.List
 	// Other holds the faults of imports, module names and includes.
-	Other []Finding
+	Other problem.List
 	// Slips warn of imports that the validator accepts but that will not find
 	// the bundle's file. They have a code of their own.
 	Slips problem.List
@@ -74,13 +72,19 @@ func Parse(t *manifest.Tree, path string) (*pyast.File, error) {
 		if !ok {
 			return result{err: &pyast.Error{Message: "there is no such file in the bundle"}}
 		}
-		r.file, r.err = pyast.Parse([]byte(strings.TrimPrefix(data, bom)))
+		r.file, r.err = pyast.Parse([]byte(plain.Unmarked(data)))
 		return r
 	})
 	return r.file, r.err
 }
 
-const bom = "\uFEFF"
+// Marked reports whether a file starts with a byte order mark, which [Parse]
+// reads past and the validator refuses.
+func Marked(t *manifest.Tree, path string) bool {
+	data, _ := t.File(path)
+	_, marked := plain.CutMark(data)
+	return marked
+}
 
 // Of returns the closure of a bundle.
 func Of(b *manifest.Bundle) *Closure {
@@ -137,23 +141,11 @@ type member struct {
 // inspectAll inspects files on all cores.
 func inspectAll(t *manifest.Tree, paths []string, native map[string]string) []member {
 	members := make([]member, len(paths))
-	queue := make(chan int, len(paths))
-	for i := range paths {
-		queue <- i
-	}
-	close(queue)
-	work := func() {
-		for i := range queue {
-			members[i] = member{tree: t, path: paths[i], native: native, maxFindings: MaxFindings(t)}
-			members[i].inspect()
-		}
-	}
-	var wg sync.WaitGroup
-	for range min(len(paths), runtime.GOMAXPROCS(0)) - 1 {
-		wg.Go(work)
-	}
-	work()
-	wg.Wait()
+	// The closure is shared by all callers, so no one caller's context may cut it short.
+	_ = parallel.For(context.Background(), len(paths), 1, func(i, _ int) {
+		members[i] = member{tree: t, path: paths[i], native: native, maxFindings: MaxFindings(t)}
+		members[i].inspect()
+	})
 	return members
 }
 
@@ -169,7 +161,7 @@ func (m *member) inspect() {
 				At(m.path, 0).WithFix("name files and folders with letters, digits and underscores, starting with no digit, and not as Python keywords"))
 		}
 	}
-	if data, _ := m.tree.File(m.path); strings.HasPrefix(data, bom) {
+	if Marked(m.tree, m.path) {
 		p := problem.Warnf(Code, "the file starts with a byte order mark, which the validator refuses").At(m.path, 1).WithFix(saveAsUTF8)
 		p.ValidatorRefuses = true
 		m.unreadable = append(m.unreadable, p)

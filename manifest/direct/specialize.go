@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/text/document"
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
@@ -80,7 +81,7 @@ func (a *Artifact) CheckCapabilities(metadata []byte) problem.List {
 	}
 	// Metadata that does not parse pins nothing, and is reported as such.
 	var file map[string]any
-	if doc, err := document.ParseJSON(strings.TrimPrefix(string(metadata), "\ufeff")); err == nil {
+	if doc, err := document.ParseJSON(plain.Unmarked(string(metadata))); err == nil {
 		file, _ = doc.Value.(map[string]any)
 	}
 	capabilities, _ := file["capabilities"].(map[string]any)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/cuda"
 	"github.com/cacheon-go/cacheon/cuda/nvrtc"
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 	"github.com/cacheon-go/cacheon/verify"
 )
 
@@ -104,7 +105,7 @@ func startBuild(im Image, nvrtcPath string, device func() (cuda.Device, error)) 
 	b := &build{done: make(chan struct{})}
 	go func() {
 		defer close(b.done)
-		if b.code = bytes.TrimPrefix(im.Data, []byte("\ufeff")); im.isSource() {
+		if b.code = []byte(plain.Unmarked(string(im.Data))); im.isSource() {
 			b.control = func() ([]byte, *verify.Fault) { return compile(im.control(), nvrtcPath, device) }
 			if b.code, b.fault = compile(im, nvrtcPath, device); b.fault != nil && b.fault.Blame == verify.BlameCandidate {
 				if _, fault := b.control(); fault != nil {

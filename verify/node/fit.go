@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
@@ -108,7 +109,7 @@ func readSource(b *manifest.Bundle) (s source) {
 		if !strings.HasSuffix(f.Path, ".py") {
 			continue
 		}
-		file, err := pyast.Parse([]byte(f.Data))
+		file, err := closure.Parse(b.Tree, f.Path)
 		if err != nil {
 			continue
 		}

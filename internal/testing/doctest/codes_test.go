@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"testing"
+
+	"github.com/cacheon-go/cacheon/problem"
 )
 
 func TestProblemCodesAreDocumented(t *testing.T) {
@@ -20,8 +22,8 @@ func TestProblemCodesAreDocumented(t *testing.T) {
 		}
 	}
 	for _, code := range slices.Sorted(maps.Keys(emitted)) {
-		if code != "" && !documented[code] {
-			t.Errorf("docs/problems.md has no row for %s", code)
+		if _, listed := problem.Lookup(code); code != "" && !(listed && documented[code]) {
+			t.Errorf("add %s to problem/table.go, and run go test ./problem -update", code)
 		}
 	}
 }

@@ -5,6 +5,8 @@ package cutoken
 import (
 	"slices"
 	"strings"
+
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 )
 
 // A Kind is a class of token.
@@ -40,7 +42,7 @@ func Tokenize(src []byte) []Token { return Leading(src, len(src)) }
 
 // Leading is [Tokenize] for the first limit tokens.
 func Leading(src []byte, limit int) []Token {
-	text, splices := join(strings.TrimPrefix(string(src), "\ufeff"))
+	text, splices := join(plain.Unmarked(string(src)))
 	tokens := make([]Token, 0, min(len(text)/5, limit))
 	var directives, directive int32
 	line, counted, lineStart := int32(1), 0, true

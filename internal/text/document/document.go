@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 )
 
 // MaxDepth is the deepest nesting of arrays, tables and objects that is read.
@@ -101,7 +103,7 @@ func Text(data string) (text string, bom bool, err *SyntaxError) {
 			}
 		}
 	}
-	text, bom = strings.CutPrefix(data, "\uFEFF")
+	text, bom = plain.CutMark(data)
 	return text, bom, nil
 }
 

@@ -13,9 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 	"github.com/cacheon-go/cacheon/problem"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // MaxSize is the size of the largest file that Decode reads.
@@ -34,13 +33,10 @@ func Decode(data []byte, v any, code string) error {
 	if len(data) > MaxSize {
 		return fail(0, "the file is larger than the limit of %d MiB", MaxSize>>20)
 	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return fail(0, "the file is not UTF-8 text: %v", err)
-	}
+	data = plain.Decode(data)
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.DisallowUnknownFields()
-	err = dec.Decode(v)
+	err := dec.Decode(v)
 
 	var syntax *json.SyntaxError
 	var mismatch *json.UnmarshalTypeError
