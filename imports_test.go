@@ -27,6 +27,7 @@ var mayImport = map[string]string{
 	"verify/tensor":    "problem catalog verify/internal",
 	"verify/reference": "problem catalog manifest verify/tensor verify/internal",
 	"verify/sandbox":   "",
+	"verify/compile":   "problem catalog manifest resolve scan verify cuda/nvrtc cuda/internal",
 	"verify/python":    "problem catalog manifest resolve scan verify cuda/nvrtc cuda/internal",
 	"verify/native":    "problem catalog manifest resolve scan verify cuda",
 	"verify/node":      "problem catalog manifest resolve scan verify cuda/nvrtc cuda/internal",

@@ -16,6 +16,7 @@ import (
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/bench"
+	"github.com/cacheon-go/cacheon/verify/compile"
 	"github.com/cacheon-go/cacheon/verify/python"
 	"github.com/cacheon-go/cacheon/verify/reference"
 	"github.com/cacheon-go/cacheon/verify/runner"
@@ -46,7 +47,7 @@ func TestMissingArgumentsAreErrors(t *testing.T) {
 		"verify.Run, slot":    errorOf(verify.Run(ctx, catalog.Slot{}, idle, verify.Options{})),
 		"verify.OpenHarness":  errorOf(verify.OpenHarness(ctx, silu, nil, verify.Options{})),
 		"bench.Run":           errorOf(bench.Run(ctx, silu, nil, nil, bench.Options{})),
-		"python.CompileCUDA":  errorOf(python.CompileCUDA(ctx, nil, "k.cu", python.CompileOptions{})),
+		"compile.CUDA":        errorOf(compile.CUDA(ctx, nil, "k.cu", compile.Options{})),
 	}
 	for kind, b := range map[string]*manifest.Bundle{", nil": nil, ", zero": {}} {
 		calls["resolve.Bundle"+kind] = errorOf(resolve.Bundle(b, resolve.Options{}))

@@ -21,7 +21,7 @@ type Context struct {
 
 	mu      sync.Mutex
 	made    int
-	owned   map[*lifetime]int // to the order of making
+	owned   map[*lifetime]int // the value is the order of creation
 	streams map[*Stream]struct{}
 	pinned  map[*HostBuffer]struct{}
 

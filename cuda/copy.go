@@ -116,7 +116,8 @@ func (s *Stream) Fill(dst *Buffer, element []byte) error {
 	case width == 4:
 		return c.issue(cuMemsetD32Async, p, low, n, s.handle)
 	}
-	// There is no 64-bit fill: set every word, then every other as a column one word wide.
+	// The driver has no 64-bit fill. So every 32-bit word gets one half, and then
+	// every second word gets the other, as a 2D fill of a column one word wide.
 	if err := c.issue(cuMemsetD32Async, p, low, 2*n, s.handle); err != nil || low == high {
 		return err
 	}

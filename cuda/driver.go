@@ -31,7 +31,7 @@ func Load(path string) (*Driver, error) {
 		d.funcs[s] = lib.Lookup(symbols[s].name)
 	}
 	if d.funcs[cuEventElapsedTime] == 0 {
-		// The one function whose earlier version has the same signature; _v2 came with CUDA 12.8.
+		// Drivers before CUDA 12.8 lack this function's _v2, and its earlier version has the same signature.
 		d.funcs[cuEventElapsedTime] = lib.Lookup("cuEventElapsedTime")
 	}
 	for _, s := range []symbol{cuInit, cuDriverGetVersion, cuGetErrorName, cuGetErrorString, cuCtxGetCurrent, cuCtxSetCurrent} {

@@ -71,7 +71,7 @@ func (s *Stream) Capture(record func() error) (g *Graph, err error) {
 			g, err = c.instantiate(recorded, rec)
 		}
 	}()
-	err = ErrCaptureInvalidated // stands if record panics
+	err = ErrCaptureInvalidated // this is the error if record panics
 	return nil, record()
 }
 

@@ -80,7 +80,7 @@ func (s *Stream) Launch(k *Kernel, config LaunchConfig, args ...any) error {
 	block := s.launch.params
 	clear(block)
 	for i, arg := range args {
-		// The commonest arguments are written here; pack takes the rest, and all faults.
+		// The commonest arguments are written here; pack handles the other types, and reports every error.
 		p := k.params[i]
 		switch a := arg.(type) {
 		case *Buffer:

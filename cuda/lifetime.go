@@ -17,7 +17,7 @@ type lifetime struct {
 	users sync.RWMutex
 	once  sync.Once
 
-	// A launch cannot afford to hold all that it uses. It reads closing under
+	// Taking that lock for each argument would slow a launch. It reads closing under
 	// its stream's lock instead, and closing waits for that lock.
 	closing atomic.Bool
 }

@@ -15,8 +15,8 @@ type Stream struct {
 	handle  uintptr
 	capture atomic.Pointer[capture] // the latest that s began or joined
 
-	// state is held for reading by a wait made for another's Close, which must
-	// not meet the start of a capture or the stream's end.
+	// state is held for reading while another object's Close waits for this stream,
+	// so that no capture starts and the stream is not destroyed during that wait.
 	state     sync.RWMutex
 	destroyed bool
 

@@ -15,5 +15,10 @@ func (o Options) view(list problem.List, through problem.Stage) problem.List {
 func (o Options) viewRow(row *Row) {
 	if o.Parity {
 		row.Outcome, row.Problems = row.ParityOutcome, row.Problems.Parity(problem.StageVerify)
+		for i := range row.Cases {
+			if c := &row.Cases[i]; c.Kind == KindBatch && c.ParityOutcome == Pass {
+				c.Outcome, c.Eager, c.Detail, c.Saved = Pass, PhasePassed, "", ""
+			}
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify/compile"
 	"github.com/cacheon-go/cacheon/verify/python"
 	"github.com/cacheon-go/cacheon/verify/runner"
 	"github.com/spf13/cobra"
@@ -50,9 +51,11 @@ Stand-alone CUDA C, in the bundle or as a .cu file in its place, goes through NV
 	return cmd
 }
 
-func (a *app) compile(ctx context.Context, r *runner.Runner, name string, opts python.CompileOptions) (*python.CompileReport, error) {
+func (a *app) compile(ctx context.Context, r *runner.Runner, name string, opts python.CompileOptions) (*compile.Report, error) {
 	if filepath.Ext(name) == ".cu" {
-		return r.CompileCUDA(ctx, os.DirFS(filepath.Dir(name)), filepath.Base(name), opts)
+		return r.CompileCUDA(ctx, os.DirFS(filepath.Dir(name)), filepath.Base(name), compile.Options{
+			Arena: opts.Arena, Architecture: opts.Architecture, Timeout: opts.Timeout, Strict: opts.Strict, Progress: opts.Progress,
+		})
 	}
 	b, err := a.openBundle(name)
 	if err != nil {
@@ -61,7 +64,7 @@ func (a *app) compile(ctx context.Context, r *runner.Runner, name string, opts p
 	return r.Compile(ctx, b, opts)
 }
 
-func (a *app) printCompiled(name string, r *python.CompileReport) {
+func (a *app) printCompiled(name string, r *compile.Report) {
 	verdict := a.paint(green, "OK")
 	if r.Problems.Err() != nil {
 		a.refuse()

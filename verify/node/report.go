@@ -28,18 +28,18 @@ func (t *trial) report(failed, refused *failure, ran unrun.Record) []verify.Row 
 		} else {
 			t.finished(&rows[i], i)
 		}
-		if t.opts.Parity {
-			rows[i].Outcome = rows[i].ParityOutcome
-		}
 	}
 	first := slices.IndexFunc(rows, func(row verify.Row) bool { return row.Outcome.Passed() })
-	if failed != nil || t.opts.Parity || first < 0 {
+	if failed != nil || first < 0 {
 		return rows
 	}
 	if found := unrun.Find(t.bundle, t.arena, unrun.Run{Rows: t.ranRows(), Record: ran}); len(found) > 0 {
 		// The first row whose source holds the code answers for it.
 		if i := slices.IndexFunc(t.rows, func(row manifest.Row) bool { return row.Source == found[0].Path }); i >= 0 && rows[i].Outcome.Passed() {
 			first = i
+		}
+		for i := range found {
+			found[i].Extra = true
 		}
 		rows[first].Outcome, rows[first].Problems = verify.NoDecision, append(rows[first].Problems, found...)
 	}
@@ -58,20 +58,28 @@ func (t *trial) ranRows() (rows []manifest.Row) {
 // stopped completes a row of a run that a failure cut short.
 func stopped(row *verify.Row, index int, failed, refused *failure) {
 	row.Outcome = verify.NoDecision
-	if max(failed.row, 0) == index {
-		row.Outcome, row.Problems = failed.outcome, problem.List{failed.Problem}
+	ours := max(failed.row, 0) == index
+	// One problem serves both answers if the validator stops for the same reason.
+	shared := ours && refused != nil && refused.Code == failed.Code && max(refused.row, 0) == index
+	if ours {
+		row.Outcome, row.Problems = failed.outcome, problem.List{extra(failed.Problem, !shared)}
 		if last := len(row.Cases) - 1; last >= 0 && row.Cases[last].Name == failed.batch {
 			c := &row.Cases[last]
 			c.Outcome, c.Eager, c.Detail, c.Saved = failed.outcome, verify.PhaseCandidateFailed, failed.Message, failed.saved
+			if refused == nil || refused.batch != failed.batch {
+				c.ParityOutcome = verify.Pass
+			}
 		}
-		row.Problems = append(row.Problems, failed.notes...)
+		for _, note := range failed.notes {
+			row.Problems = append(row.Problems, extra(note, !shared))
+		}
 	}
 	if refused == nil {
 		return
 	}
 	if row.ParityOutcome = verify.NoDecision; max(refused.row, 0) == index {
 		row.ParityOutcome = refused.outcome
-		if refused.Code != failed.Code {
+		if !shared {
 			row.Problems = append(row.Problems, refused.Problem)
 		}
 	}
@@ -95,8 +103,8 @@ func (t *trial) finished(row *verify.Row, index int) {
 			row.Outcome = verify.NoDecision
 			add(problem.Errorf("audit_not_covered", "the audit closed %s for %s, and needs %d", count(tally.Windows, "window"), declared.Slot, t.policy.MinWindows).
 				WithFix("The audit sees eager calls alone, so a variant must serve those."))
-		} else if tally.OwnCalls == 0 && !t.opts.Parity {
-			add(problem.Warnf("node_only_stock", "each of the %d calls of %s also ran the module's stock forward, so it cannot be faster", tally.Calls, declared.Slot))
+		} else if tally.OwnCalls == 0 {
+			add(extra(problem.Warnf("node_only_stock", "each of the %d calls of %s also ran the module's stock forward, so it cannot be faster", tally.Calls, declared.Slot), true))
 		}
 	case !slices.ContainsFunc(t.served.Modules, func(m module) bool { return catalog.Address(declared.Slot).Matches(m.Name) && !m.Container }):
 		row.Outcome, row.ParityOutcome = verify.Fail, verify.NoDecision
@@ -106,13 +114,20 @@ func (t *trial) finished(row *verify.Row, index int) {
 		row.Outcome, row.ParityOutcome = verify.NoDecision, verify.NoDecision
 		add(problem.Errorf("audit_not_covered", "SGLang never calls %s with a tensor when it serves %s here", declared.Slot, t.model).
 			WithFix("Name a module above it that is called."))
-	case addressRan && (!inArena || t.isArenas() || t.opts.Parity):
+	case addressRan && (!inArena || t.isArenas()):
 		row.Outcome, row.ParityOutcome = verify.NotApplicable, verify.NotApplicable
 	default:
 		if row.Outcome, row.ParityOutcome = verify.NoDecision, verify.NoDecision; addressRan {
+			// The validator is content once any variant of the address has run.
 			row.ParityOutcome = verify.NotApplicable
 		}
-		add(problem.Errorf(unrun.Code, "no call went to the variant %q of %s: on %s its calls have %s, which are outside its domain", declared.Variant, declared.Slot, t.model, seen).
-			WithFix("%s", t.rightModel()))
+		add(extra(problem.Errorf(unrun.Code, "no call went to the variant %q of %s: on %s its calls have %s, which are outside its domain", declared.Variant, declared.Slot, t.model, seen).
+			WithFix("%s", t.rightModel()), addressRan))
 	}
+}
+
+// extra marks p as a finding that the validator would not make, if ours is true. The parity view leaves those out.
+func extra(p problem.Problem, ours bool) problem.Problem {
+	p.Extra = ours
+	return p
 }

@@ -89,9 +89,6 @@ func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err erro
 			break
 		}
 	}
-	if failed != nil && t.opts.Parity {
-		failed = refused
-	}
 	rows = t.report(failed, refused, ran)
 	return rows, !slices.ContainsFunc(rows, func(row verify.Row) bool { return row.Problems.Has("model_mismatch") }), nil
 }
@@ -129,6 +126,7 @@ func (t *trial) settings() []setting {
 					reached[i], adds = true, true
 				}
 			}
+			// The validator audits no captured call, so its answer alone needs no such run.
 			if (adds || chosen == nil) && !(capturing && t.opts.Parity) {
 				chosen = append(chosen, s)
 			}

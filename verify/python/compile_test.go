@@ -1,26 +1,22 @@
 package python_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
-	"testing/fstest"
-	"time"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/cuda/nvrtc"
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
-	"github.com/cacheon-go/cacheon/internal/testing/cudatest"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
+	"github.com/cacheon-go/cacheon/verify/compile"
 	"github.com/cacheon-go/cacheon/verify/python"
 	"github.com/cacheon-go/cacheon/verify/reference"
 	"github.com/google/go-cmp/cmp"
 )
 
 // wantReport compares a report with its problems' places and what it compiled, each joined by commas.
-func wantReport(t *testing.T, r *python.CompileReport, err error, problems, compiled string) {
+func wantReport(t *testing.T, r *compile.Report, err error, problems, compiled string) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -100,47 +96,8 @@ func TestCompileKeepsWarningsOfResolving(t *testing.T) {
 	wantReport(t, r, err, "error manifest_syntax manifest.toml:1", "")
 }
 
-func TestCompileCUDAWithAnNVRTCThatLacksTheGPU(t *testing.T) {
-	refuse := func(context.Context, nvrtc.Program) error {
-		return &nvrtc.CompileError{Log: "invalid value for --gpu-architecture"}
-	}
-	r, err := python.CompileCUDA(t.Context(), fstest.MapFS{"k.cu": {Data: []byte("__global__ void k() {}")}}, "k.cu", python.CompileOptions{NVRTC: refuse})
-	wantReport(t, r, err, "warning compile_incomplete k.cu:0", "")
-}
-
 func TestCompileOwnsUpToOtherCompilers(t *testing.T) {
 	var none *python.Pool
 	r, err := none.Compile(t.Context(), bundleOf(t, files{"kernels/k.py": "import cutlass.cute as cute\n@cute.kernel\ndef k(): pass\n" + addSeven}), python.CompileOptions{})
 	wantReport(t, r, err, "warning compile_incomplete kernels/k.py:2", "")
-}
-
-func TestCompileCUDAGivesUpInTime(t *testing.T) {
-	cudatest.NVRTC(t)
-	source := fstest.MapFS{"k.cu": {Data: []byte("__global__ void k() {}\n")}}
-	r, err := python.CompileCUDA(t.Context(), source, "k.cu", python.CompileOptions{Timeout: time.Nanosecond})
-	wantReport(t, r, err, "warning compile_incomplete k.cu:0", "")
-}
-
-func TestCompileCUDA(t *testing.T) {
-	const kernel = "#include \"../inc/gain.cuh\"\n__global__ void k(float* x) { *x *= gain; }\n"
-	const generic = "template <class T, int N = sizeof(T)>\n__global__ void __launch_bounds__(64)\nk(T* x) { x->absent(); }\n"
-	for name, tt := range map[string]struct{ source, header, problems, compiled string }{
-		"clean":      {kernel, "constexpr float gain = 2;", "", "src/k.cu"},
-		"as saved":   {"\ufeff" + strings.ReplaceAll(kernel, "\n", "\r\n"), "\ufeffconstexpr float gain = 2;", "", "src/k.cu"},
-		"in source":  {kernel, "", "error candidate_kernel_does_not_compile src/k.cu:2", ""},
-		"in header":  {kernel, "\n\nconstexpr float gain = loss;", "error candidate_kernel_does_not_compile inc/gain.cuh:3", ""},
-		"extension":  {kernel, "#include <torch/extension.h>", "warning compile_incomplete src/k.cu:0", ""},
-		"worded":     {kernel, "#error cannot open source file", "error candidate_kernel_does_not_compile inc/gain.cuh:1", ""},
-		"template":   {generic, "", "warning compile_incomplete src/k.cu:3", ""},
-		"instance":   {generic + "template __global__ void k<float>(float*);", "", "error candidate_kernel_does_not_compile src/k.cu:3", ""},
-		"unused":     {kernel + "template <class T> __device__ T f(T x) { return x; }", "constexpr float gain = 2;", "", "src/k.cu"},
-		"no library": {kernel, "#include <cute/absent.hpp>", "warning compile_incomplete inc/gain.cuh:1", ""},
-	} {
-		t.Run(name, func(t *testing.T) {
-			cudatest.NVRTC(t)
-			fsys := fstest.MapFS{"src/k.cu": {Data: []byte(tt.source)}, "inc/gain.cuh": {Data: []byte(tt.header)}}
-			r, err := python.CompileCUDA(t.Context(), fsys, "src/k.cu", python.CompileOptions{})
-			wantReport(t, r, err, tt.problems, tt.compiled)
-		})
-	}
 }

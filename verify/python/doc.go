@@ -1,5 +1,5 @@
 // Package python runs a bundle's Torch and Triton kernels in worker processes,
-// and compiles them for a GPU that is not there.
+// and traces their Triton launches for package compile.
 //
 // [Find] locates an interpreter, or installs one. A [Pool] imports Torch once and
 // forks a fresh worker for each rank of each session:

@@ -14,6 +14,7 @@ import (
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/compile"
 	"github.com/cacheon-go/cacheon/verify/python"
 	"github.com/cacheon-go/cacheon/verify/runner"
 	"github.com/cacheon-go/cacheon/verify/sandbox"
@@ -29,13 +30,13 @@ func TestNVRTCIncludesNoPrivateFile(t *testing.T) {
 	for name, opts := range map[string]runner.Options{"default": {}, "launcher": {Launcher: []string{"env"}}, "off": {Sandbox: sandbox.Policy{Off: true}}} {
 		r := runner.New(opts)
 		defer r.Close()
-		report, err := r.CompileCUDA(t.Context(), source, "k.cu", python.CompileOptions{Architecture: "sm90"})
+		report, err := r.CompileCUDA(t.Context(), source, "k.cu", compile.Options{Architecture: "sm90"})
 		want := map[bool]string{true: "swordfish", false: "open source file"}[opts.Sandbox.Off]
 		if err != nil || len(report.Problems) != 1 || !strings.Contains(report.Problems[0].Message, want) {
 			t.Errorf("%s: got %+v, %v; want %q", name, report, err, want)
 		}
 	}
-	report, err := python.CompileCUDA(t.Context(), source, "k.cu", python.CompileOptions{Architecture: "sm90"})
+	report, err := compile.CUDA(t.Context(), source, "k.cu", compile.Options{Architecture: "sm90"})
 	if err != nil || len(report.Problems) != 1 || !strings.Contains(report.Problems[0].Message, "open source file") {
 		t.Errorf("with no runner: got %+v, %v", report, err)
 	}

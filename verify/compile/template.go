@@ -1,4 +1,4 @@
-package python
+package compile
 
 import "github.com/cacheon-go/cacheon/internal/text/cutoken"
 
@@ -9,8 +9,8 @@ type template struct {
 	kernel bool
 }
 
-// uninstantiated returns the templates of a source whose bodies the compiler never
-// checks, as nothing names them: each kernel or, in a source with no kernel, each function.
+// uninstantiated returns the templates that nothing uses, since the compiler does not check
+// their bodies. Only kernel templates count, unless the source has no kernel at all.
 func uninstantiated(source string, others []string) []template {
 	own, kernels := []template(nil), false
 	mentions := map[string]int{}

@@ -1,4 +1,4 @@
-package python
+package compile
 
 import (
 	"context"
@@ -16,11 +16,11 @@ import (
 	"github.com/cacheon-go/cacheon/verify"
 )
 
-// CompileCUDA compiles a file of stand-alone CUDA C, and the files of fsys that it
+// CUDA compiles a file of stand-alone CUDA C, and the files of fsys that it
 // includes, through NVRTC. It needs neither a GPU nor Python.
-func CompileCUDA(ctx context.Context, fsys fs.FS, name string, opts CompileOptions) (*CompileReport, error) {
+func CUDA(ctx context.Context, fsys fs.FS, name string, opts Options) (*Report, error) {
 	if fsys == nil {
-		return nil, errors.New("python: no file system")
+		return nil, errors.New("compile: no file system")
 	}
 	opts, err := opts.complete()
 	if err != nil {
@@ -34,14 +34,15 @@ func CompileCUDA(ctx context.Context, fsys fs.FS, name string, opts CompileOptio
 		data, err := fs.ReadFile(fsys, name)
 		return string(data), err == nil
 	}
-	r := &CompileReport{Architecture: opts.Architecture, Compiled: []string{}}
+	r := &Report{Architecture: opts.Architecture, Compiled: []string{}}
 	if err := r.compileFile(ctx, manifest.File{Path: name, Data: string(source)}, read, opts); err != nil {
 		return nil, err
 	}
 	return r.finish(opts), nil
 }
 
-func (r *CompileReport) compileFile(ctx context.Context, file manifest.File, read func(path string) (string, bool), opts CompileOptions) error {
+// compileFile compiles one CUDA file with the headers that it includes, and adds the result to r.
+func (r *Report) compileFile(ctx context.Context, file manifest.File, read func(path string) (string, bool), opts Options) error {
 	const mark = "\ufeff"
 	file.Data = strings.TrimPrefix(file.Data, mark)
 	program := nvrtc.Program{
@@ -77,7 +78,7 @@ func (r *CompileReport) compileFile(ctx context.Context, file manifest.File, rea
 	case err == nil:
 		unused := uninstantiated(file.Data, slices.Collect(maps.Values(program.Headers)))
 		for _, t := range unused {
-			p := problem.Warnf(codeIncomplete, "the template %s was not compiled, as nothing instantiates it", t.name).At(file.Path, 0)
+			p := problem.Warnf(CodeIncomplete, "the template %s was not compiled, as nothing instantiates it", t.name).At(file.Path, 0)
 			if strings.Contains(file.Data, t.name) {
 				p.Line = t.line
 			}
@@ -104,10 +105,11 @@ func (r *CompileReport) compileFile(ctx context.Context, file manifest.File, rea
 	return nil
 }
 
-// beyondNVRTC matches from the start, which is the compiler's own even in an #error or a static_assert.
+// beyondNVRTC matches the errors that nvcc would not give. It is anchored at the start
+// of the message, which source cannot forge with an #error or a static_assert.
 var beyondNVRTC = regexp.MustCompile(`^((could not|cannot) open source file|A function .*host function.* JIT mode)`)
 
-func (r *CompileReport) addDiagnostics(refusal *nvrtc.CompileError, file string, paths map[string]string) {
+func (r *Report) addDiagnostics(refusal *nvrtc.CompileError, file string, paths map[string]string) {
 	const most = 20
 	errs := slices.DeleteFunc(slices.Clone(refusal.Diagnostics), func(d nvrtc.Diagnostic) bool { return d.Severity != "error" })
 	if len(errs) == 0 {
@@ -120,7 +122,7 @@ func (r *CompileReport) addDiagnostics(refusal *nvrtc.CompileError, file string,
 		}
 		// The validator's nvcc has the C++ library and CUTLASS, and takes host functions.
 		if beyondNVRTC.MatchString(d.Message) {
-			p.Severity, p.Code = problem.Warning, codeIncomplete
+			p.Severity, p.Code = problem.Warning, CodeIncomplete
 		}
 		r.Problems = append(r.Problems, p)
 	}
