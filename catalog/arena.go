@@ -159,7 +159,7 @@ func ParseArena(data []byte) (*Arena, error) {
 	if a.Architecture == "" {
 		faults = append(faults, problem.Errorf("arena_invalid", "architecture is empty; want a GPU architecture such as sm90 or sm103"))
 	}
-	// Any model will do, but a slip in a profile's key would turn the profile off unseen.
+	// Any model name is allowed, but a near miss of a profile's key would silently turn the profile off.
 	if a.Profile() == "" && slices.ContainsFunc(profileKeys(), func(key string) bool { return strings.HasPrefix(foldName(key), foldName(a.Model)) }) {
 		_, err := ProfileOf(a.Model)
 		faults = append(faults, problem.Errorf("arena_invalid", "%v", err))

@@ -38,7 +38,7 @@ func init() {
 func mustLoad(data []byte) *Catalog {
 	var file struct {
 		Spec
-		// Profiles belong to the built-in references, so a user's file has none.
+		// Only a built-in file has model profiles, because they describe the built-in references.
 		Profiles []Profile `json:"profiles"`
 	}
 	if err := json.Unmarshal(data, &file); err != nil {

@@ -29,8 +29,8 @@ const (
 	FeatureApplyDepPatch   Feature = "rebuild:apply_dep_patch"
 )
 
-// Known reports whether f is one of the features that the validator knows.
-func (f Feature) Known() bool {
+// known reports whether f is one of the features that the validator knows.
+func (f Feature) known() bool {
 	switch f {
 	case FeatureEntry, FeatureVariants, FeaturePrepare, FeatureSetup, FeatureOverride, FeatureCUDASources, FeatureBuildCUDAExt,
 		FeatureCuteCubin, FeatureBuildCuteCubin, FeatureFlashInferPatch, FeatureApplyDepPatch:

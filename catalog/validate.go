@@ -54,7 +54,7 @@ func (v *validator) checkTargets() {
 			t.Features = []Feature{FeatureEntry}
 		}
 		for _, f := range t.Features {
-			v.require(f.Known(), "target %s allows the unknown feature %q", t.ID, f)
+			v.require(f.known(), "target %s allows the unknown feature %q", t.ID, f)
 		}
 		v.require(t.Allows(FeatureEntry), "target %s must allow the feature entry", t.ID)
 		v.require(!t.Allows(FeatureSetup), "target %s allows setup, which no target may", t.ID)

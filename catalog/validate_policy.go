@@ -58,6 +58,6 @@ func (v *validator) checkFormat(f *Format) {
 		v.require(strings.HasPrefix(key, "competition."), "format: the unsettled key %q is not competition.NAME", key)
 	}
 	for _, step := range f.BuildSteps {
-		v.require(step.Feature.Known() && strings.HasPrefix(string(step.Feature), "rebuild:") && step.Path != "", "format: the build step %q needs a known rebuild feature and a path", step.Feature)
+		v.require(step.Feature.known() && strings.HasPrefix(string(step.Feature), "rebuild:") && step.Path != "", "format: the build step %q needs a known rebuild feature and a path", step.Feature)
 	}
 }

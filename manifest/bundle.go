@@ -83,8 +83,9 @@ func Load(fsys fs.FS) (*Bundle, error) {
 	return New(t, Options{})
 }
 
-// New reads the bundle in a tree. A refusal is a [problem.List]. Under
-// Parity a [problem.LibraryLimit] is no decision.
+// New reads the bundle in a tree. If the bundle is refused, the error is a
+// [problem.List]. With [Options.Parity], passing a limit that only this library has
+// gives a plain error instead, since the validator's answer is then unknown.
 func New(t *Tree, opts Options) (*Bundle, error) {
 	if len(t.orZero().files) == 0 {
 		return nil, errNoTree

@@ -273,7 +273,7 @@ func TestWrittenFilesReadBack(t *testing.T) {
 		}
 		read++
 		want := b.Manifest()
-		want.ABIVersion = manifest.ABIVersion
+		want.ABIVersion = "cacheon-op-abi-v0"
 		text, err := b.Manifest().Encode()
 		if err != nil {
 			t.Fatalf("%s: %v", c.Name, err)

@@ -18,7 +18,7 @@ func (r Row) CanonicalMetadata() []byte {
 	return r.file.canonical()
 }
 
-// canonical takes counts from the file's text, since they may not fit an int.
+// canonical builds that form. It takes counts from the file's text, since they may not fit an int.
 func (f *metadataFile) canonical() []byte {
 	out := map[string]any{}
 	if f.GraphSafe {

@@ -89,8 +89,9 @@ type walker struct {
 	names, cached int
 }
 
-// walk lists a folder in batches, so that a huge one is refused early. A cache
-// never reaches the validator, so past a limit it is left unread instead.
+// walk lists a folder in batches, so that a huge one is refused early. A .git or
+// __pycache__ folder never reaches the validator, so one that passes a limit is left
+// unread and does not refuse the bundle.
 func (w *walker) walk(dir string, depth int, cache bool) error {
 	if cache && (depth > maxPathDepth || w.cached > maxCached) {
 		return nil

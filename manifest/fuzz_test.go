@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/google/go-cmp/cmp"
@@ -108,7 +110,7 @@ func FuzzRebuild(f *testing.F) {
 			return
 		}
 		for _, step := range b.RebuildSteps() {
-			if !step.Feature.Known() {
+			if !slices.ContainsFunc(b.Rules().Format().BuildSteps, func(s catalog.BuildStep) bool { return s.Feature == step.Feature }) {
 				t.Errorf("the step %+v loads", step)
 			}
 		}

@@ -22,7 +22,8 @@ type loader struct {
 	err          error // why no decision can be reached
 }
 
-// load returns a bundle that is whole only if no error was reported.
+// load reads the manifest and the files that it declares. The bundle is complete only
+// if no error was reported.
 func (l *loader) load() *Bundle {
 	metadataSchema.CompileAhead()
 	if l.doc = l.parseManifest(); l.doc == nil {
@@ -52,7 +53,7 @@ func (l *loader) load() *Bundle {
 	return b
 }
 
-// parseManifest returns nil after reporting why there is no manifest to read.
+// parseManifest parses manifest.toml. If that fails, it reports why and returns nil.
 func (l *loader) parseManifest() *document.Document {
 	resolved, _ := l.follow(manifestFile)
 	data, ok := l.File(resolved)

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// ABIVersion is the abi_version that is written. An older name is still read.
-	ABIVersion = "cacheon-op-abi-v0"
+	// abiVersion is the abi_version that is written. An older name is still read.
+	abiVersion = "cacheon-op-abi-v0"
 	// DefaultVariant is the variant of a row that names none.
 	DefaultVariant = "default"
 
@@ -73,7 +73,7 @@ type DepPatch struct {
 }
 
 // Encode returns m as the text of manifest.toml, always with the current
-// [ABIVersion]. It refuses, with a [problem.List], a manifest that could not
+// abi_version. It refuses, with a [problem.List], a manifest that could not
 // be read back; whether its files exist is for [Open] to say.
 func (m Manifest) Encode() ([]byte, error) {
 	file := struct {
@@ -82,7 +82,7 @@ func (m Manifest) Encode() ([]byte, error) {
 		Competition *Competition `toml:"competition,omitempty"`
 		Ops         []Op         `toml:"ops"`
 		DepPatches  []DepPatch   `toml:"dep_patches,omitempty"`
-	}{m.BundleID, ABIVersion, m.Competition, slices.Clone(m.Ops), m.DepPatches}
+	}{m.BundleID, abiVersion, m.Competition, slices.Clone(m.Ops), m.DepPatches}
 	rows := map[string]int{}
 	for _, op := range m.Ops {
 		rows[op.Slot]++

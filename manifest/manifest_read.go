@@ -29,7 +29,7 @@ type manifestReader struct {
 	rules *catalog.Catalog
 }
 
-// readManifest reports false if nothing more can be said of the file.
+// readManifest reads the parsed manifest. It reports false if a fault makes further checks pointless.
 func readManifest(rep *report, doc *document.Document, rules *catalog.Catalog) (Manifest, bool) {
 	r := manifestReader{rep, doc, rules}
 	top := doc.Value.(map[string]any)
@@ -99,7 +99,7 @@ func (r manifestReader) op(table map[string]any, at ...string) Op {
 	return op
 }
 
-// coerced is text, for a key whose value the validator turns into a string.
+// coerced is like text, for a key whose value the validator converts to a string whatever its type.
 func (r manifestReader) coerced(table map[string]any, key string, at ...string) string {
 	if v, ok := table[key]; ok {
 		if _, ok := v.(string); !ok {
@@ -137,7 +137,7 @@ func (r manifestReader) checkShape(top map[string]any) {
 		switch {
 		case slices.Equal(f.Path, []string{"abi_version"}):
 			p.Code = "abi_unsupported"
-			p.Fix = cmp.Or(p.Fix, "write abi_version = \""+ABIVersion+"\"; if the competition has moved to a newer one, update this program")
+			p.Fix = cmp.Or(p.Fix, "write abi_version = \""+abiVersion+"\"; if the competition has moved to a newer one, update this program")
 		case slices.Equal(f.Path, []string{"competition", "arena"}):
 			p.Fix = "copy the arena's ID exactly, without spaces; `cacheon targets --rules current` lists the published ones"
 		}

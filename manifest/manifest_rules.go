@@ -27,8 +27,8 @@ func chooseRules(doc *document.Document) *catalog.Catalog {
 	return catalog.For(pytext.Trim(target), slots, keys)
 }
 
-// dropForeignKeys reports and removes the keys that the schema, which serves
-// every rule set, would judge otherwise than these rules do.
+// dropForeignKeys reports and removes the keys that belong to another rule set. One
+// schema serves every set, so it would otherwise judge them wrongly.
 func (r manifestReader) dropForeignKeys(top map[string]any) {
 	if _, ok := top["dep_patches"]; ok && !r.rules.Reads(catalog.KeyDepPatches) {
 		r.at(problem.Errorf("manifest_field", "the rules %s refuse dep_patches, even when it is empty", r.rules.Name()).

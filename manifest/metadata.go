@@ -78,8 +78,9 @@ func (f *metadataFile) line(path ...string) int {
 	return f.doc.Line(path...)
 }
 
-// pins returns the file reduced to the numeric fields that it limits to one
-// value under their normal names. Each of many rows reads that, and the whole file may be large.
+// pins returns a copy of the file with only the numeric fields that it limits to one
+// value, under their normal names. Each row with a launch plan reads this, which is
+// much cheaper than reading a large file again.
 func (f *metadataFile) pins() []byte {
 	if f == nil {
 		return nil
@@ -188,7 +189,7 @@ func (f *metadataFile) gather(r *report, object map[string]any) {
 		return
 	}
 	capabilities := map[string]any{}
-	// The vocabulary is small, so any names past this many are refused with the first.
+	// There are few valid names, so a longer list is refused anyway and its rest need not be checked.
 	for _, name := range slices.Sorted(maps.Keys(written))[:min(len(written), maxProblems)] {
 		field, line := normalField(name), f.doc.Line("capabilities", name)
 		if other, ok := f.spelling[field]; ok {

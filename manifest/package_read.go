@@ -132,8 +132,8 @@ func (u *unpacker) add(name string, kind EntryKind) error {
 	return nil
 }
 
-// packedNameFault says why the validator refuses a name in a package, if it
-// does. It asks less of the folders above the bundle's root, of which there are 0 or 1.
+// packedNameFault says why the validator refuses a name in a package, if it does. The
+// rules are looser for the one folder that may wrap the bundle's root.
 func packedNameFault(name string, above int) string {
 	switch {
 	case name == "." || strings.HasPrefix(name, "./"):

@@ -113,8 +113,8 @@ func (t *tarReader) entry(h tarHeader, extended bool, names, sizes []string) (ta
 	return h, nil
 }
 
-// ambiguous refuses the package for our own reason, unless the validator's
-// check of the remaining headers is sure to refuse it.
+// ambiguous refuses a package that Python versions could unpack differently. If the
+// validator is sure to refuse a later header anyway, that refusal is returned instead.
 func (t *tarReader) ambiguous(what string) error {
 	for {
 		if _, err := t.header(); err == io.EOF {

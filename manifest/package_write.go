@@ -15,7 +15,8 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// packageRoot is fixed, so that the name of the bundle's folder leaves no trace.
+// packageRoot is the name of the top folder in every package. It is fixed, so that the
+// package does not depend on what the bundle's folder is called.
 const packageRoot = "bundle/"
 
 // Pack writes the hashed files as a package: a gzip-compressed tar with no

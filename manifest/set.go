@@ -77,7 +77,8 @@ func (s Set) intersect(t Set) Set {
 	return Set{min: max(s.min, t.min), max: min(sMax, tMax), capped: s.capped || t.capped, noGraph: s.noGraph || t.noGraph}
 }
 
-// meets is !s.intersect(t).Empty(), without building the intersection.
+// meets reports whether two sets have a value in common, without building their
+// intersection.
 func (s Set) meets(t Set) bool {
 	switch {
 	case s.listed && t.listed:

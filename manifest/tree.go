@@ -45,7 +45,8 @@ type File struct {
 	Data string `json:"data"`
 }
 
-// derived keeps parsed sources on the tree without a trace in its API.
+// derived is where other packages cache what they compute from a tree, such as its
+// parsed sources. The unexported name keeps the embedded field out of the API.
 type derived = memo.Store
 
 // A Tree is an immutable snapshot of a bundle's files, with at least one

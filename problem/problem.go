@@ -1,13 +1,3 @@
-// Package problem defines the one type in which every package reports a
-// finding: a stable code, a place, a sentence, and what to do about it.
-//
-// A function that refuses its input returns a [List] as its error, so that
-// [errors.As] yields every problem at once:
-//
-//	var list problem.List
-//	if errors.As(err, &list) { ... }
-//
-// Any other error means that no decision was reached.
 package problem
 
 import (

@@ -66,7 +66,8 @@ func checkSchedulerKeys(row manifest.Row) (list problem.List) {
 	return list
 }
 
-// cacheSlips warns of what intake accepts in a cache row and the engine cannot use.
+// cacheSlips warns of what a cache row may declare at intake but the engine cannot
+// use.
 func cacheSlips(row manifest.Row) (list problem.List) {
 	if !row.Domain.Contains(manifest.Call{}) {
 		list = append(list, problem.Warnf("row_never_runs", "the row limits the calls that it serves, but the cache is chosen without a call, so the row never runs and the fee is lost").
@@ -79,7 +80,8 @@ func cacheSlips(row manifest.Row) (list problem.List) {
 	return list
 }
 
-// unseenFields warns of limits on what the routing of a node never sees.
+// unseenFields warns of a domain that limits a field which the engine does not look at
+// when it routes a node's call.
 func unseenFields(row manifest.Row) (list problem.List) {
 	seen := NodeCall(catalog.BFloat16, 1, "sm90", false)
 	for _, c := range row.Domain.Constraints() {

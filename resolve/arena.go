@@ -107,7 +107,8 @@ func domainsInArena(arena *catalog.Arena, variants []manifest.Row) problem.List 
 	return nil
 }
 
-// awaited warns of a target that may be parked, where the arena does not say what it has crowned.
+// awaited warns that a target may have to wait for another target's winner, if the
+// arena does not say which targets have one.
 func awaited(arena *catalog.Arena, target catalog.Target) problem.List {
 	if len(target.Awaits) == 0 || arena.Crowned != nil || slices.ContainsFunc(arena.Runs, target.Holds) {
 		return nil

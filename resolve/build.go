@@ -25,8 +25,8 @@ func buildsCUDA(b *manifest.Bundle) bool {
 	return slices.ContainsFunc(b.RebuildSteps(), func(s manifest.RebuildStep) bool { return s.Feature == catalog.FeatureBuildCUDAExt })
 }
 
-// unbuiltImports warns of imports of a .cu file's module where the rules let
-// the bundle leave out the step that builds it, and it has.
+// unbuiltImports warns of an import of a .cu file's module in a bundle that has no
+// step to build it. Some rule sets accept such a bundle.
 func unbuiltImports(b *manifest.Bundle, sources *closure.Closure) (list problem.List) {
 	if step, _ := buildStep(b.Rules(), catalog.FeatureBuildCUDAExt); step.Required || buildsCUDA(b) {
 		return nil
@@ -78,7 +78,7 @@ func checkBuild(b *manifest.Bundle, rows []manifest.Row) problem.List {
 			continue
 		}
 		seen[p.Path] = true
-		// Intake reads the patch with its line ends made plain, and the build as it is.
+		// Intake converts the patch's line ends to LF, but the build applies its bytes unchanged.
 		if data, _ := b.File(p.Path); strings.Contains(data, "\r") && slices.ContainsFunc(p.Changes, func(c manifest.Change) bool { return !c.New }) {
 			list = append(list, problem.Warnf(buildRefused, "the patch has CRLF or CR line ends, so the validator's build finds that it does not match the dependency's lines").
 				At(p.Path, 0).WithFix("save it with LF line ends"))

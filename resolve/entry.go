@@ -80,8 +80,8 @@ func checkFunction(t *manifest.Tree, row manifest.Row, key, name string, args []
 		At(found.path, found.file.Line(found.def.Pos)).WithFix("write def %s(%s):", name, strings.Join(names, ", ")), true
 }
 
-// plainlyFits spots the usual case, a top-level def that takes n arguments,
-// without resolving the file's names.
+// plainlyFits recognises the usual case, a top-level def that takes n arguments, so
+// that the file's names need not be resolved.
 func plainlyFits(t *manifest.Tree, path, name string, n int) bool {
 	file, err := closure.Parse(t, path)
 	if err != nil {

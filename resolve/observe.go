@@ -14,8 +14,9 @@ const manifestFile = "manifest.toml"
 // listed. Far fewer features or faults already refuse a bundle.
 const maxListed = 100
 
-// An observation is the claim that a bundle's files make, with the first place
-// that shows each part of it. Lines are looked up only when a problem needs one.
+// An observation is the claim that a bundle's files make, with the first place in them
+// at which each slot and feature appears. Lines are looked up only when a problem
+// needs one.
 type observation struct {
 	claim  Claim
 	bundle *manifest.Bundle

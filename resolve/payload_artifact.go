@@ -15,8 +15,9 @@ import (
 )
 
 // artifactIdentity returns the fields that a row with launch plans adds to its
-// identity: its tables, with one spelling for everything optional. Loading has
-// checked their shape. It changes the row's tables, which are a copy.
+// identity. Optional keys are given one spelling, so that equal plans have equal
+// digests. Loading has already checked the tables. They are a copy, and are changed in
+// place.
 func artifactIdentity(slot *catalog.Slot, row *manifest.Row) object {
 	resources := tables(row.ArtifactResources)
 	for _, r := range resources {

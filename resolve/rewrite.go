@@ -56,7 +56,8 @@ func clauseBefore(file *pyast.File, stmt *pyast.Node) string {
 	return ""
 }
 
-// splits reports whether the build writes an import in the file from as several statements.
+// splits reports whether the validator's build rewrites an import as several
+// statements. The import is in the file whose path is from.
 func splits(t *manifest.Tree, from string, stmt *pyast.Node, native map[string]bool) bool {
 	several := stmt.Count(pyast.Items) > 1
 	if stmt.Is(pyast.ImportFrom) {

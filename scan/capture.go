@@ -23,8 +23,9 @@ func truthOf(holds bool) truth {
 	return falsy
 }
 
-// A captureView works out which code a captured call cannot run. Bundles often
-// ask in a helper, and branch on what it returns.
+// A captureView works out which code cannot run while a CUDA graph is being captured.
+// Bundles often test for capture in a helper function and branch on its result, so
+// calls are followed.
 type captureView struct {
 	*program
 	eagerOnly map[*pyast.Node]bool
@@ -36,12 +37,13 @@ func (p *program) newCaptureView() *captureView {
 	return &captureView{p, map[*pyast.Node]bool{}, map[*pyast.Binding]truth{}, map[*pyast.Node]truth{}}
 }
 
+// namesCapturing reports whether n is a name such as is_current_stream_capturing.
 func namesCapturing(n *pyast.Node) bool {
 	return (n.Kind == pyast.Name || n.Kind == pyast.Attribute) && strings.Contains(n.Text, "capturing")
 }
 
-// walk visits code, less the branches that a captured call does not take and
-// the statements after its way out.
+// walk visits the code that a captured call can run. It leaves out branches that such
+// a call does not take, and statements after a return or raise that it does take.
 func (c *captureView) walk(m *module, code *pyast.Node, hops int, visit func(*pyast.Node) bool) {
 	pyast.Walk(code, func(n *pyast.Node) bool {
 		if c.eagerOnly[n] {
@@ -54,6 +56,8 @@ func (c *captureView) walk(m *module, code *pyast.Node, hops int, visit func(*py
 	})
 }
 
+// decide marks the code that a captured call skips because of one branch, if the
+// branch's test is known.
 func (c *captureView) decide(m *module, branch *pyast.Node, hops int) {
 	taken, other := pyast.Body, pyast.OrElse
 	if t := c.value(m, branch.Child(pyast.Test), hops); t == undecided {
@@ -73,6 +77,7 @@ func (c *captureView) decide(m *module, branch *pyast.Node, hops int) {
 	}
 }
 
+// value returns what is known of an expression during capture.
 func (c *captureView) value(m *module, n *pyast.Node, hops int) truth {
 	if n == nil || hops > maxHops {
 		return undecided
@@ -123,7 +128,7 @@ func (c *captureView) value(m *module, n *pyast.Node, hops int) truth {
 	return undecided
 }
 
-// combined decides an "and" or an "or". One operand may be enough.
+// combined is value for an "and" or an "or", which one known operand may decide.
 func (c *captureView) combined(m *module, n *pyast.Node, hops int) truth {
 	enough := n.Op == pyast.Or
 	rest := truthOf(!enough)
@@ -137,7 +142,8 @@ func (c *captureView) combined(m *module, n *pyast.Node, hops int) truth {
 	return rest
 }
 
-// result is what every return that a captured call can reach agrees on.
+// result returns the value of a function during capture, if all the returns that it
+// can then reach agree.
 func (c *captureView) result(m *module, def *pyast.Node, hops int) truth {
 	if t, seen := c.results[def]; seen {
 		return t

@@ -111,8 +111,8 @@ func (c *kernelChecker) holdsRuntime(k *kernel, b *pyast.Binding, hops int) bool
 	return true
 }
 
-// isRuntimeParameter holds for a parameter of a launched kernel that is not
-// declared constexpr. One of a kernel that other kernels call is what they pass.
+// isRuntimeParameter reports whether a parameter of a launched kernel is not declared
+// constexpr. In a kernel that other kernels call, it depends on what they pass.
 func (c *kernelChecker) isRuntimeParameter(k *kernel, param *pyast.Node, hops int) bool {
 	if a := param.Child(pyast.Annotation); a != nil && !a.IsName("int") &&
 		!c.is(k.module, a, "triton.language.int32", "triton.language.int64", "triton.language.tensor") {

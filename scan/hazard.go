@@ -24,6 +24,7 @@ type hazardFinder struct {
 	reported map[*module]map[int32]bool
 }
 
+// graphHazards warns of code that waits for the GPU on a path from a row's entry.
 func (p *program) graphHazards(kernels map[*pyast.Node]*kernel) []Finding {
 	h := &hazardFinder{
 		reach: p.newReach(), capture: p.newCaptureView(), kernels: kernels, entries: map[*pyast.Node]bool{},
@@ -50,6 +51,8 @@ func (p *program) graphHazards(kernels map[*pyast.Node]*kernel) []Finding {
 	return h.findings
 }
 
+// enterDef inspects a definition that the entry leads to. Kernels and cached functions
+// are skipped, since their Python does not run during capture.
 func (h *hazardFinder) enterDef(m *module, d pyast.Def) {
 	switch {
 	case d.Node.IsFunction():
@@ -81,8 +84,9 @@ func (h *hazardFinder) isCached(m *module, def *pyast.Node) bool {
 	return false
 }
 
-// stored follows the callables in a value that was computed beforehand. What
-// was called to compute it is not on the path, though a class's methods are.
+// stored follows the callables in a value that was computed before the entry ran. The
+// calls that computed it are not captured, but the lambdas, classes and returned
+// functions in it may be called later.
 func (h *hazardFinder) stored(m *module, value *pyast.Node) {
 	pyast.Walk(value, func(n *pyast.Node) bool {
 		switch {
@@ -117,6 +121,8 @@ func (h *hazardFinder) returned(m *module, factory *pyast.Node) {
 	}
 }
 
+// asksIfCapturing reports whether a test mentions graph capture. Its author has then
+// thought about capture, so the branch is not inspected.
 func asksIfCapturing(test *pyast.Node) (asks bool) {
 	pyast.Walk(test, func(n *pyast.Node) bool {
 		asks = asks || namesCapturing(n)
@@ -125,6 +131,7 @@ func asksIfCapturing(test *pyast.Node) (asks bool) {
 	return asks
 }
 
+// inspect warns of the hazards in code, and queues the definitions that it refers to.
 func (h *hazardFinder) inspect(m *module, code *pyast.Node) {
 	h.capture.walk(m, code, 0, func(n *pyast.Node) bool {
 		switch n.Kind {
@@ -159,6 +166,7 @@ func (h *hazardFinder) inspect(m *module, code *pyast.Node) {
 
 const keepOnDevice = "keep the value on the GPU: pass the tensor to the kernel, or mask with torch.where; take sizes from .shape"
 
+// call warns if a call makes the host wait for the GPU.
 func (h *hazardFinder) call(m *module, call *pyast.Node) {
 	fn, arg := call.First, positional(call, 0)
 	method := ""
@@ -184,6 +192,7 @@ func (h *hazardFinder) call(m *module, call *pyast.Node) {
 
 func isCPU(device *pyast.Node) bool { return device.IsStr() && device.Text == "cpu" }
 
+// condition warns if a test reads a reduction of a tensor, as "if x.any():" does.
 func (h *hazardFinder) condition(m *module, test *pyast.Node) {
 	switch {
 	case test.Kind == pyast.BoolOp, test.Kind == pyast.UnaryOp, test.Kind == pyast.Compare:
@@ -238,6 +247,7 @@ func (h *hazardFinder) onHost(m *module, n *pyast.Node, hops int) bool {
 	return false
 }
 
+// warn records a hazard once for each place.
 func (h *hazardFinder) warn(m *module, n *pyast.Node, what, fix string) {
 	if h.reported[m] == nil {
 		h.reported[m] = map[int32]bool{}

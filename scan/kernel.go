@@ -28,7 +28,7 @@ func (p *program) checkKernels(kernels []*kernel, byDef map[*pyast.Node]*kernel)
 		c.noteCalls(k)
 	}
 	var live *reach
-	// The two classes are counted apart, so that idle kernels cannot hide one that is launched.
+	// Reachable and unreachable kernels have separate limits, so that unused ones cannot hide one that is launched.
 	type class struct {
 		module    *module
 		reachable bool
@@ -199,7 +199,7 @@ func clip(s string) string {
 func (c *kernelChecker) checkArange(k *kernel, call *pyast.Node, guarded bool) (found problem.Problem, broken bool) {
 	endArg := argument(call, 1, "end")
 	start, end := c.evaluate(k.module, argument(call, 0, "start"), 0), c.evaluate(k.module, endArg, 0)
-	// An "if" may be there to keep a named constant that does not suit away from the call.
+	// An "if" may exist to keep an unsuitable value of a named constant away from the call.
 	if !start.known || !end.known || guarded && (start.named || end.named) {
 		return found, false
 	}

@@ -7,8 +7,9 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// checkPolicy applies the source policy. The validator matches by spelling, so
-// what is found only by resolving an imported name is Extra.
+// checkPolicy applies the source policy to a file. The validator matches names by
+// their spelling, so a violation that shows only after an import is resolved is marked
+// Extra.
 func (p *program) checkPolicy(m *module) {
 	pyast.Walk(m.file.Root, func(n *pyast.Node) bool {
 		switch n.Kind {

@@ -46,6 +46,8 @@ type module struct {
 	maxFindings int
 }
 
+// newProgram lists the files as modules, with a module for each folder above one. It
+// parses nothing.
 func newProgram(b *manifest.Bundle, paths []string) *program {
 	p := &program{bundle: b, byPath: map[string]*module{}, byName: map[string]*module{"": {}}, members: map[memberKey]meaning{}, budget: 1 << 16}
 	for _, file := range paths {
@@ -85,6 +87,7 @@ func moduleName(path string) string {
 	}, path)
 }
 
+// at returns p placed at a node of the file.
 func (m *module) at(n *pyast.Node, p problem.Problem) problem.Problem {
 	p.Path = m.path
 	p.Line, p.Column = m.file.Position(n.Pos)
@@ -94,6 +97,7 @@ func (m *module) at(n *pyast.Node, p problem.Problem) problem.Problem {
 // full reports whether the file has enough violations for the rest to go unreported.
 func (m *module) full() bool { return len(m.findings)-m.extras >= m.maxFindings }
 
+// refuse reports a violation that the validator finds too.
 func (m *module) refuse(n *pyast.Node, p problem.Problem) {
 	if !m.full() {
 		m.findings = append(m.findings, violation(m.at(n, p)))

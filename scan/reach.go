@@ -8,8 +8,8 @@ import (
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
-// A reach follows chains of references through a program. What it does with the
-// code that a variable is bound to is up to its user.
+// A reach finds the variables that a set of starting points refers to, directly or
+// not. Its user sets enter to say what happens at each definition that is reached.
 type reach struct {
 	*program
 	// enter is called once for each place that binds a variable that was reached.
@@ -26,6 +26,7 @@ func (p *program) newReach() *reach {
 	return &reach{program: p, entered: map[*pyast.Node]bool{}, reached: map[*pyast.Binding]bool{}, escaped: map[*module]bool{}}
 }
 
+// run calls enter until no reached variable is left in the queue.
 func (r *reach) run() {
 	for len(r.pending) > 0 {
 		v := r.pending[len(r.pending)-1]
@@ -43,6 +44,7 @@ func (r *reach) once(n *pyast.Node) bool {
 	return first
 }
 
+// add queues the variables and modules that have not been reached before.
 func (r *reach) add(found meaning) {
 	for _, v := range found.vars {
 		if v.binding != nil && !r.reached[v.binding] {
@@ -55,7 +57,8 @@ func (r *reach) add(found meaning) {
 	}
 }
 
-// escape reaches all that a module holds, since the module itself is passed around.
+// escape marks everything in a module as reached. It is used when the module is passed
+// around as a value, so that any of its names may be read.
 func (r *reach) escape(m *module) {
 	if r.escaped[m] {
 		return
@@ -174,7 +177,8 @@ func (r *reach) execute(m *module, code *pyast.Node) {
 	})
 }
 
-// define runs what a def or class statement runs at once.
+// define follows the parts of a def or class statement that run when it is executed:
+// decorators, defaults, bases and a class's body.
 func (r *reach) define(m *module, def *pyast.Node) {
 	for part := def.First; part != nil; part = part.Next {
 		if part.Field != pyast.Body || def.Kind == pyast.ClassDef {
@@ -191,6 +195,8 @@ func (r *reach) define(m *module, def *pyast.Node) {
 	}
 }
 
+// keepsNoRecord reports whether a decorator is known not to register its function
+// anywhere.
 func keepsNoRecord(decorator string) bool {
 	switch root, _, _ := strings.Cut(decorator, "."); root {
 	case "triton", "functools", "dataclasses", "typing", "contextlib":
@@ -203,6 +209,7 @@ func keepsNoRecord(decorator string) bool {
 	return false
 }
 
+// enterDefinition follows the body of a function, or all the members of a class.
 func (r *reach) enterDefinition(m *module, def *pyast.Node) {
 	if !r.once(def) {
 		return
@@ -243,7 +250,8 @@ func (r *reach) opensNamespace(m *module, n *pyast.Node) bool {
 	return false
 }
 
-// importSibling allows for a file that puts its own folder on sys.path.
+// importSibling marks a file in the same folder as reached when an import has its
+// name. The importing file may have put its own folder on sys.path.
 func (r *reach) importSibling(m *module, stmt *pyast.Node) {
 	for alias := range stmt.Children(pyast.Items) {
 		name := alias.Text

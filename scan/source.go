@@ -66,7 +66,8 @@ func (m *module) checkImportable() {
 	}
 }
 
-// intakeFrames is what is left of Python's recursion limit when intake walks a tree to fingerprint it.
+// intakeFrames is how much of Python's recursion limit is left when the validator's
+// intake starts to walk a syntax tree for its fingerprint.
 const intakeFrames = 960
 
 // tooDeep returns a node at which that walk would run out of frames, or nil.

@@ -50,8 +50,9 @@ func checkTree(b *manifest.Bundle) (python []string, findings []Finding) {
 	return python, findings
 }
 
-// checkNames returns what stops the validator from publishing the files to its
-// workers, less the files already refused. That step is no part of its scan, so these are warnings.
+// checkNames warns of the file names that stop the validator from publishing the
+// bundle to its workers, except for files that are already refused. Publishing comes
+// after the validator's scan, so these do not change the verdict.
 func checkNames(t *manifest.Tree, known []Finding) (findings []Finding) {
 	var paths []string
 	var list problem.List

@@ -14,7 +14,7 @@ func (p *program) libraryNames(m *module, n *pyast.Node) []string {
 		return nil
 	}
 	names := slices.Clone(p.meaningOf(m, n).external)
-	// A name that no import explains is taken at its word.
+	// A name that no import defines is judged by its spelling.
 	if root := n.First; len(names) == 0 && root.IsName("triton") && len(m.names.Candidates(root)) == 0 {
 		return []string{"triton." + n.Text}
 	}

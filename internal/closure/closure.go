@@ -1,6 +1,10 @@
 // Package closure finds the source files that the validator takes from a
 // bundle, and applies the rules that its intake holds them to.
 //
+//	for _, path := range closure.Of(b).Python {
+//		file, err := closure.Parse(b.Tree, path)
+//	}
+//
 // The Python closure is each row's source, the __init__.py of each folder above
 // a member, and each module of the bundle that a member imports. Results are
 // kept on the snapshot, so each file is parsed and judged once.
@@ -22,7 +26,7 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// Code is that of every refusal in this package.
+// Code is the code of every refusal in this package.
 const Code = "source_invalid"
 
 // MaxFindings bounds the findings of one kind in one file. It is lower in a
@@ -149,6 +153,7 @@ func inspectAll(t *manifest.Tree, paths []string, native map[string]string) []me
 	return members
 }
 
+// inspect parses the file, applies the rules to it, and lists the files that it needs.
 func (m *member) inspect() {
 	for dir := path.Dir(m.path); dir != "."; dir = path.Dir(dir) {
 		if _, ok := m.tree.File(dir + "/__init__.py"); ok {

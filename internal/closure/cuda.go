@@ -37,8 +37,8 @@ func (c *Closure) addCUDA(t *manifest.Tree, rows []manifest.Row) map[string]stri
 	return native
 }
 
-// checkIncludes goes by lines, as the validator does, so an include inside a
-// comment counts.
+// checkIncludes checks a CUDA file's #include lines. It reads line by line, as the
+// validator does, so an include inside a comment counts.
 func checkIncludes(t *manifest.Tree, file string, declared map[string]bool) problem.List {
 	var list problem.List
 	data, _ := t.File(file)

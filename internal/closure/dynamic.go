@@ -18,8 +18,8 @@ func isLoader(name string) bool {
 	return name == "load_module" || name == "exec_module" || name == "spec_from_file_location"
 }
 
-// checkDynamic applies intake's rules against loading code at run time. They
-// go by spelling, so harmless code breaks them too.
+// checkDynamic applies the validator's rules against loading code at run time. They
+// match names by their spelling, so harmless code can break them too.
 func (m *member) checkDynamic() {
 	if e := m.file.TypeCommentError; e != nil {
 		p := problem.Errorf(Code, `the validator reads a "# type:" comment as syntax, and the grammar has no place for this one`).
@@ -68,7 +68,8 @@ func (m *member) checkDynamic() {
 	})
 }
 
-// cuteNames holds what decides the one exception, CuTe DSL's cute.compile(f, ...).
+// A cuteNames holds the names that decide whether a call is the one permitted compile
+// call, CuTe DSL's cute.compile(f, ...).
 type cuteNames struct {
 	imported map[string]bool // names that an import binds to cutlass.cute
 	bindings map[string]int  // how often each name is bound, in any scope

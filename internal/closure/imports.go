@@ -164,7 +164,7 @@ func (m *member) checkExternal(stmt *pyast.Node, stem string) {
 			WithFix("add the file or correct the import; if you mean an installed package, rename the bundle's %s", top))
 		return
 	}
-	// A file named after the library that it wraps, such as kernels/triton.py, is no slip.
+	// A file named after the library that it wraps, such as kernels/triton.py, means to import that library.
 	sibling, ok := moduleFile(m.tree, path.Join(path.Dir(m.path), stem))
 	if ok && sibling != m.path && m.native[top] == "" && !slices.Contains(libraries, top) {
 		m.report(&m.slips, stmt, problem.Warnf("import_unresolved", "this import does not find %s: the validator counts module names from the bundle's root", sibling).

@@ -1,5 +1,7 @@
 // Package memo lets the packages of this module keep what they derive from a
 // snapshot, such as a parsed source file, on the snapshot itself.
+//
+//	file := memo.Get(tree, parseKey{path}, parse)
 package memo
 
 import "sync"

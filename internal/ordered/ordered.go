@@ -1,4 +1,4 @@
-// Package ordered holds what sorting a slice yields.
+// Package ordered finds the distinct values and the median of a slice, by sorting it.
 package ordered
 
 import (

@@ -1,4 +1,6 @@
 // Package parallel spreads a loop over every core.
+//
+//	err := parallel.For(ctx, len(files), 1, func(i, _ int) { parse(files[i]) })
 package parallel
 
 import (

@@ -1,6 +1,8 @@
 // Package publish says which files the validator refuses, by their paths alone.
 // Its scan allows only some kinds of file. Handing the files to its workers
 // comes after payment, and has stricter rules on names than the package format.
+//
+//	p, refused := publish.Name("kernels/.env")
 package publish
 
 import (

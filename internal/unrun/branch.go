@@ -7,8 +7,9 @@ import (
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
-// settle gives a reason to each statement that did not run. One may set a flag
-// that another tests, so it goes round until nothing changes.
+// settle records in p.why, for each statement that did not run, the reason why the
+// arena may run it. A skipped statement may set a flag that another one tests, so the
+// pass is repeated until no reason changes.
 func (p *program) settle() {
 	const maxRounds = 8
 	for range maxRounds {
@@ -54,7 +55,7 @@ func (p *program) eachSkipped(block []code, skipped func([]code, reason), ran fu
 		body, test := s.block(pyast.Body), s.child(pyast.Test)
 		switch s.Kind {
 		case pyast.If:
-			// A body on the line of its test seems to have run with it.
+			// The record is by line, so a body on the line of its test looks as if it ran.
 			if len(body) > 0 && body[0].line() == s.Line(test.End) {
 				if why := p.turn(test, true); why != otherCall && why != otherSize {
 					skipped(body, why)
@@ -91,6 +92,8 @@ func (p *program) eachSkipped(block []code, skipped func([]code, reason), ran fu
 	}
 }
 
+// matches says why the arena may take a case of a match statement that was not taken
+// here.
 func (p *program) matches(subject, pattern code) reason {
 	if pattern.Kind != pyast.MatchValue {
 		return p.turn(subject, true)
@@ -106,7 +109,8 @@ func (p *program) matches(subject, pattern code) reason {
 	return p.depends(subject)
 }
 
-// pastExit says why the arena may get past a statement that left its block whenever it ran here.
+// pastExit says why the arena may reach the code after s. Here that code did not run,
+// because s returned, raised or left the loop every time.
 func (p *program) pastExit(s code) reason {
 	switch s.Kind {
 	case pyast.Return, pyast.Raise, pyast.Break, pyast.Continue:
@@ -135,7 +139,9 @@ func (p *program) pastExit(s code) reason {
 	return otherCall
 }
 
-// fallsThrough is 0 for a block that ends by leaving, and otherwise 1.
+// fallsThrough returns 0 for a block that ends in return, raise, break or continue,
+// and otherwise 1. Multiplying a reason by it gives settled when no code after the
+// block can be reached.
 func fallsThrough(block []code) reason {
 	if len(block) > 0 && slices.Contains([]pyast.Kind{pyast.Return, pyast.Raise, pyast.Break, pyast.Continue}, block[len(block)-1].Kind) {
 		return 0
@@ -143,6 +149,7 @@ func fallsThrough(block []code) reason {
 	return 1
 }
 
+// lastRun returns the index of the last statement that ran, or 0 if none did.
 func lastRun(block []code) int {
 	i := len(block) - 1
 	for i > 0 && !block[i].ran() {
@@ -151,8 +158,9 @@ func lastRun(block []code) int {
 	return i
 }
 
-// swallowed returns which statement of a try, or of a with that suppresses, raised
-// an exception that went no further, and why the arena may not raise it.
+// swallowed handles a try statement, or a with that suppresses exceptions, which
+// caught one here. It returns the index of the statement that raised, and why that
+// statement may succeed in the arena. The reason is settled if nothing was caught.
 func (p *program) swallowed(s code) (int, reason) {
 	body := s.block(pyast.Body)
 	if len(body) == 0 {
@@ -185,7 +193,8 @@ func (p *program) swallowed(s code) (int, reason) {
 	return last, why
 }
 
-// imports judges a call that is given a module's name.
+// imports says why a call such as importlib.import_module("m") may succeed in the
+// arena. A module whose name is not known is assumed to be there.
 func (p *program) imports(call code) reason {
 	if name, ok := p.value(call.child(pyast.Args), p.arena).(string); ok && !p.inArena(name) {
 		return settled
@@ -193,6 +202,7 @@ func (p *program) imports(call code) reason {
 	return failedImport
 }
 
+// usesGPU reports whether c is a .cuda attribute or a string that names a CUDA device.
 func (c code) usesGPU() bool {
 	return c.Kind == pyast.Attribute && c.Text == "cuda" || c.IsStr() && strings.HasPrefix(c.Text, "cuda")
 }

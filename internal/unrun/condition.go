@@ -6,15 +6,17 @@ import (
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
-// A question is whether an expression may have a truth value.
+// A question asks whether an expression may have the truth value want in the arena. It
+// is the key under which the answer is cached.
 type question struct {
 	node *pyast.Node
 	want bool
-	// any asks instead whether it may have another value at all.
+	// any asks instead whether its value there may differ from the one here.
 	any bool
 }
 
-// turn says why the arena may give a test the answer want, which it did not have here.
+// turn says why the test c may have the truth value want in the arena, although it did
+// not have it here.
 func (p *program) turn(c code, want bool) reason {
 	return p.answer(question{node: c.Node, want: want}, func() reason { return p.decide(c, want) })
 }
@@ -24,7 +26,8 @@ func (p *program) depends(c code) reason {
 	return p.answer(question{node: c.Node, any: true}, func() reason { return p.decideValue(c) })
 }
 
-// answer asks each question once.
+// answer returns the cached answer to q, and calls decide if there is none yet. Cycles
+// and very deep chains of definitions count as settled.
 func (p *program) answer(q question, decide func() reason) reason {
 	why, ok := p.turns[q]
 	if ok || q.node == nil || p.depth > maxDepth {
@@ -38,6 +41,8 @@ func (p *program) answer(q question, decide func() reason) reason {
 	return why
 }
 
+// decide is turn without the cache. It evaluates the test for both machines if it can,
+// and otherwise takes the test apart.
 func (p *program) decide(c code, want bool) reason {
 	if there, known := truth(p.value(c, p.arena)); known {
 		if here, known := truth(p.value(c, p.here)); there != want {
@@ -84,6 +89,8 @@ func (p *program) decide(c code, want bool) reason {
 	return p.depends(c)
 }
 
+// decideComparison is decide for comparisons with None, between devices, and with a
+// particular size. It reports false for any other.
 func (p *program) decideComparison(c code, want bool) (reason, bool) {
 	left, op, right := c.at(c.First), c.First.Next.Op, c.at(c.First.Next.Next)
 	if !slices.Contains([]pyast.Op{pyast.Eq, pyast.Is, pyast.In, pyast.NotEq, pyast.IsNot, pyast.NotIn}, op) {
@@ -113,7 +120,8 @@ func isSize(v any) bool {
 	})
 }
 
-// through is turn for whatever the definitions give: their values, or what they return.
+// through answers turn for a name or a call by way of its definitions. It returns the
+// strongest reason among the values that they assign or return.
 func (p *program) through(defs []definition, want bool) reason {
 	why := settled
 	gives := func(stmt code, value *pyast.Node) {
@@ -146,6 +154,7 @@ func (p *program) through(defs []definition, want bool) reason {
 	return why
 }
 
+// decideValue is depends without the cache.
 func (p *program) decideValue(c code) reason {
 	if there := p.value(c, p.arena); there != nil {
 		if sign, known := order(there, p.value(c, p.here), 0); known && sign == 0 {
@@ -161,7 +170,7 @@ func (p *program) decideValue(c code) reason {
 	switch c.Kind {
 	case pyast.Attribute:
 		switch c.Text {
-		// A run is asked for one dtype, and its probes vary the layout as far as the engine does.
+		// These cannot differ: a run is for one chosen dtype, and its probes cover the engine's layouts.
 		case "dtype", "element_size", "is_contiguous", "stride", "dim", "ndim", "requires_grad":
 			return settled
 		// A tensor's sizes do not depend on the device that it was made on.
@@ -184,7 +193,7 @@ func (p *program) decideValue(c code) reason {
 		why = otherCall
 	}
 	for n := c.First; n != nil; n = n.Next {
-		// What is made on a device, or moved to one, has the same values on any.
+		// A device argument is skipped, because a tensor has the same values on every device.
 		if c.Kind != pyast.Call || n.Text != "device" || c.First.IsName("str") {
 			why = max(why, p.depends(c.at(n)))
 		}

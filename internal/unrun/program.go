@@ -29,7 +29,7 @@ type program struct {
 	// extensions those of its CUDA sources, and exports the functions that these bind.
 	modules, extensions, exports map[string]bool
 
-	// why holds a reason for each statement that did not run, or import that failed, unless it is settled.
+	// why holds the reason for each skipped statement and failed import. A missing key means settled.
 	why    map[*pyast.Node]reason
 	turns  map[question]reason
 	values map[valueKey]any
@@ -38,7 +38,7 @@ type program struct {
 	depth  int
 
 	followed map[*pyast.Node]reason
-	// used holds the functions of extensions that some line which ran names.
+	// used holds the functions of CUDA extensions that are named on a line that ran.
 	used  map[string]bool
 	found map[string]problem.Problem
 	// unlaunched holds the kernels among what was found, by name.
@@ -54,7 +54,7 @@ type file struct {
 	owner map[*pyast.Node]*pyast.Node
 }
 
-// A code is a node with its file.
+// A code is a syntax node together with the file that it is in.
 type code struct {
 	*file
 	*pyast.Node

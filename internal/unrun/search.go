@@ -11,7 +11,9 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// search reports the skipped code that matters.
+// search returns a problem for each piece of skipped code that could change a result
+// in the arena. It first notes which functions of CUDA extensions were used, then
+// walks the code that ran, and last follows the rows' entries.
 func (p *program) search() problem.List {
 	for _, f := range p.files {
 		p.eachSkipped(code{f, f.Root}.block(pyast.Body), func([]code, reason) {}, func(s code) {
@@ -43,7 +45,7 @@ func (p *program) search() problem.List {
 	for _, row := range p.rows {
 		for _, name := range []string{row.Entry, row.Prepare} {
 			for _, d := range p.members[name] {
-				// A plain def was called, or is not needed. What counts is an entry that the machine chooses.
+				// Only an entry that is assigned, or defined under a condition, can differ in the arena.
 				if d.stmt.path == row.Source && (d.value != nil && d.stmt.ran() || p.why[d.stmt.Node] > settled) {
 					p.followDefinition(d, otherCall)
 				}
@@ -53,8 +55,8 @@ func (p *program) search() problem.List {
 	return slices.Collect(maps.Values(p.found))
 }
 
-// bypassed reports a function whose work the arena would not do at all: it would
-// leave before it, or the work is kept for this machine alone.
+// bypassed reports a function that did its work here and would do none in the arena,
+// because a test of the device makes it return early there or guards all of its work.
 func (p *program) bypassed(def code) {
 	body := def.block(pyast.Body)
 	if !def.called() || def.isKernel() {
@@ -78,7 +80,8 @@ func (p *program) bypassed(def code) {
 	}
 }
 
-// shortCircuit judges a statement such as "x.is_cuda and launch(x)".
+// shortCircuit treats a statement such as "x.is_cuda and launch(x)" as a branch, and
+// reports its second operand if only the arena would evaluate it.
 func (p *program) shortCircuit(s code) {
 	if op := s.at(s.First); s.Kind == pyast.Expr && op.Kind == pyast.BoolOp {
 		if why := p.turn(op.at(op.First), op.Op == pyast.And); why >= failedImport {
@@ -96,6 +99,7 @@ func eachExpression(s code, visit func(code)) {
 	}
 }
 
+// report records a problem, at most one for each line.
 func (p *program) report(at code, why reason, what string) {
 	key := fmt.Sprint(at.path, ":", at.line())
 	if _, ok := p.found[key]; !ok {
@@ -103,12 +107,14 @@ func (p *program) report(at code, why reason, what string) {
 	}
 }
 
+// reportCode is report with a message that quotes the code's first line.
 func (p *program) reportCode(at code, why reason) {
 	text, _, _ := strings.Cut(at.File.Text(at.Node), "\n")
 	p.report(at, why, fmt.Sprintf("the arena would run `%.80s`, which did not run here", text))
 }
 
-// skipped judges statements that a branch passed over.
+// skipped reports the first statement of a skipped block that could change a result,
+// and then looks in the block for functions and kernels that never ran.
 func (p *program) skipped(block []code, why reason) {
 	if why <= settled {
 		return
@@ -123,8 +129,8 @@ func (p *program) skipped(block []code, why reason) {
 	}
 }
 
-// works reports whether code can change a result by itself. Checks, messages and
-// waits cannot, and flags and definitions matter only where they are used.
+// works reports whether code can change a result by itself. Assertions, logging and
+// synchronisation cannot. Flags and definitions are judged where they are used.
 func (p *program) works(c code, why reason) (works bool) {
 	pyast.Walk(c.Node, func(n *pyast.Node) bool {
 		switch n.Kind {
@@ -142,7 +148,7 @@ func (p *program) works(c code, why reason) (works bool) {
 		case pyast.Subscript:
 			works = works || n.Op == pyast.Store
 		case pyast.Constant:
-			// For one size, a number is a tuning table's entry.
+			// A number that is chosen for one size is taken for a tuning parameter, which is harmless.
 			works = works || why > otherSize && (n.Op == pyast.Int || n.Op == pyast.Float) && n.Field == pyast.Value || n == c.Node && n.Op == pyast.Float
 		}
 		return !works && (n.Field != pyast.Test || n == c.Node)
@@ -241,7 +247,8 @@ func (p *program) follow(c code, why reason, ran bool) {
 	})
 }
 
-// followEntry follows a value in a table of implementations, by what its key says.
+// followEntry follows one value of a dictionary of implementations. Its key decides
+// the reason: the arena never picks "cpu", and does pick "cuda" or a model's size.
 func (p *program) followEntry(table code, key, value *pyast.Node, why reason) {
 	switch {
 	case key.Next != value || key.Field != pyast.Key:
@@ -255,6 +262,8 @@ func (p *program) followEntry(table code, key, value *pyast.Node, why reason) {
 	p.follow(table.at(value), why, false)
 }
 
+// followName reports what a name refers to, if that never ran: a function of a CUDA
+// extension, a failed import, a class, or a function.
 func (p *program) followName(name code, why reason, ran bool) {
 	if function := p.export(name); function != "" && !p.used[function] {
 		p.report(name, why, fmt.Sprintf("the CUDA extension's %s was never called", function))
@@ -280,25 +289,28 @@ func (p *program) followName(name code, why reason, ran bool) {
 	}
 }
 
+// followDefinition follows a definition to the function that it defines or stands for.
 func (p *program) followDefinition(d definition, why reason) {
 	own := p.why[d.stmt.Node]
 	switch {
 	case d.target.IsFunction():
 		p.function(d.stmt, max(why, own))
 	case d.value != nil && (d.target.Kind == pyast.Attribute || own > settled || d.stmt.names.Binding(d.target).Scope.Node.Kind != pyast.FunctionDef):
-		// Only an alias or a table hands a function on. A call has run already, unless it wraps one.
+		// A call of the bundle's own code has already run and is skipped. A library call may wrap a function.
 		if d.value.Kind != pyast.Call || !d.stmt.ran() || p.isLibrary(d.stmt.at(d.value).library()) {
 			p.follow(d.stmt.at(d.value), max(why, own), d.stmt.ran() && own == settled)
 		}
 	}
 }
 
+// isCalled reports whether this use of a name is the callee of a call.
 func (p *program) isCalled(name code) bool {
 	return slices.ContainsFunc(p.calls[name.Text], func(call code) bool { return call.First == name.Node })
 }
 
+// kernel reports a Triton kernel that was never launched.
 func (p *program) kernel(def code, why reason) {
-	// One that returns a value can only be part of another.
+	// A kernel that returns a value cannot be launched; it is only called by other kernels.
 	helper := slices.ContainsFunc(p.returns(def), func(r code) bool { return r.First != nil })
 	if def.IsFunction() && !helper && !def.called() && p.followed[def.Node] == settled {
 		p.followed[def.Node] = why
@@ -307,7 +319,8 @@ func (p *program) kernel(def code, why reason) {
 	}
 }
 
-// function judges a function that code which ran, or would run, refers to.
+// function reports a function that was never called although the arena may call it,
+// and follows the references in its body.
 func (p *program) function(def code, why reason) {
 	if def.isKernel() {
 		p.kernel(def, why)

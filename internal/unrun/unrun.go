@@ -17,7 +17,7 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// Code is that of every problem that this package reports.
+// Code is the code of every problem that this package reports.
 const Code = "code_not_run"
 
 // maxProblems bounds a report. The first few places say all that an author needs.
@@ -90,7 +90,8 @@ func Find(b *manifest.Bundle, arena *catalog.Arena, run Run) problem.List {
 	return append(found, InCode(b, arena, run)...)
 }
 
-// InCode is [Find] for a caller that accounts for the other rows itself.
+// InCode is [Find] without the problems about rows that did not run, for a caller that
+// reports those itself.
 func InCode(b *manifest.Bundle, arena *catalog.Arena, run Run) problem.List {
 	found := newProgram(b, cmp.Or(arena, catalog.DefaultArena()), run).search().Sorted()
 	return found[:min(len(found), maxProblems)]
@@ -122,24 +123,26 @@ func Refusal(b *manifest.Bundle, arena *catalog.Arena, run Run, path string, lin
 		At(path, line).WithFix("%s", p.advice(otherMachine)), true
 }
 
-// A reason is why the arena may run code that did not run here. Later ones are stronger.
+// A reason says why the arena may run code that did not run here. The values are
+// ordered by strength, so that max combines two of them.
 type reason int
 
 const (
-	// never: the test has the other answer in the arena, whatever its other parts say.
+	// never means that the arena certainly does not run it.
 	never reason = iota - 1
-	// settled: the arena gives the test the same answer as this run did.
+	// settled means that the arena gives the test the same answer as this run did.
 	settled
-	// otherCall: the test depends on the call, and the arena makes calls that we did not.
+	// otherCall means that the test depends on the call, and the arena makes calls that we did not.
 	otherCall
-	// otherSize: the test asks for one particular size, which no case had.
+	// otherSize means that the test asks for one particular size, which no case had.
 	otherSize
-	// failedImport: a module that the arena has could not be imported.
+	// failedImport means that a module that the arena has could not be imported.
 	failedImport
-	// otherMachine: the test asks about the device.
+	// otherMachine means that the test asks about the device.
 	otherMachine
 )
 
+// explain words a reason for a problem's message.
 func (p *program) explain(why reason) string {
 	switch why {
 	case otherMachine:
@@ -152,6 +155,7 @@ func (p *program) explain(why reason) string {
 	return "no case reached it"
 }
 
+// advice returns the fix for a problem with the reason.
 func (p *program) advice(why reason) string {
 	switch {
 	case why == failedImport:

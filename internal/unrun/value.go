@@ -128,7 +128,7 @@ func (p *program) evaluate(c code, on machine) any {
 	return nil
 }
 
-// valueOf also reads "major, minor = ...".
+// valueOf evaluates a definition, including one that unpacks a tuple, as in "major, minor = ...".
 func (p *program) valueOf(d definition, on machine) any {
 	if d.value != nil || d.stmt.Kind != pyast.Assign || d.stmt.First.Kind != pyast.Tuple {
 		return p.value(d.stmt.at(d.value), on)

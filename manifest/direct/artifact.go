@@ -1,18 +1,9 @@
-// Package direct reads launch plans: the aot_exports and artifact_resources of
-// a manifest row, which describe CUDA kernel launches as data.
-//
-// [Decode] accepts exactly the rows that the validator loads, and warns about
-// those that load but can never work. The manifest package calls it for you.
-//
-// Decoding also compiles each export's expressions and parameters. A [Packer]
-// then turns a call's arguments into grids and parameter buffers without
-// allocating. Nothing here touches a GPU; verify/native launches the result.
 package direct
 
 import "errors"
 
-// Provider is the one artifact provider that the validator knows.
-const Provider = "cutlass.cute.cubin.v1"
+// provider is the one artifact provider that the validator knows.
+const provider = "cutlass.cute.cubin.v1"
 
 // An Artifact is the decoded form of one row. Treat it as read-only; it is then
 // safe for concurrent use.

@@ -97,8 +97,8 @@ func (a *Artifact) decodeBinding(e *Export, n *node) binding {
 	if peer := n.get("peer_resource"); peer.present() != (b.projection == "peer_ptr_table") {
 		n.errorf(codeBinding, "peer_resource and the projection peer_ptr_table go together")
 	} else if b.peer = e.use(peer); b.peer >= 0 {
-		if r := a.resourceAt(b.peer); r == nil || r.Scope != GroupIPC {
-			peer.errorf(codeBinding, "%s is not a resource of scope %s", e.sources[b.peer].Name, GroupIPC)
+		if r := a.resourceAt(b.peer); r == nil || r.scope != groupIPC {
+			peer.errorf(codeBinding, "%s is not a resource of scope %s", e.sources[b.peer].Name, groupIPC)
 		}
 	}
 	return b
@@ -201,7 +201,8 @@ func (e *Export) checkProviderRequirements(n *node) {
 	n.restates(want, codeBinding)
 }
 
-// restates checks an optional list of tables that must repeat what the rest of the export implies.
+// restates checks an optional list of tables that declares nothing new: if present, it
+// must equal what the rest of the export implies.
 func (n *node) restates(want []map[string]any, code string) {
 	got, ok := n.value.([]any)
 	if !n.present() || ok && slices.EqualFunc(got, want, sameStrings) {

@@ -5,8 +5,9 @@ import (
 	"math"
 )
 
-// A reg is a register with what is known of it. The zero reg stands for a value
-// whose fault has been reported; whatever is computed from it is the same.
+// A reg is a register together with what is known of its value at compile time. The
+// zero reg stands for a value whose fault has been reported. Anything computed from it
+// is the zero reg too, so one fault gives one problem.
 type reg struct {
 	index    int32
 	class    class
@@ -27,7 +28,8 @@ func newCompiler(e *Export) *compiler {
 	return &compiler{program: &e.program, export: e, constants: map[int64]int32{0: 0}, emitted: map[instruction]int32{}}
 }
 
-// never records a fault that the validator loads, but meets on every call.
+// never records a fault that does not stop the validator from loading the plan, but
+// makes every call fail.
 func (c *compiler) never(at *node, format string, args ...any) reg {
 	message := fmt.Sprintf(format, args...)
 	at.warnf(codeNeverRuns, "%s, so this step fails on every call", message)
@@ -62,7 +64,8 @@ func (c *compiler) load(op opcode, source, b int, result class, at *node) reg {
 	return c.emit(instruction{op: op, a: int32(source), b: int32(b)}, result, note{at: at})
 }
 
-// apply computes op on up to three operands: now, if they are constants.
+// apply emits op on up to three operands. If they are all constants, it computes the
+// result at once.
 func (c *compiler) apply(op opcode, result class, n note, operands ...reg) reg {
 	var index [3]int32
 	constant := true

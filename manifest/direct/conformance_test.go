@@ -55,7 +55,7 @@ func oneParameter(args []direct.Arg, parameter table) (*direct.Artifact, problem
 	}
 	slot.Args = append(slot.Args, catalog.Arg{Name: "unused", Kind: catalog.Input})
 	return direct.Decode(direct.Row{Slot: slot, Table: table{"aot_exports": list{table{
-		"provider": direct.Provider, "name": "e", "factory": "f", "profile_inputs": list{},
+		"provider": "cutlass.cute.cubin.v1", "name": "e", "factory": "f", "profile_inputs": list{},
 		"bindings": append(bindings, table{"kind": "stream", "source": "stream.current"}),
 		"device_plan": table{
 			"schema":  "cacheon.device-launch-plan.v1",

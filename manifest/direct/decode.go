@@ -148,7 +148,7 @@ func (a *Artifact) decodeExport(n *node) *Export {
 		return e
 	}
 	const nameForm = "up to 64 of a-z, 0-9, '.', '_' and '-', starting with a letter or digit"
-	n.get("provider").oneOf(Provider)
+	n.get("provider").oneOf(provider)
 	e.Name = n.get("name").text(isExportName, nameForm)
 	e.plan = cmp.Or(n.get("plan").text(isExportName, nameForm), "default")
 	e.Factory = n.get("factory").text(isFactory, "an ASCII Python identifier of up to 128 characters that is not a keyword")

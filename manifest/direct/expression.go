@@ -14,7 +14,7 @@ var operations = []string{
 	"neg", "add", "sub", "mul", "floor_div", "ceil_div", "mod", "min", "max", "eq", "ne", "lt", "le", "gt", "ge", "not", "and", "or", "select",
 }
 
-// expression compiles every node, since the validator evaluates the unused ones too.
+// expression compiles an expression. It includes unused nodes, since the validator evaluates those too.
 func (c *compiler) expression(n *node) reg {
 	if !n.table("schema", "nodes", "result") {
 		return reg{}

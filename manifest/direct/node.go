@@ -200,7 +200,7 @@ func (n *node) list(least, most int) []*node {
 	return nodes
 }
 
-// integer returns least if n is absent or wrong.
+// integer reads an integer in a range. It returns least if n is absent or wrong.
 func (n *node) integer(least, most int64) int64 {
 	v, ok := n.value.(int64)
 	switch {
@@ -216,7 +216,7 @@ func (n *node) integer(least, most int64) int64 {
 
 func (n *node) int(least, most int) int { return int(n.integer(int64(least), int64(most))) }
 
-// alignment returns a power of two; least if n is absent or wrong.
+// alignment reads a power of two. It returns least if n is absent or wrong.
 func (n *node) alignment(least int) int {
 	const most = 1 << 20
 	if v, ok := n.value.(int64); ok && int64(least) <= v && v <= most && v&(v-1) == 0 {
@@ -234,7 +234,7 @@ func (n *node) bool() bool {
 	return v
 }
 
-// oneOf returns "" if n is absent or wrong.
+// oneOf reads one of the given strings. It returns "" if n is absent or wrong.
 func (n *node) oneOf(choices ...string) string {
 	if v, ok := n.value.(string); ok && slices.Contains(choices, v) {
 		return v
@@ -252,7 +252,7 @@ func (n *node) enum(choices ...string) int {
 	return max(0, slices.Index(choices, n.oneOf(choices...)))
 }
 
-// text returns "" if n is absent or not a valid string.
+// text reads a string. It returns "" if n is absent or not valid.
 func (n *node) text(valid func(string) bool, form string) string {
 	if v, ok := n.value.(string); ok && valid(v) {
 		return v

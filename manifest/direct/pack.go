@@ -31,7 +31,7 @@ type Packer struct {
 	regs     []int64
 	views    []Arg
 	launches []Launch
-	// What differs from call to call; the rest was written once.
+	// These describe what differs from call to call. The rest of each buffer is written only once.
 	stores  []store
 	extents []extentStore
 	maps    []mapStore

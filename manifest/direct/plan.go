@@ -29,7 +29,8 @@ func (a *Artifact) formPlans(exports []*Export) {
 	}
 }
 
-// checkOrder reports whether the plan has a run step.
+// checkOrder checks the order of a plan's roles, and reports whether the plan has a
+// run step.
 func (p *Plan) checkOrder() bool {
 	for i, e := range p.Steps[1:] {
 		switch prev := p.Steps[i]; {
@@ -107,7 +108,7 @@ func (a *Artifact) checkResourceUse(e *Export) {
 		case workspace && e.Role == Prepare:
 			e.at.warnf(codeNeverRuns, "%s exists only during a call, so this prepare step fails when it runs; use a prepared or state resource", r.Name)
 		}
-		if first = cmp.Or(first, r); e.Role == Destroy && (first.Lifetime != r.Lifetime || first.Scope != r.Scope) {
+		if first = cmp.Or(first, r); e.Role == Destroy && (first.Lifetime != r.Lifetime || first.scope != r.scope) {
 			e.at.errorf(codeLifecycle, "%s and %s differ in lifetime or scope, so each needs its own destroy step", first.Name, r.Name)
 		}
 	}

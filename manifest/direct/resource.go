@@ -18,13 +18,13 @@ const (
 	LifetimeEngine   Lifetime = "engine"
 )
 
-// A Scope says which ranks can reach a resource.
-type Scope string
+// A scope says which ranks can reach a resource.
+type scope string
 
 // The scopes.
 const (
-	RankLocal Scope = "rank_local"
-	GroupIPC  Scope = "group_ipc"
+	rankLocal scope = "rank_local"
+	groupIPC  scope = "group_ipc"
 )
 
 // A Resource is a contiguous, uninitialised tensor that the host allocates for a plan.
@@ -35,7 +35,7 @@ type Resource struct {
 	ElementSize int      `json:"element_size"`
 	Alignment   int      `json:"alignment"`
 	Lifetime    Lifetime `json:"lifetime"`
-	Scope       Scope    `json:"scope"`
+	scope       scope
 	// Source is the resource's index in [Artifact.Sources].
 	Source int `json:"source"`
 	// SizedBy lists the sources on which its shape depends, in ascending order.
@@ -122,8 +122,8 @@ func (a *Artifact) decodeResources(items []*node) {
 			n.get("name").errorf(codeResource, "another resource is named %s", r.Name)
 		}
 		r.Lifetime = Lifetime(n.get("lifetime").oneOf(string(lifetimeOf(r.Name))))
-		r.Scope = cmp.Or(Scope(n.get("scope").oneOf(string(RankLocal), string(GroupIPC))), RankLocal)
-		if r.Scope == GroupIPC && r.Lifetime == LifetimeCall {
+		r.scope = cmp.Or(scope(n.get("scope").oneOf(string(rankLocal), string(groupIPC))), rankLocal)
+		if r.scope == groupIPC && r.Lifetime == LifetimeCall {
 			n.get("scope").errorf(codeResource, "a workspace lasts one call, so it cannot be shared across the group")
 		}
 		r.DType = n.get("dtype").oneOf(storageTypes...)

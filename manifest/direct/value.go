@@ -99,7 +99,8 @@ var (
 	storageTypes = append([]string{"bool", "f16", "bf16", "f32", "f64", "f8e4m3fn", "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz"}, integerTypes...)
 )
 
-// typeNamed returns the zero scalarType for a name in none of the lists above.
+// typeNamed returns the scalar type with a name, or the zero scalarType if there is
+// none.
 func typeNamed(name string) scalarType {
 	signed := func(size int) scalarType {
 		return scalarType{name, intClass, size, -1 << (8*size - 1), 1<<(8*size-1) - 1}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/cuda/nvrtc"
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
@@ -43,8 +44,7 @@ func CUDA(ctx context.Context, fsys fs.FS, name string, opts Options) (*Report, 
 
 // compileFile compiles one CUDA file with the headers that it includes, and adds the result to r.
 func (r *Report) compileFile(ctx context.Context, file manifest.File, read func(path string) (string, bool), opts Options) error {
-	const mark = "\ufeff"
-	file.Data = strings.TrimPrefix(file.Data, mark)
+	file.Data = plain.Unmarked(file.Data)
 	program := nvrtc.Program{
 		Name: file.Path, Source: file.Data, Headers: map[string]string{},
 		Arch: opts.Architecture, Options: []string{"--use_fast_math", "--std=c++17"},
@@ -64,7 +64,7 @@ func (r *Report) compileFile(ctx context.Context, file manifest.File, read func(
 		for _, match := range include.FindAllStringSubmatch(queue[0].Data, -1) {
 			name, target := match[1], path.Join(path.Dir(queue[0].Path), match[1])
 			if text, ok := read(target); ok && paths[name] == "" {
-				text = strings.TrimPrefix(text, mark)
+				text = plain.Unmarked(text)
 				paths[name], program.Headers[name], queue = target, text, append(queue, manifest.File{Path: target, Data: text})
 			}
 		}

@@ -1,5 +1,7 @@
 // Package cutoken splits CUDA and C++ source into tokens. It knows comments,
 // literals, directives and brackets, expands nothing, and accepts any bytes.
+//
+//	tokens := cutoken.Tokenize(src)
 package cutoken
 
 import (
@@ -187,7 +189,7 @@ func quoted(s string, open int) (Kind, int) {
 	return kind, len(s)
 }
 
-// operator gives each ">" a token of its own, so that "A<B<C>>" and
+// operator measures an operator. Each ">" is a token of its own, so that "A<B<C>>" and
 // "A<B<C> >" read alike.
 func operator(s string) int {
 	switch s[:min(3, len(s))] {

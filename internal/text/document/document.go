@@ -1,6 +1,9 @@
 // Package document reads TOML and JSON exactly as the validator's Python does,
 // into plain values that remember their lines, and checks them against a JSON
 // Schema in plain sentences.
+//
+//	doc, err := document.ParseTOML(text)
+//	line := doc.Line("ops", "0", "entry")
 package document
 
 import (

@@ -1,5 +1,7 @@
 // Package jsonfile decodes the JSON files that people write by hand, and
 // explains their faults in plain words, with a line.
+//
+//	err := jsonfile.Decode(data, &arena, "arena_invalid")
 package jsonfile
 
 import (

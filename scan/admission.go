@@ -12,6 +12,8 @@ type place struct {
 	line, column int
 }
 
+// placesOf returns the places at which the validator already refuses something, so
+// that one defect is not reported under two codes.
 func placesOf(findings []Finding) map[place]bool {
 	places := map[place]bool{}
 	for _, f := range findings {
@@ -22,7 +24,8 @@ func placesOf(findings []Finding) map[place]bool {
 	return places
 }
 
-// closureFindings returns what intake refuses in the import closure, less the defects already known.
+// closureFindings returns what the validator's intake refuses in the import closure,
+// except at places that already have a violation.
 func closureFindings(c *closure.Closure, known []Finding) (findings []Finding) {
 	places := placesOf(known)
 	add := func(p problem.Problem) {
@@ -41,8 +44,9 @@ func closureFindings(c *closure.Closure, known []Finding) (findings []Finding) {
 	return findings
 }
 
-// resolveFindings passes on what resolution says. Whether a bundle fits its
-// target is not the scan's verdict to give, so those refusals are warnings.
+// resolveFindings turns the problems of resolution into findings. Whether a bundle
+// fits its target is not part of the scan's verdict, so those refusals become
+// warnings.
 func resolveFindings(b *manifest.Bundle, known []Finding) (findings []Finding) {
 	r, err := resolve.Bundle(b, resolve.Options{})
 	list, _ := err.(problem.List)
