@@ -20,7 +20,7 @@ const (
 // A store holds an executor's resources and remembers which lifecycle steps have run.
 type store struct {
 	frames  map[scope]map[string]*frame
-	sets    map[setKey][]*cuda.Buffer // by resource; nil where the lifetime is another
+	sets    map[setKey][]*cuda.Buffer // by resource; nil for a resource of another lifetime
 	done    map[stepKey]bool
 	pending []pendingDestroy
 

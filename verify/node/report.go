@@ -25,6 +25,9 @@ func (t *trial) report(failed, refused *failure, ran unrun.Record) []verify.Row 
 		}
 		if failed != nil {
 			stopped(&rows[i], i, failed, refused)
+			if refused == nil && tally.audit == verify.NoDecision {
+				rows[i].Problems = append(rows[i].Problems, t.notCovered(i))
+			}
 		} else {
 			t.finished(&rows[i], i)
 		}
@@ -101,8 +104,7 @@ func (t *trial) finished(row *verify.Row, index int) {
 		}
 		if row.ParityOutcome == verify.NoDecision {
 			row.Outcome = verify.NoDecision
-			add(problem.Errorf("audit_not_covered", "the audit closed %s for %s, and needs %d", count(tally.Windows, "window"), declared.Slot, t.policy.MinWindows).
-				WithFix("The audit sees eager calls alone, so a variant must serve those."))
+			add(t.notCovered(index))
 		} else if tally.OwnCalls == 0 {
 			add(extra(problem.Warnf("node_only_stock", "each of the %d calls of %s also ran the module's stock forward, so it cannot be faster", tally.Calls, declared.Slot), true))
 		}
@@ -124,6 +126,13 @@ func (t *trial) finished(row *verify.Row, index int) {
 		add(extra(problem.Errorf(unrun.Code, "no call went to the variant %q of %s: on %s its calls have %s, which are outside its domain", declared.Variant, declared.Slot, t.model, seen).
 			WithFix("%s", t.rightModel()), addressRan))
 	}
+}
+
+// notCovered says why the validator's audit gives no decision on a row.
+func (t *trial) notCovered(index int) problem.Problem {
+	row, windows := t.rows[index], count(t.tallies[index].Windows, "window")
+	return problem.Errorf("audit_not_covered", "the audit closed %s for %s, and needs %d", windows, row.Slot, t.policy.MinWindows).
+		At("manifest.toml", row.Line()).WithFix("The audit sees eager calls alone, so a variant must serve those.")
 }
 
 // extra marks p as a finding that the validator would not make, if ours is true. The parity view leaves those out.
