@@ -61,7 +61,7 @@ def take(host: Wire, steps: Steps, todo: list[Json]) -> Json:
             steps.recorder.stop()
         if samples is not None:
             reply["times"].append(samples)
-    # The host knows this code, and takes these out of the warnings again.
+    # Compiled kernels travel as warnings with this code, which the host picks out.
     reply["warnings"] = [{"code": "compiled", "message": name} for name in dict.fromkeys(steps.launches)]
     steps.launches.clear()
     reply["ran"] = steps.recorder.take()

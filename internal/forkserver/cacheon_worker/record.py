@@ -62,7 +62,7 @@ class Recorder:
             self.watch_launches()
 
     def enter(self, code: types.CodeType) -> bool:
-        """Note that code starts, and return whether it is the bundle's."""
+        """Record that a code object has started, and return whether it is the bundle's."""
         if not code.co_filename.startswith(self.prefix):
             return False
         if code.co_name != "<module>":

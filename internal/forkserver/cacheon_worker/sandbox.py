@@ -98,7 +98,7 @@ def install(program: bytes) -> None:
 
 
 def limit_files(size: int) -> None:
-    """Hold each file to the memory limit, as the host cannot weigh one that lives in memory."""
+    """Limit each file to the memory limit, since the host cannot measure a file that lives in memory."""
     limits = (size, *resource.getrlimit(resource.RLIMIT_FSIZE))
     size = min(limit for limit in limits if limit != resource.RLIM_INFINITY)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))

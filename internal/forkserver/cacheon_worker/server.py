@@ -37,7 +37,7 @@ def main(settings: Json) -> None:
     try:
         root = writable_folder()
         keep_byte_code(settings["byte_code"])
-        # Collecting while Torch loads finds nothing, and later would copy the pages that forks share.
+        # Garbage collection frees nothing while Torch loads, and later it would copy the pages that forks share.
         gc.disable()
         program = importlib.import_module(settings["rank"])
         gc.freeze()
@@ -74,7 +74,7 @@ def keep_byte_code(cache: str) -> None:
 
 
 def forget_openmp(pid: int) -> None:
-    """Remove the mark that OpenMP leaves in a real /dev/shm, and removes only at an orderly exit."""
+    """Remove OpenMP's file from a real /dev/shm. OpenMP removes it only at an orderly exit."""
     with contextlib.suppress(OSError):
         os.unlink(f"/dev/shm/__KMP_REGISTERED_LIB_{pid}_{os.getuid()}")
 

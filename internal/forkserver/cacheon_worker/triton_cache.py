@@ -23,7 +23,7 @@ def harden() -> None:
                 self.move_out()
 
         def move_out(self) -> None:
-            """Go on in the worker's own folder, as the cache takes no more."""
+            """Switch to the worker's own folder, since the cache cannot be written."""
             self.cache_dir = tempfile.mkdtemp()
             self.lock_path = os.path.join(self.cache_dir, "lock")
 

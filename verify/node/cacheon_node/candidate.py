@@ -163,7 +163,7 @@ class Candidate:
     def stray_write(self) -> Json | None:
         """Find a changed row of the cache that the batch does not own."""
         engine = self.served.engine
-        # Row 0 takes the writes of padding, so it is nobody's.
+        # SGLang writes padding to row 0, so a change there harms no request.
         own = torch.cat([engine.written, engine.written.new_zeros(1)])
         now: Named = engine.cache()
         for name, known in self.cache.items():

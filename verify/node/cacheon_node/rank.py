@@ -17,7 +17,7 @@ except Exception as error:
 
 
 def warm(architecture: str) -> None:
-    """Import a model's file before the forks, which both need it. They report a failure themselves."""
+    """Import a model's file once for both forks. If that fails, each fork meets and reports the error."""
     with contextlib.suppress(Exception):
         sglang_import.register(architecture)
 
