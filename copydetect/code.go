@@ -22,8 +22,8 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// Code is a body of source that is no submission: starters, vendored headers, or
-// the validator's library. It needs no manifest, and is safe for concurrent use.
+// Code is source that nobody submitted: starters, vendored headers, or the validator's
+// library. It needs no manifest, and is safe for concurrent use.
 type Code struct {
 	paths    []string
 	texts    []string
@@ -31,7 +31,7 @@ type Code struct {
 	warnings problem.List
 }
 
-// maxCodeFile is the most that a bundle's own files may hold.
+// maxCodeFile limits the size of a file to what a bundle may hold.
 const maxCodeFile = 16 << 20
 
 // OpenCode reads the Python, CUDA, C++ and patch files in a folder or a .tar.gz

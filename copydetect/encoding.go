@@ -12,7 +12,8 @@ import (
 	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
 )
 
-// formatVersion changes with the encoding, and with anything that moves a hash.
+// formatVersion must change whenever the encoding changes, or the way that any hash is
+// computed.
 const (
 	formatVersion = 1
 	printMagic    = "cfp"
@@ -112,7 +113,8 @@ func (p *Fingerprint) UnmarshalText(text []byte) error {
 	return p.UnmarshalBinary(data)
 }
 
-// A reader yields zeros once its data has proved bad.
+// A reader decodes a fingerprint. After the first malformed value it returns only zeros, so a
+// caller need check just once, at the end.
 type reader struct {
 	data []byte
 	bad  bool

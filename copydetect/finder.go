@@ -17,8 +17,9 @@ type finder struct {
 type head struct{ link, length int32 }
 type link struct{ def, next int32 }
 
-// maxHolders bounds a step's list. A step that so many definitions hold tells
-// none of them apart, and without a bound large bundles would cost their product.
+// maxHolders bounds how many definitions are listed for one step. A step that common does not
+// tell definitions apart, and without the bound, comparing two large bundles would take time
+// in proportion to the product of their sizes.
 const maxHolders = 16
 
 func newFinder(groups ...[]definition) *finder {
@@ -92,8 +93,8 @@ func (f *finder) overlaps(d *definition, limit int) []overlap {
 	return found[:min(len(found), limit)]
 }
 
-// remove returns d's steps without those of the definitions that it builds on.
-// Sharing a few common idioms is not building on.
+// remove returns d's steps less those of the definitions that d builds on. A definition that
+// only shares a few common idioms with d does not count.
 func (f *finder) remove(d *definition) []uint32 {
 	const idioms, sources = 8, 8
 	steps := d.Steps
@@ -105,7 +106,8 @@ func (f *finder) remove(d *definition) []uint32 {
 	return steps
 }
 
-// countShared and subtract take sorted sets, and cost little more than the first is long.
+// countShared and subtract take sorted sets. Their cost depends mainly on the length of the
+// first.
 func countShared(a, b []uint32) (n int) {
 	for _, s := range a {
 		i, ok := slices.BinarySearch(b, s)

@@ -30,7 +30,8 @@ type definition struct {
 	flow.Definition
 	path string
 	hash uint64 // of Steps
-	// unused marks a function that nothing in its bundle names. It can be copied, but does not dilute a share.
+	// unused marks a function that nothing in its bundle refers to. Copying it still counts, but
+	// it is left out of the total against which a share is measured.
 	unused bool
 }
 
@@ -40,7 +41,7 @@ func (d *definition) idle() bool {
 	return d.unused && d.Role == flow.Helper && !strings.Contains(d.Name, ".")
 }
 
-// linked returns what a step of d becomes when helpers are read in place.
+// linked returns what a step of d becomes when the helpers that d calls are inlined.
 func (d *definition) linked(step uint32) uint32 {
 	if i, ok := slices.BinarySearch(d.Steps, step); ok && d.Linked != nil {
 		return d.Linked[i]
@@ -48,7 +49,8 @@ func (d *definition) linked(step uint32) uint32 {
 	return step
 }
 
-// lacking returns those of some steps of d that a sorted set holds in neither reading.
+// lacking returns those of the given steps of d that the sorted set holds neither as written
+// nor with helpers inlined.
 func (d *definition) lacking(steps, set []uint32) []uint32 {
 	if steps = subtract(steps, set); d.Linked == nil {
 		return steps
@@ -59,7 +61,7 @@ func (d *definition) lacking(steps, set []uint32) []uint32 {
 	})
 }
 
-// heldBy counts the steps of d that a sorted set holds in either reading.
+// heldBy counts the steps of d that the sorted set holds, as written or with helpers inlined.
 func (d *definition) heldBy(set []uint32) int {
 	if d.Linked == nil {
 		return countShared(d.Steps, set)

@@ -11,7 +11,7 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// Limits of a page, so that a match in vendored headers still opens in a browser.
+// These limits keep the page small enough for a browser, even if vendored headers match.
 const (
 	pageMatches = 100
 	pageLines   = 600 // of one definition
@@ -39,7 +39,7 @@ figure .note { margin: .4rem .6rem }
 </style>
 `
 
-// A Side is one side of a page of evidence.
+// A Side is one of the two bundles that a page of evidence shows.
 type Side struct {
 	Name string
 	// File returns the text at a path, as [manifest.Tree.File] and [Code.File] do.

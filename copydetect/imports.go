@@ -26,7 +26,8 @@ type imports struct {
 
 func newImportGraph(t *manifest.Tree) *importGraph { return &importGraph{t, map[string]imports{}} }
 
-// reach returns the sorted files reached from the entries; if wide, by every kind of import.
+// reach returns, sorted, the files that the entries import, directly or not. Unless wide is
+// set, it follows only the imports that the validator's copy check does.
 func (g *importGraph) reach(entries []string, wide bool) []string {
 	var files []string
 	seen := map[string]bool{}

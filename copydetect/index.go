@@ -14,7 +14,8 @@ import (
 // An Entry is a submission.
 type Entry struct {
 	ID string `json:"id"`
-	// Author never copies themselves. Entries with no author count as different people's.
+	// Author is who submitted the entry. An entry is never a copy of one with the same author.
+	// Entries with no author count as different people's.
 	Author string `json:"author,omitempty"`
 	// Order is the place in arrival order; IDs break ties. Zero means after all
 	// that the index holds.
@@ -32,7 +33,8 @@ func arrival(a, b *Entry) int {
 	return strings.Compare(a.ID, b.ID)
 }
 
-// Options says what is nobody's work, and what is the validator's. The zero value is neither.
+// Options name the code that is public and the code that is the validator's. In the zero value
+// there is none of either.
 type Options struct {
 	// Public code, such as starters and vendored headers, belongs to nobody.
 	// The validator's rule makes no such allowance.
@@ -62,14 +64,15 @@ type Index struct {
 	// epoch grows whenever an entry arrives out of order, which may change who is a copy.
 	epoch uint64
 	work  postings
-	// For the validator's rule each entry is posted under all its keys in holders,
-	// and in anchors under the fragment that was rarest when it came.
+	// These serve the validator's rule. holders lists each entry under all its keys. anchors lists
+	// it under one fragment, the rarest at the time it was added.
 	holders, anchors postings
 }
 
 type record struct {
 	Entry
-	// judged is twice the epoch in which the entry was last checked, plus 1 for a copy.
+	// judged caches the entry's verdict in one number: twice the epoch in which it was last
+	// checked, plus 1 if it was a copy.
 	judged atomic.Uint64
 }
 
@@ -201,7 +204,8 @@ func (ix *Index) judge(e *Entry, candidates []int32) Report {
 	}
 	for _, n := range candidates {
 		earlier := ix.entries[n]
-		// The author's own entries are judged too, for the claims that they stake.
+		// The author's own earlier entries are judged too, because they show which code the author had
+		// first.
 		f := s.judge(&earlier.Entry, false)
 		if sameAuthor(&earlier.Entry, e) {
 			continue

@@ -10,19 +10,19 @@ import (
 
 // Thresholds. Sizes are in steps; docs/copies.md gives the reason for each.
 const (
-	takenShare   = 0.75 // of a definition, for it to count as taken
-	linkedShare  = 0.95 // the same, if only with helpers or macros read in place
-	similarShare = 0.5  // of a definition, for it to be evidence
+	takenShare   = 0.75 // A definition counts as taken if this much of it is found.
+	linkedShare  = 0.95 // This much is needed if it is found only after inlining helpers or macros.
+	similarShare = 0.5  // This much makes it evidence.
 
-	noticeFloor = 10 // is worth a person's attention; of the validator's library, is a copy
-	novelFloor  = 13 // of any copy, outside textbook routines
-	kernelFloor = 20 // one kernel, or all of a small bundle
-	bundleFloor = 24 // a kernel with its helpers, or most of a bundle
-	partFloor   = 36 // any code but glue
-	largeFloor  = 60 // a piece of a larger definition
+	noticeFloor = 10 // This many steps are advisory, or a copy if they are from the validator's library.
+	novelFloor  = 13 // Any copy needs this many steps that are in no textbook routine.
+	kernelFloor = 20 // This many make a copy of one kernel, or of all of a small bundle.
+	bundleFloor = 24 // This many make a copy of a kernel with its helpers, or of most of a bundle.
+	partFloor   = 36 // This many make a copy of any code but launch glue.
+	largeFloor  = 60 // This many count even as a piece of a larger definition.
 )
 
-// A finding is what one earlier entry has in a suspect.
+// A finding records how much of one earlier entry's work a suspect holds.
 type finding struct {
 	verdict Verdict
 	share   float64
@@ -34,8 +34,9 @@ type finding struct {
 type suspect struct {
 	defs, wholes *finder
 	public       *finder
-	// claims lists, by definition of the suspect, who had its code first. A whole may
-	// hold any definition: claims to wholes are kept under nil, and all claims bear on them.
+	// claims lists, for each definition of the suspect, the entries that had its code first. A
+	// function with its helpers inlined may hold any definition, so claims to those are kept under
+	// nil and are checked against every claim.
 	claims map[*definition][]claim
 	all    []claim // one for each entry
 }
@@ -76,7 +77,8 @@ func (s *suspect) find(d *definition) (p pair, ok bool) {
 	return p, true
 }
 
-// own returns the steps of p.earlier that are e's: neither public nor someone's before.
+// own returns the steps of p.earlier that belong to e: those that are not public, and that no
+// earlier entry had.
 func (s *suspect) own(p pair, e *Entry) []uint32 {
 	own := s.public.remove(p.earlier)
 	claims := s.all
@@ -91,7 +93,8 @@ func (s *suspect) own(p pair, e *Entry) []uint32 {
 	return own
 }
 
-// taken splits the earlier definition's own steps, and reports whether enough are found.
+// taken divides the earlier definition's own steps into those found in the later one and those
+// missing, and reports whether enough are found to call it taken.
 func (p pair) taken(own []uint32) (found, missing []uint32, ok bool) {
 	if found, missing, ok = p.earlier.nearlyAll(own, p.later); ok || p.claimKey == nil {
 		return found, missing, ok
@@ -112,7 +115,8 @@ func (d *definition) nearlyAll(steps []uint32, in *definition) (found, missing [
 	return found, missing, atLeast(len(found), linkedShare, len(found)+len(missing))
 }
 
-// stake records e's claims, for the entries that follow.
+// stake records which of the suspect's code e had first, so that later entries get no credit
+// for it.
 func (s *suspect) stake(e *Entry, claimed map[*definition][]uint32) {
 	var all []uint32
 	for d, steps := range claimed {
@@ -137,8 +141,9 @@ type tally struct {
 	kernel         int      // the greatest weight of one kernel
 }
 
-// A weight is the steps found in the definitions taken, less those missing from
-// them. Independent code comes close by chance, but seldom all the way.
+// A weight is the number of steps found in the taken definitions, less the number missing from
+// them. Missing steps count against a copy because independent code often comes close by
+// chance, but seldom matches in full.
 type weight struct{ found, missing []uint32 }
 
 func (w *weight) add(found, missing []uint32) {

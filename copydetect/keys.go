@@ -10,18 +10,17 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// Each definition is posted under its hash and a few of its steps, and a search
-// looks up every step. So a definition is found however much was added to it:
-// if four fifths of it survive, fewer than two of eight samples do so about once
-// in 12,000 times.
+// Each definition is indexed under its hash and a sample of its steps, and a search looks up
+// every step. A definition is therefore found however much was added to it. If four fifths of
+// it survive, the chance that fewer than two of eight samples do is about 1 in 12,000.
 const (
 	samples = 8
 	minHits = 2
-	// Only the earliest holders of a key can own it, so boilerplate that everyone
-	// holds costs no more than this.
+	// Only the earliest holders of a key can own it, so a search reads no more than this many,
+	// even for boilerplate that everyone holds.
 	holdersPerKey = 8
 	maxCandidates = 128
-	// The validator's rule knows no ownership, so more holders may matter to it.
+	// The validator's rule has no notion of who owns a key, so it needs more holders.
 	holdersPerFragment = 32
 )
 

@@ -97,7 +97,8 @@ func (all modules) follow(file, imported string, left *int) string {
 	return library
 }
 
-// find splits a dotted name into the bundle's module that is most of it, and the rest.
+// find splits a dotted name into its longest prefix that is a module of the bundle, and the
+// rest.
 func (all modules) find(file, imported string) (*module, string) {
 	dotted := strings.TrimLeft(imported, ".")
 	dirs, least := []string{".", path.Dir(file)}, 1

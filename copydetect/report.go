@@ -83,38 +83,43 @@ func unchecked() Report {
 
 // explain fills in the reasons and problems from the verdicts.
 func (r *Report) explain(opts *Options) {
-	if r.ParityVerdict == Copy {
-		r.ParityReason = "copy_of:" + r.ParityOwner
-	}
-	if opts.Parity {
-		if r.Verdict = r.ParityVerdict; r.Owner != r.ParityOwner {
-			r.Owner, r.Share, r.Matches = r.ParityOwner, 0, nil
-		}
-	}
-	r.Reason = "original"
-	switch {
-	case r.Verdict == Copy:
-		r.Reason = "copy_of:" + r.Owner
-	case r.Verdict == Advisory:
-		r.Reason = "resembles:" + r.Owner
-	}
-	if r.Matches == nil {
-		r.Matches = []Match{}
-	}
-	if !opts.Parity && r.Verdict != Clean {
+	if r.Verdict != Clean {
 		r.Problems = append(r.Problems, r.finding())
 	}
-	if r.ParityVerdict == Copy && (opts.Parity || r.Verdict != Copy) {
-		r.Problems = append(r.Problems, r.validatorFinding())
+	if r.ParityVerdict == Copy {
+		r.ParityReason = "copy_of:" + r.ParityOwner
+		if opts.Parity || r.Verdict != Copy { // Otherwise our own finding already fails the bundle.
+			r.Problems = append(r.Problems, r.validatorFinding())
+		}
 	}
 	if opts.Parity {
-		r.Problems = r.Problems.ForValidator()
+		r.keepValidatorsAnswer()
 	}
 	if opts.Strict {
 		r.Problems = r.Problems.Strict()
 	}
+	switch r.Verdict {
+	case Copy:
+		r.Reason = "copy_of:" + r.Owner
+	case Advisory:
+		r.Reason = "resembles:" + r.Owner
+	default:
+		r.Reason = "original"
+	}
+	if r.Matches == nil {
+		r.Matches = []Match{}
+	}
 }
 
+// keepValidatorsAnswer makes r the parity view. Our evidence stays only if it is about the same owner.
+func (r *Report) keepValidatorsAnswer() {
+	r.Verdict, r.Problems = r.ParityVerdict, r.Problems.Parity(problem.StageCopy)
+	if r.Owner != r.ParityOwner {
+		r.Owner, r.Share, r.Matches = r.ParityOwner, 0, nil
+	}
+}
+
+// finding states our verdict, at the largest match.
 func (r *Report) finding() problem.Problem {
 	m := r.Matches[0]
 	p := problem.Warnf("copy_advisory", "%s resembles %s in %s (%d of %d steps), which does not prove a copy",
@@ -123,9 +128,11 @@ func (r *Report) finding() problem.Problem {
 		p = problem.Errorf("copy", "%s holds %s from %s (%d of %d steps)", m.Later.Name, m.Earlier.Name, r.Owner, m.Shared, m.Steps).
 			WithFix("replace the matching definitions with your own work; if they are public, name their source as public code")
 	}
+	p.Extra = true
 	return p.At(m.Later.Path, m.Later.FirstLine)
 }
 
+// validatorFinding states why the validator would fail the bundle, and what to change.
 func (r *Report) validatorFinding() problem.Problem {
 	var why, fix string
 	switch r.ParityRule {

@@ -25,7 +25,7 @@ type source struct {
 	parity.Module
 	path   string
 	faults problem.List
-	// Linking turns read and cuda into the rest.
+	// linkSources computes the other fields from read and cuda.
 	read         flow.File
 	cuda         []byte
 	defs, wholes []definition

@@ -11,7 +11,7 @@ import (
 	"github.com/cacheon-go/cacheon/internal/parallel"
 )
 
-// Relations maps a collection of bundles.
+// Relations says which bundles of a collection are alike.
 type Relations struct {
 	// Pairs holds each two bundles that our rule finds alike, or that the validator's would pair.
 	Pairs []Pair `json:"pairs"`
@@ -19,7 +19,8 @@ type Relations struct {
 	Families [][]string `json:"families"`
 }
 
-// A Pair is the result for the bundle Later, were Earlier the only one before it.
+// A Pair is the result that the bundle Later would get if Earlier were the only bundle before
+// it.
 type Pair struct {
 	Earlier string `json:"earlier"`
 	Later   string `json:"later"`

@@ -32,8 +32,8 @@ func readTextbook() []source {
 		func(int) string { return string(textbookCUDA) }, func(int) (*pyast.File, error) { return pyast.Parse(textbookPython) }, nil)
 }
 
-// beyondTextbook returns those of d's steps that two strangers would not both
-// write. A definition that departs from the textbook is its author's as a whole.
+// beyondTextbook returns those of d's steps that two independent authors would not both write.
+// If d differs enough from the textbook routines, that is all of them.
 func (d *definition) beyondTextbook(steps []uint32) []uint32 {
 	if !atLeast(d.heldBy(textbookSteps()), takenShare, len(d.Steps)) {
 		return steps

@@ -71,7 +71,8 @@ func validatorPrint(b *manifest.Bundle, rows []manifest.Row, imports *importGrap
 	return p, true
 }
 
-// callIdentity is what the validator takes a row to call. Prebuilt device code never runs its entry.
+// callIdentity returns what the validator considers a row to call. A row with prebuilt device
+// code never runs its entry.
 func callIdentity(row manifest.Row) []any {
 	if len(row.AOTExports) > 0 {
 		row.Entry = ""

@@ -80,8 +80,9 @@ func (r Rules) Admit(ctx context.Context, req Request) (Submission, problem.List
 	return s, problems, nil
 }
 
-// unjudged ends a submission that passes a limit of ours. The validator has no
-// such limit, so this is no FAIL. Nor is it a hold, whose release would skip the gates.
+// unjudged ends a submission that exceeds one of this library's limits. It is not a FAIL,
+// because the validator has no such limit. It is not a hold either, because releasing a hold
+// would skip the gates.
 func unjudged(list problem.List) Disposition {
 	p := list[slices.IndexFunc(list, func(p problem.Problem) bool { return p.Code == problem.LibraryLimit })]
 	return Disposition{Status: Expired, Decision: NoDecision, Reason: p.Code, Charged: true, Detail: p.String()}

@@ -32,6 +32,7 @@ func (r Rules) Copy(s Submission, others []Submission) (Submission, error) {
 	return r.applyCopy(s, found), nil
 }
 
+// findCopy checks s against those of the others that came before it.
 func (r Rules) findCopy(s Submission, others []Submission) (copydetect.Report, error) {
 	earlier := slices.DeleteFunc(slices.Clone(others), func(t Submission) bool { return t.Compare(s) >= 0 || !r.hasPriority(t) })
 	slices.SortFunc(earlier, Submission.Compare)
@@ -126,6 +127,7 @@ func (r Rules) hasPriority(s Submission) bool {
 	return s.Fingerprint != nil && !(r.Parity && s.parked())
 }
 
+// parked reports whether s claimed a closed target, and so was neither judged nor charged.
 func (s Submission) parked() bool { return !s.Own.Charged }
 
 // entry returns s as the i-th entry of an index.
@@ -137,28 +139,26 @@ func (s Submission) entry(i int) (copydetect.Entry, error) {
 	return copydetect.Entry{ID: s.ID, Author: s.Author, Order: int64(i + 1), Fingerprint: &print, Copy: s.CopyOf != ""}, nil
 }
 
-const copyPrefix = "copy_of:"
-
+// applyCopy returns s with the disposition that a report on copying gives it.
 func (r Rules) applyCopy(s Submission, found copydetect.Report) Submission {
-	verdict, reason, detail := found.Verdict, found.Reason, fmt.Sprintf("it holds %.0f%% of the owner's work", 100*found.Share)
-	if r.Parity {
-		verdict, reason, detail = found.ParityVerdict, found.ParityReason, found.ParityRule
+	owner, detail := "", fmt.Sprintf("it holds %.0f%% of the owner's work", 100*found.Share)
+	if found.Verdict == copydetect.Copy {
+		owner = found.Owner
 	}
-	owner := ""
-	if verdict == copydetect.Copy {
-		owner = strings.TrimPrefix(reason, copyPrefix)
+	if r.Parity {
+		detail = found.ParityRule
 	}
 	switch {
 	case owner == s.CopyOf:
 		return s
 	case r.Parity && (s.Status == Failed || s.Status == Expired):
-		return s
+		return s // The validator never reopens a submission that has ended.
 	case owner == "" && strings.HasPrefix(s.CopyOf, "validator_reference:"):
-		return s // no submission can clear it, so these rules merely lack the library
+		return s // No submission can clear a copy of the validator's code, so these rules only lack its library.
 	}
 	s.CopyOf, s.DuplicateOf = owner, ""
 	if owner == "" || s.parked() {
 		return s.conclude(s.Own)
 	}
-	return s.conclude(failed(copyPrefix+owner, detail))
+	return s.conclude(failed(found.Reason, detail))
 }

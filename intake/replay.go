@@ -47,7 +47,8 @@ func (r Rules) Replay(submissions []Submission) []Submission {
 	return all
 }
 
-// remembered reports whether s has a verdict that speaks for its bytes.
+// remembered reports whether s has a verdict that also applies to other submissions of the
+// same bytes.
 func (r Rules) remembered(s Submission) bool {
 	if s.Decision != Pass && s.Decision != Fail || s.DuplicateOf != "" {
 		return false
@@ -55,9 +56,9 @@ func (r Rules) remembered(s Submission) bool {
 	if r.Parity {
 		return s.Bound || s.Reason == screenRejected
 	}
-	// copy_of judges the sender, not the bytes. A failed static scan is left to
-	// Replay's walk in arrival order, so that the first twin to arrive bears it,
-	// whichever was downloaded first.
+	// A copy verdict is about the sender and not the bytes, so it is not replayed. A failed static
+	// scan is remembered later, as Replay walks in arrival order, so that it falls on the first to
+	// arrive whichever was downloaded first.
 	return s.Bound && s.CopyOf == ""
 }
 

@@ -38,9 +38,9 @@ type Report struct {
 	Static bool `json:"static,omitempty"`
 	// Decision is [Fail] if a gate failed, [NoDecision] if the numerics could not
 	// be verified at all, and otherwise [Pass]. It says nothing of speed.
-	Decision Decision `json:"decision"`
-	Hash     string   `json:"hash,omitempty"`
-	Target   string   `json:"target,omitempty"`
+	Decision problem.Verdict `json:"decision"`
+	Hash     string          `json:"hash,omitempty"`
+	Target   string          `json:"target,omitempty"`
 	// Rules and Notice are as in a resolve.Resolution.
 	Rules  string `json:"rules"`
 	Notice string `json:"notice,omitempty"`

@@ -23,8 +23,8 @@ const (
 type Result struct {
 	// Stage is [Qualification] if empty. A qualification result for a submission
 	// that is still Published implies that its screens passed.
-	Stage    Stage    `json:"stage,omitempty"`
-	Decision Decision `json:"decision"`
+	Stage    Stage           `json:"stage,omitempty"`
+	Decision problem.Verdict `json:"decision"`
 	// Reason is the run's own code. A qualification FAIL needs one.
 	Reason string `json:"reason,omitempty"`
 	// Hash is the content hash of the bundle that ran. If set, it must be the submission's.
@@ -186,13 +186,14 @@ func decimal(s string) *big.Rat {
 	return r
 }
 
-// respell drops the zeros that the validator's decimals never have.
+// respell formats r without leading or trailing zeros, as the validator writes decimals.
 func respell(r *big.Rat) string {
 	digits, _ := r.FloatPrec()
 	return r.FloatString(digits)
 }
 
-// invalidPass spots a stored PASS that [Rules.Record] cannot have taken.
+// invalidPass reports whether a stored PASS lacks a speedup above 1. [Rules.Record] refuses
+// those, so the store is damaged.
 func invalidPass(r Result) bool {
 	speedup := decimal(r.Speedup)
 	return speedup == nil || speedup.Cmp(big.NewRat(1, 1)) <= 0

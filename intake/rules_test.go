@@ -20,7 +20,7 @@ func queued() intake.Submission {
 	return intake.Submission{Author: "alice", Arena: "here", Disposition: d, Own: d}.Arrive(intake.Arrival{Block: 100})
 }
 
-func screen(d intake.Decision, overran bool) intake.Result {
+func screen(d problem.Verdict, overran bool) intake.Result {
 	return intake.Result{Stage: intake.Screen, Decision: d, Overran: overran}
 }
 

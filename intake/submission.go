@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/text/canonjson"
+	"github.com/cacheon-go/cacheon/problem"
 )
 
 // An Arrival is a submission's position on the chain.
@@ -31,21 +32,18 @@ const (
 // Final reports whether the status ends processing.
 func (s Status) Final() bool { return s == Failed || s == Expired || s == Qualified }
 
-// A Decision is a verdict on a bundle. It is empty while there is none, and
-// only [Fail] blames the bundle.
-type Decision string
-
-// The decisions.
+// The decisions on a submission. Only [Fail] blames the bundle.
 const (
-	Pass       Decision = "PASS"
-	Fail       Decision = "FAIL"
-	NoDecision Decision = "NO_DECISION"
+	Pass       = problem.Pass
+	Fail       = problem.Fail
+	NoDecision = problem.NoDecision
 )
 
 // A Disposition is what the validator has made of a submission.
 type Disposition struct {
-	Status   Status   `json:"status"`
-	Decision Decision `json:"decision"`
+	Status Status `json:"status"`
+	// Decision is empty while there is none.
+	Decision problem.Verdict `json:"decision"`
 	// Reason is a code that [Explain] knows, perhaps followed by ":" and particulars.
 	Reason string `json:"reason"`
 	// Charged says that the payment is spent. Only a closed target gives it back.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/cacheon-go/cacheon/problem"
 )
 
 const (
@@ -42,8 +44,9 @@ func (f *fit) passes(p Policy, confidence float64) bool {
 	return f.gain >= math.Log1p(p.MinMargin) && f.above(0) > confidence
 }
 
-// look is Sequential's decision at one of its looks; "" to go on.
-func (f *fit) look(p Policy) Decision {
+// look returns Sequential's decision at one of its stopping points, or "" if it needs more
+// reads.
+func (f *fit) look(p Policy) problem.Verdict {
 	switch {
 	case f.passes(p, sequentialConfidence):
 		return Pass
@@ -100,9 +103,9 @@ func (v *Verdict) compare(p Policy) error {
 	return nil
 }
 
-// stop finds the first look that decides and returns its fit, or else all, the fit
-// of every read. Later reads are discarded: to look on after a decision would
-// void its error rate.
+// stop returns the fit at the first stopping point that gives a decision. If none does it
+// returns all, the fit of every read. Reads after a decision are discarded, because using them
+// would void the stated error rate.
 func (v *Verdict) stop(all *fit, p Policy) *fit {
 	for _, n := range looks {
 		if n > len(v.Points) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -27,7 +28,7 @@ type answer struct {
 	Error                    stats.ErrorClass
 	Speedup, Noise, Required number
 	BaselinesUsed            int `json:"baselines_used"`
-	Decision                 stats.Decision
+	Decision                 problem.Verdict
 	Reason                   stats.Reason
 	ReadAgain                bool     `json:"read_again"`
 	BaselineRates            []number `json:"baseline_rates"`
@@ -124,7 +125,7 @@ func TestConformance(t *testing.T) {
 func TestRecordedRounds(t *testing.T) {
 	cases, checked := loadCases(t, "testdata/cases.jsonl"), 0
 	for _, row := range readCSV(t, "testdata/recorded.csv") {
-		speedup, required, decision, reason, name := row[7], row[8], stats.Decision(row[9]), stats.Reason(row[10]), row[12]
+		speedup, required, decision, reason, name := row[7], row[8], problem.Verdict(row[9]), stats.Reason(row[10]), row[12]
 		if name == "" {
 			continue
 		}
@@ -133,7 +134,7 @@ func TestRecordedRounds(t *testing.T) {
 		if err != nil || v.Decision != decision {
 			t.Errorf("%s: got %s, %v; published %s", name, v.Decision, err, decision)
 		}
-		if decision != stats.Pass && reason != "" && (reason.Decision() != decision || reason != stats.SpeedRegression && reason != v.Reason) {
+		if decision != stats.Pass && reason != "" && ((reason == stats.SpeedNoise) != (decision == stats.NoDecision) || reason != "speed_regression" && reason != v.Reason) {
 			t.Errorf("%s: got the reason %q; published %q", name, v.Reason, reason)
 		}
 		for published, got := range map[string]float64{speedup: v.Speedup, required: v.Required} {

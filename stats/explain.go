@@ -67,7 +67,8 @@ func (v *Verdict) warnf(code, format string, args ...any) {
 const (
 	// readShift is how far whole reads of one baseline commonly stray in the validator's published record.
 	readShift = 0.025
-	// stallLoss is how far stalls may pull a read's overall rate below its median unremarked.
+	// stallLoss is how far a read's overall rate may fall below its median before a warning blames
+	// stalls.
 	stallLoss = 0.05
 )
 

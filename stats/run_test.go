@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -35,7 +36,7 @@ func (m *machine) arm(letter string, rate float64) stats.Measure {
 
 func TestRun(t *testing.T) {
 	type result struct {
-		Decision stats.Decision
+		Decision problem.Verdict
 		Reason   stats.Reason
 		Order    string
 	}

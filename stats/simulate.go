@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/cacheon-go/cacheon/internal/ordered"
+	"github.com/cacheon-go/cacheon/problem"
 )
 
 // A NoiseModel says what is added to the log of each window's rate. The parts
@@ -153,7 +154,7 @@ func (r *round) window(arm int) float64 {
 	return y
 }
 
-// read is one of the validator's: the median of six windows.
+// read returns a read as the validator takes it: the median of six windows.
 func (r *round) read(arm int) float64 {
 	var rates [roundReads / 3]float64
 	for i := range rates {
@@ -178,7 +179,7 @@ func (r *round) play() (pass bool, err error) {
 		r.interleave(r.Reads)
 		return r.fit.passes(r.Policy, roundConfidence), nil
 	case Sequential:
-		var d Decision
+		var d problem.Verdict
 		for i := 0; d == ""; i++ {
 			r.interleave(looks[i])
 			d = r.fit.look(r.Policy)

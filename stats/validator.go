@@ -6,7 +6,8 @@ import (
 	"slices"
 )
 
-// This file predicts the validator. The order of every operation is part of the rule.
+// This file predicts the validator's verdict bit for bit, so the order of floating-point
+// operations must not change.
 
 // predict grades v.Points, which come from the reads, under one of the validator's schedules.
 func (v *Verdict) predict(reads []Read, p Policy) error {
@@ -101,7 +102,8 @@ func (v *Verdict) gradeBracket(b, c []float64, p Policy) error {
 	return nil
 }
 
-// gradeFirstTwo is v7's look at B and C, which decides only what no B′ could change.
+// gradeFirstTwo grades B and C under v7. It decides only if no value of B′ could change the
+// decision.
 func (v *Verdict) gradeFirstTwo(b, c []float64, regressed bool, p Policy) error {
 	if err := v.score(b, c, p); err != nil {
 		return err

@@ -1,15 +1,15 @@
 package stats
 
-import "github.com/cacheon-go/cacheon/internal/text/jsonnum"
+import (
+	"github.com/cacheon-go/cacheon/internal/text/jsonnum"
+	"github.com/cacheon-go/cacheon/problem"
+)
 
-// A Decision is the outcome of a comparison.
-type Decision string
-
-// The decisions.
+// The decisions that a comparison can end in.
 const (
-	Pass       Decision = "PASS"
-	Fail       Decision = "FAIL"
-	NoDecision Decision = "NO_DECISION"
+	Pass       = problem.Pass
+	Fail       = problem.Fail
+	NoDecision = problem.NoDecision
 )
 
 // A Reason is the validator's code for a decision other than [Pass].
@@ -20,24 +20,7 @@ const (
 	CandidateSlower Reason = "candidate_slower"
 	ThresholdNotMet Reason = "speed_threshold_not_met"
 	SpeedNoise      Reason = "speed_noise"
-	// SpeedRegression is the older code for both kinds of [Fail]. Published
-	// verdicts have it; this package never gives it.
-	SpeedRegression Reason = "speed_regression"
 )
-
-// Decision returns the decision that goes with the reason: [Pass] for none,
-// and "" for a code that is not about speed.
-func (r Reason) Decision() Decision {
-	switch r {
-	case "":
-		return Pass
-	case CandidateSlower, ThresholdNotMet, SpeedRegression:
-		return Fail
-	case SpeedNoise:
-		return NoDecision
-	}
-	return ""
-}
 
 // A Verdict is a decision with its figures.
 type Verdict struct {
@@ -52,9 +35,9 @@ type Verdict struct {
 	BaselinesUsed int     `json:"baselines_used"`
 	// Decision and Reason are empty if ReadAgain is set: V7 needs B′, or
 	// Sequential has not stopped.
-	Decision  Decision `json:"decision"`
-	Reason    Reason   `json:"reason"`
-	ReadAgain bool     `json:"read_again"`
+	Decision  problem.Verdict `json:"decision"`
+	Reason    Reason          `json:"reason"`
+	ReadAgain bool            `json:"read_again"`
 	// Explanation gives the cause of the decision in a sentence.
 	Explanation string    `json:"explanation"`
 	Warnings    []Warning `json:"warnings"`

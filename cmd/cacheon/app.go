@@ -37,7 +37,8 @@ type app struct {
 	// catalog and arena are nil unless a flag pins them: each bundle then names its own.
 	catalog *catalog.Catalog
 	arena   *catalog.Arena
-	// applied is the rule set behind the result to be printed, and notice what that result must say of it.
+	// applied is the rule set that produced the result, and notice is the warning to print if that
+	// set is retired.
 	applied *catalog.Catalog
 	notice  string
 

@@ -63,7 +63,7 @@ func (a *app) compare(earlier, later string, page output, opts copydetect.Option
 	for i, name := range []string{earlier, later} {
 		b, print, err := a.fingerprint(name)
 		if list, refused := errors.AsType[problem.List](err); refused {
-			// A fault in the earlier bundle says nothing against the later.
+			// If the earlier bundle is faulty there is no verdict on the later one.
 			if a.fail(fmt.Errorf("%s is refused:\n%w", name, list)); i == 1 {
 				a.refuse()
 			}

@@ -11,7 +11,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// copyFlags name the code that is no submitter's own.
+// copyFlags name the code that belongs to no submitter: public code, and the validator's
+// library and references.
 type copyFlags struct{ public, library, references []string }
 
 func (f *copyFlags) register(cmd *cobra.Command) {

@@ -13,7 +13,8 @@ import (
 	"github.com/cacheon-go/cacheon/resolve"
 )
 
-// under returns the problems with paths that start at a bundle or folder, to tell two apart.
+// under puts the name of a bundle or folder before each problem's path, so that the problems
+// of two bundles can be told apart.
 func under(name string, list problem.List) problem.List {
 	list = slices.Clone(list)
 	for i, p := range list {

@@ -38,7 +38,8 @@ func intakeCommand(a *app) *cobra.Command {
 
 type opener func(context.Context, string) (*ledger.Ledger, error)
 
-// openExisting opens a ledger for writing, but takes a missing file for a slip.
+// openExisting opens a ledger for writing. It refuses a missing file, which is more likely a
+// typing error than a new ledger.
 func openExisting(ctx context.Context, path string) (*ledger.Ledger, error) {
 	l, err := ledger.OpenReadOnly(ctx, path)
 	if err != nil {
@@ -73,7 +74,7 @@ func (in *intakeApp) submitCommand() *cobra.Command {
 
 Exits with 0 if the submission goes on, and with 2 if it is failed or parked.`,
 		Args: operands("BUNDLE"),
-		// This runs before the ledger is opened, so that a slip does not create one.
+		// This runs before the ledger is opened, so that a mistyped command does not create one.
 		PreRunE: func(_ *cobra.Command, args []string) (err error) {
 			if in.strict {
 				return errors.New("--strict does not apply: a warning never changes a disposition; use 'cacheon check --strict' before submitting")

@@ -11,6 +11,7 @@ import (
 	"github.com/cacheon-go/cacheon/intake"
 	"github.com/cacheon-go/cacheon/intake/ledger"
 	"github.com/cacheon-go/cacheon/internal/text/jsonfile"
+	"github.com/cacheon-go/cacheon/problem"
 	"github.com/spf13/cobra"
 )
 
@@ -45,7 +46,7 @@ Exits with 2 if the submission is now failed, or if the result is refused.`,
 				}
 			}
 			res.Stage = intake.Stage(strings.ToLower(strings.TrimSpace(string(cmp.Or(given.Stage, res.Stage)))))
-			res.Decision = intake.Decision(strings.ToUpper(strings.TrimSpace(string(cmp.Or(given.Decision, res.Decision)))))
+			res.Decision = problem.Verdict(strings.ToUpper(strings.TrimSpace(string(cmp.Or(given.Decision, res.Decision)))))
 			res.Reason, res.Block = cmp.Or(given.Reason, res.Reason), cmp.Or(given.Block, res.Block)
 			res.Speedup, res.Required = plainDecimal(cmp.Or(given.Speedup, res.Speedup)), plainDecimal(cmp.Or(given.Required, res.Required))
 			if in.expectHash != "" && res.Hash != "" && !strings.EqualFold(in.expectHash, res.Hash) {

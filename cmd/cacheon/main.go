@@ -16,7 +16,6 @@ import (
 	"os/signal"
 	"syscall"
 
-	_ "github.com/cacheon-go/cacheon/cmd/cacheon/internal/early"
 	"github.com/cacheon-go/cacheon/verify/native"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// openTree takes a snapshot of a BUNDLE operand, and holds it to --expect-hash.
+// openTree takes a snapshot of a BUNDLE operand, and checks it against --expect-hash.
 func (a *app) openTree(name string) (*manifest.Tree, error) {
 	a.applied, a.notice = a.catalog, ""
 	tree, err := a.snapshot(name)
@@ -18,7 +18,8 @@ func (a *app) openTree(name string) (*manifest.Tree, error) {
 	return tree, a.ownLimit(err)
 }
 
-// ownLimit makes a refusal by a limit of ours no decision under --parity, where we speak for the validator.
+// ownLimit turns a refusal by one of this library's limits into no decision under --parity,
+// because the validator has no such limit.
 func (a *app) ownLimit(err error) error {
 	if a.parity {
 		return problem.Undecided(err)
@@ -35,7 +36,8 @@ func (a *app) openBundle(name string) (*manifest.Bundle, error) {
 	return a.readBundle(tree, a.parity)
 }
 
-// readBundle reads a tree under the pinned rules or its own, and applies them to the result.
+// readBundle reads a tree under the pinned rules, or else its own, and records which for the
+// result to name.
 func (a *app) readBundle(tree *manifest.Tree, parity bool) (*manifest.Bundle, error) {
 	b, err := manifest.New(tree, manifest.Options{Catalog: a.catalog, Arena: a.arena, Parity: parity})
 	if err != nil {
@@ -46,8 +48,8 @@ func (a *app) readBundle(tree *manifest.Tree, parity bool) (*manifest.Bundle, er
 	return b, nil
 }
 
-// refusal reports err as the verdict if it is a list of problems, with keys as
-// the rest of the JSON object. It returns any other error, which is no verdict.
+// refusal prints err as a refusal if it is a list of problems; keys holds the other members of
+// the JSON object. Any other error is returned, since it decides nothing.
 func (a *app) refusal(name string, err error, keys map[string]any) error {
 	list, ok := errors.AsType[problem.List](err)
 	if !ok {

@@ -45,7 +45,8 @@ func packageKind() outfile.Kind {
 func pageKind() outfile.Kind { return markupKind("an HTML page", "html") }
 func plotKind() outfile.Kind { return markupKind("an SVG image", "svg") }
 
-// markupKind knows a file by its document type, or else by its first element.
+// markupKind recognises an HTML or SVG file by its document type, or else by its first
+// element.
 func markupKind(name, root string) outfile.Kind {
 	return outfile.Kind{Name: name, Is: func(r io.Reader) bool {
 		d := xml.NewDecoder(io.LimitReader(r, 64<<10))

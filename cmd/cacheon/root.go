@@ -94,7 +94,8 @@ and 1 that no decision could be reached.`,
 	return root
 }
 
-// listCommands runs a command that only holds others. A script that asks for JSON gets no page of help.
+// listCommands prints the help of a command that only groups others. With --json it gives an
+// error, since help is not JSON.
 func (a *app) listCommands(cmd *cobra.Command, _ []string) error {
 	if a.json {
 		return fmt.Errorf("missing command\nRun '%s --help' for usage", cmd.CommandPath())

@@ -60,7 +60,8 @@ func (a *app) candidates() []*catalog.Catalog {
 	return all
 }
 
-// checkArenaTargets warns of a closed target that no rule set has. A slip there would leave the real one open.
+// checkArenaTargets warns if the arena closes a target that no rule set has. A misspelt name
+// there would leave the intended target open.
 func (a *app) checkArenaTargets() error {
 	var known []string
 	for _, rules := range a.candidates() {

@@ -36,7 +36,8 @@ func setupCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// announce says what is being installed, on a line that stays. An installation takes minutes, so a log gets it too.
+// announce prints what is being installed. Unlike progress, it also prints off a terminal,
+// because an installation takes minutes.
 func (a *app) announce(line string) {
 	a.clearProgress()
 	fmt.Fprintln(a.stderr, problem.Escape(line))

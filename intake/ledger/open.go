@@ -62,8 +62,9 @@ func open(ctx context.Context, path string, write bool) (_ *Ledger, err error) {
 	if err := checkPath(path, write); err != nil {
 		return nil, err
 	}
-	// Closing the last connection that may write folds a leftover log into its
-	// database, so a file with a log is identified through one that may not.
+	// When the last writable connection closes, SQLite merges a leftover log into the database. A
+	// file that has a log is therefore identified read-only, so that a foreign one is never
+	// changed.
 	if _, err := os.Stat(path + "-wal"); err == nil {
 		if err := probe(ctx, path); errors.Is(err, ErrNotLedger) || errors.Is(err, ErrNewerFormat) {
 			return nil, err

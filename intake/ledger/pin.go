@@ -41,7 +41,8 @@ func (l *Ledger) Pin(ctx context.Context, rules intake.Rules) (changed []string,
 	})
 }
 
-// under is [within] for a call that writes, and must bring the ledger's settings.
+// under runs a writing transaction as [within] does, after checking that the rules have the
+// ledger's pinned settings.
 func under[T any](ctx context.Context, l *Ledger, rules intake.Rules, findsCopies bool, f func(*txn) (T, error)) (zero T, _ error) {
 	if !findsCopies {
 		rules.Copies = copydetect.Options{}
@@ -65,7 +66,8 @@ func under[T any](ctx context.Context, l *Ledger, rules intake.Rules, findsCopie
 	})
 }
 
-// pinned returns the value of a setting. One that has none yet takes the value given.
+// pinned returns the stored value of a setting. If there is none yet, it stores the value
+// given.
 func (t *txn) pinned(name, given string) (value string, err error) {
 	err = t.tx.QueryRowContext(t.ctx, "SELECT value FROM settings WHERE name = ? ORDER BY n DESC LIMIT 1", name).Scan(&value)
 	if errors.Is(err, sql.ErrNoRows) {

@@ -49,7 +49,8 @@ func (l *Ledger) Release(ctx context.Context, rules intake.Rules, id, key, cause
 	})
 }
 
-// advance stores the next state of a submission, and what follows for it and its twins.
+// advance stores the next state of a submission, and replays any FAIL onto the others that
+// have its hash.
 func (t *txn) advance(rules intake.Rules, s intake.Submission, cause Cause, evidence any) error {
 	if err := t.update(s, cause, evidence); err != nil {
 		return err

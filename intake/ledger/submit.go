@@ -136,8 +136,9 @@ func (t *txn) judgeLater(rules intake.Rules, late intake.Submission) ([]string, 
 	return slices.Compact(slices.Sorted(maps.Values(hashes))), nil
 }
 
-// replay applies FAIL replay to the submissions with the hash, after a change to
-// the submission cause. The history of the submission unlogged is left to the caller.
+// replay applies [intake.Rules.Replay] to the submissions with the hash. cause is the ID of
+// the submission whose change led to this. unlogged is the ID of one whose history the caller
+// writes itself.
 func (t *txn) replay(rules intake.Rules, hash, cause, unlogged string) error {
 	twins, err := t.twins(hash)
 	if err != nil {

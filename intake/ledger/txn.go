@@ -221,8 +221,8 @@ func (t *txn) update(s intake.Submission, cause Cause, evidence any) error {
 	return t.log(s, cause, evidence)
 }
 
-// A call is the key of an operation with a digest of what it asked for. One
-// with no key is never remembered.
+// A call identifies an operation by its key and a digest of its arguments, so that a repeat
+// can be recognised. One with no key is never remembered.
 type call struct{ key, request string }
 
 // once runs f unless the call has been made before, and returns its submission as it now stands.

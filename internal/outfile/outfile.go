@@ -1,6 +1,8 @@
 // Package outfile writes the files that a user names as output. A slip in such
 // a name must lose nothing, so a file is replaced only by one of its own kind,
 // and only once the new one is whole.
+//
+//	err := outfile.File{Path: "plot.svg", Kind: kind}.Write(verdict.WriteSVG)
 package outfile
 
 import (

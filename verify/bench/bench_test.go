@@ -12,6 +12,7 @@ import (
 	"testing/fstest"
 
 	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/bench"
@@ -41,7 +42,7 @@ func run(t *testing.T, baseline, candidate verify.Kernel, opts bench.Options) *b
 }
 
 type summary struct {
-	Decision stats.Decision
+	Decision problem.Verdict
 	Reason   stats.Reason
 	Shapes   []string
 	Codes    []string

@@ -38,8 +38,8 @@ const (
 type Result struct {
 	// Decision is PASS for a speedup that reaches the margin with Low above 1. It
 	// is NO_DECISION if instead the interval leaves room for four times the margin.
-	Decision stats.Decision `json:"decision"`
-	Reason   stats.Reason   `json:"reason"`
+	Decision problem.Verdict `json:"decision"`
+	Reason   stats.Reason    `json:"reason"`
 	// Speedup is the baseline's time over the candidate's. Low and High bound its
 	// 95% interval, which covers reads, allocations and processes on this GPU.
 	Speedup float64 `json:"speedup,omitempty"`
@@ -132,7 +132,7 @@ func (r *Report) add(p problem.Problem) {
 
 func (r *Report) warnf(code, format string, args ...any) { r.add(problem.Warnf(code, format, args...)) }
 
-func (r *Report) stop(d stats.Decision, reason stats.Reason, explanation string) {
+func (r *Report) stop(d problem.Verdict, reason stats.Reason, explanation string) {
 	r.Decision, r.Reason, r.Explanation = d, reason, explanation
 }
 

@@ -17,10 +17,9 @@ type SyntaxError struct {
 // maxNesting bounds recursion. Compilers give up long before.
 const maxNesting = 2000
 
-// CUDA returns the functions and macros of a C++ file. It needs no headers and
-// guesses where the grammar depends on them; a disguise that keeps the
-// structure gets the same guesses. Only unpaired brackets and runaway nesting
-// are errors.
+// CUDA returns the functions and macros of a C++ file. It reads no headers, so it guesses
+// where the grammar depends on them. A disguised copy with the same structure leads to the
+// same guesses. Only unpaired brackets and excessive nesting are errors.
 func CUDA(src []byte) (f File, err *SyntaxError) {
 	defer bounded(&f)
 	var even preprocessor
@@ -91,7 +90,8 @@ type cuda struct {
 	functions map[int]int
 }
 
-// A shadow is what a name meant before a declaration hid it; slot 0 is nothing.
+// A shadow records the variable that a name meant before a declaration hid it. Slot 0 means
+// that it had none.
 type shadow struct {
 	name string
 	slot int
@@ -101,7 +101,7 @@ func newCUDA(p *preprocessor) (c *cuda, unpaired *SyntaxError) {
 	c = &cuda{tokens: p.tokens, bodies: p.bodies, slots: map[string]int{}, functions: map[int]int{}, escapes: []bool{false}}
 	c.words, c.macros = cudaWords(), p.macros
 	unpaired = pairBrackets(c.tokens)
-	// A macro such as NAMESPACE_BEGIN may supply the partner.
+	// An unpaired bracket may have its partner in a macro such as NAMESPACE_BEGIN.
 	if unpaired != nil && slices.ContainsFunc(p.bodies, func(m []cutoken.Token) bool { return pairBrackets(m) != nil }) {
 		unpaired = nil
 	}
@@ -135,7 +135,8 @@ func (c *cuda) end() File {
 	return c.close(lines)
 }
 
-// isExpression reports whether [from, to) is no statement, so that a macro with that body has a value.
+// isExpression reports whether the tokens [from, to) are an expression and not a statement. A
+// macro with such a body has a value.
 func (c *cuda) isExpression(from, to int) bool {
 	return from < to && !isControl(c.tokens[from].Text) && !isAssembly(c.tokens[from].Text) && c.find(from, to, "{") == to && c.find(from, to, ";") == to
 }
@@ -202,7 +203,8 @@ func (c *cuda) scope(from, to int) {
 	c.nesting--
 }
 
-// isAttribute reports whether the brackets after word are no call or parameter list.
+// isAttribute reports whether the brackets after word belong to an attribute, and not to a
+// call or a parameter list.
 func isAttribute(word string) bool {
 	switch word {
 	case "__launch_bounds__", "__cluster_dims__", "__maxnreg__", "__attribute__", "__align__", "alignas", "__declspec",

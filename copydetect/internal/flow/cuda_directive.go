@@ -11,7 +11,7 @@ import (
 // A preprocessor strips directives. It cannot know which arms of an #if are
 // compiled, so it keeps all those whose brackets pair within them.
 type preprocessor struct {
-	// keepUneven also keeps the first arm of an #if whose brackets do not.
+	// keepUneven keeps the first arm of an #if even when that arm leaves brackets unpaired.
 	keepUneven bool
 
 	tokens  []cutoken.Token
@@ -31,7 +31,7 @@ type arm struct {
 	uneven, skip    bool
 }
 
-// run filters all in place.
+// run removes the directives and the dropped arms from all, reusing its memory.
 func (p *preprocessor) run(all []cutoken.Token) {
 	p.tokens, p.aliases = all[:0], map[string]cutoken.Token{}
 	for i := 0; i < len(all); {

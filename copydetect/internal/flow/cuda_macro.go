@@ -18,8 +18,8 @@ const (
 	maxMacroDepth = 64
 )
 
-// newMacro takes the tokens after the name. They have no columns, so brackets
-// that could be a list of parameters are taken for one.
+// newMacro builds a macro from the tokens after its name. Tokens do not record spacing, so any
+// brackets that could be a parameter list are read as one.
 func newMacro(name string, rest []cutoken.Token) macro {
 	params := map[string]int{}
 	for i := 1; i < len(rest) && rest[0].Text == "("; i++ {
@@ -37,7 +37,8 @@ func newMacro(name string, rest []cutoken.Token) macro {
 	return macro{name: name, body: slices.Clone(rest)}
 }
 
-// matters reports whether expanding m can change a step. A number is a constant either way, unless it is 0 or 1.
+// matters reports whether expanding m can change a step. A macro for a number cannot, since
+// all constants are alike, unless the number is 0 or 1.
 func (m *macro) matters() bool {
 	if m.params != nil || len(m.body) != 1 || m.body[0].Kind != cutoken.Number {
 		return true
@@ -84,7 +85,8 @@ func expandFile(f *File, text []byte, shared map[string]*macro) (out *File, chan
 	return out, true
 }
 
-// withoutDefinitions returns routines that can be linked and leave their file's definitions alone.
+// withoutDefinitions returns routines that no longer point to their file's definitions, so
+// that linking them does not change those.
 func withoutDefinitions(routines []routine) []routine {
 	routines = slices.Clone(routines)
 	for i := range routines {

@@ -41,8 +41,8 @@ type Definition struct {
 type File struct {
 	Definitions []Definition
 	Mentions    []string
-	// Wholes are the outermost functions over again, with their helpers and macros
-	// read in place. They are where to look for others' work, and own nothing.
+	// Wholes repeat the outermost functions with their helpers and macros inlined. They are
+	// searched for others' work, but give their author no claim to anything.
 	Wholes []Definition
 	// TooLarge says that the file passes a limit, and that nothing of it is here.
 	TooLarge bool
@@ -56,7 +56,8 @@ type File struct {
 // are hashed. Such steps are common to much code, and sort last.
 const Shallow = 1 << 31
 
-// Gone is what linking makes of a step that is then no operation, as when its operands are all constants.
+// Gone replaces a step that stops being an operation once helpers are inlined, as when all its
+// operands turn out to be constants.
 const Gone = 1<<32 - 1
 
 // depth is how many levels of operations a step's hash covers.
@@ -92,7 +93,7 @@ const (
 	one
 )
 
-// A carry records that a loop hands a value to its next turn.
+// A carry records that one iteration of a loop hands a value to the next.
 type carry struct {
 	to   value
 	next int32
@@ -226,7 +227,7 @@ func (g *graph) item(v value, place int) value {
 	return v
 }
 
-// group returns a tuple of values, which is no work of its own.
+// group returns a tuple of values. Building a tuple does not count as a step.
 func (g *graph) group(name string, items ...value) value {
 	if !slices.ContainsFunc(items, func(v value) bool { return !g.isConstant(v) }) {
 		return g.constant()
@@ -276,8 +277,8 @@ func (g *graph) index(base, at value) value {
 	return g.made(indexForm, g.op("[]", 2, base, at))
 }
 
-// call returns the result of a call. Only a name from the vocabulary counts,
-// since any other may be the author's to change. Constant arguments are tuning.
+// call returns the result of a call. The function's name is hashed only if it is in the
+// vocabulary, since the author can change any other. Constant arguments are ignored as tuning.
 func (g *graph) call(name string, args []value) value {
 	word := g.words[name]
 	switch {
@@ -368,11 +369,13 @@ func (g *graph) choose(test, a, b value) value {
 	return g.made(chooseForm, g.op("choose", 1, test, a, b))
 }
 
-// maxJoined is how many branches and loops deep their effects are joined. Deeper
-// ones read as straight code, or the cost would be depth times variables.
+// maxJoined is the depth of nesting up to which the assignments in branches and loops are
+// merged. Deeper ones are read as straight-line code, because merging costs the depth times
+// the number of variables.
 const maxJoined = 12
 
-// nest is try for a branch or loop. Past maxJoined it leaves the writes in place.
+// nest runs the body of a branch or loop as try does. Deeper than maxJoined it does not undo
+// the writes.
 func (g *graph) nest(body func()) map[int]value {
 	if g.nested == maxJoined {
 		body()

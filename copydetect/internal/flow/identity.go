@@ -1,6 +1,7 @@
 package flow
 
-// undone returns the value of an operation that does nothing, or 0.
+// undone returns the operand that an operation leaves unchanged, as x + 0 leaves x. It returns
+// 0 for any other operation.
 func (g *graph) undone(op string, a, b value) value {
 	left, right := g.nodes[a].class, g.nodes[b].class
 	switch op {
@@ -52,8 +53,8 @@ func picksOne(name string, args []value) bool {
 	return false
 }
 
-// namedNeutral returns a variable that is always 0 or 1. It may be tuning, so it
-// is a constant like any other until linking reads it as the literal.
+// namedNeutral returns the value of a variable that is always 0 or 1. Such a variable may be a
+// tuning setting, so it counts as an ordinary constant until linking treats it as the literal.
 func (g *graph) namedNeutral(literal string) value {
 	number := g.number(literal)
 	v := g.made(neutralForm, g.constant())

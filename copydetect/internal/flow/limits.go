@@ -23,7 +23,8 @@ const MaxWeight = 160 << 20
 // tooLarge is the panic that ends the reading of a file past a limit.
 type tooLarge struct{}
 
-// bounded is deferred by whatever reads a file into f.
+// bounded recovers from a tooLarge panic and marks f. Every function that reads a file into f
+// defers it.
 func bounded(f *File) {
 	switch r := recover().(type) {
 	case nil:
@@ -46,7 +47,8 @@ func tokenize(src []byte) []cutoken.Token {
 	return tokens
 }
 
-// charge counts bytes that f holds. The figures are the same on every platform, as the verdict must be.
+// charge adds to the bytes that f is counted as holding. Callers pass fixed sizes, so that the
+// verdict is the same on every platform.
 func (f *File) charge(bytes int) {
 	f.weight += bytes
 	require(f.weight <= MaxWeight/2)

@@ -7,8 +7,8 @@ import (
 	"github.com/cacheon-go/cacheon/internal/ordered"
 )
 
-// Helpers that call helpers can grow without bound when read in place. Each is read
-// once for nothing; further readings share an allowance that is linear in the bundle.
+// Inlining helpers that call helpers can make code grow without bound. The first inlining of
+// each is free, and later ones share an allowance in proportion to the bundle's size.
 const (
 	maxCallDepth = 16
 	growth       = 4
@@ -81,7 +81,8 @@ func (l *linker) declare(u *unit) {
 	}
 }
 
-// resolve goes by name alone, and does not choose between overloads.
+// resolve finds the function that a call names. It uses the name alone, and finds nothing if
+// several overloads have it.
 func (l *linker) resolve(from *File, name string) *unit {
 	if u, ok := l.byName[callee{from, name}]; ok {
 		return u
@@ -89,7 +90,8 @@ func (l *linker) resolve(from *File, name string) *unit {
 	return l.byName[callee{nil, name}]
 }
 
-// readWhole returns an empty file that carries the cost.
+// readWhole inlines the helpers of one function. The file that it returns is empty, and only
+// records the memory that this took.
 func (l *linker) readWhole(u *unit) (cost *File) {
 	cost = new(File)
 	defer bounded(cost)
@@ -181,7 +183,8 @@ func (s *site) arguments(params []string, operands []value) (args []value, open 
 	return args, open
 }
 
-// relate notes what one of u's steps has become. Of several operations with one step, the least stands for all.
+// relate records what one of u's steps has become after inlining. If several operations share
+// the step, the smallest result is kept.
 func (u *unit) relate(step, linked uint32) {
 	if u.definition == pooled || step == linked {
 		return

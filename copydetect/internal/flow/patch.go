@@ -8,8 +8,9 @@ import (
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
-// Patch returns the definitions in the lines that a unified diff adds, placed at
-// the diff's own lines. What it only moves or indents is the dependency's work.
+// Patch returns the definitions in the lines that a unified diff adds, with the diff's own
+// line numbers. Lines that it only moves or indents are left out, since the patch's author did
+// not write them.
 func Patch(src []byte) (f File) {
 	defer bounded(&f)
 	var added, removed []byte

@@ -12,7 +12,8 @@ func Python(src *pyast.File, origin Origin) (f File) {
 	defer bounded(&f)
 	p := python{src: src, names: src.Names(), origin: origin, fields: map[field]bool{}, objects: map[value]bool{}}
 	p.words = pythonWords()
-	// The top level goes first, and its steps wait in p.rest.
+	// The top level is read first. Its steps are kept in p.rest until the functions have been
+	// read.
 	p.block(src.Root, pyast.Body)
 	p.rest = p.liveSteps()
 	p.reset()
@@ -331,7 +332,8 @@ func (p *python) expr(n *pyast.Node) value {
 	return p.group(",", p.operandsOf(n)...)
 }
 
-// fixedNumber returns the number that is all a variable ever holds, or "".
+// fixedNumber returns the number that a variable holds if it never holds anything else, and
+// otherwise "".
 func fixedNumber(b *pyast.Binding) string {
 	if len(b.Defs) != 1 {
 		return ""

@@ -6,7 +6,8 @@ import (
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
 
-// A truth is what the source alone says of a test.
+// A truth says whether a condition is always true, always false, or unknown until the code
+// runs.
 type truth int8
 
 const (
@@ -22,7 +23,8 @@ func truthOf(b bool) truth {
 	return never
 }
 
-// truth sees through the tests that guard dead code. A named number is tuning, so it varies.
+// truth evaluates the conditions that are used to hide dead code. A named number counts as
+// unknown, since it may be a tuning setting.
 func (p *python) truth(n *pyast.Node) truth {
 	switch n.Kind {
 	case pyast.Constant:

@@ -57,7 +57,8 @@ func (g *graph) leaveWith(v value) {
 	}
 }
 
-// invoke is call, but remembers the site and all the arguments if name is no library's.
+// invoke returns the result of a call. Unless name is a library's, it also records the site
+// and all the arguments, so that the callee can be inlined later.
 func (g *graph) invoke(name string, s site, args []value) value {
 	if g.words[name] != unknown || s.callee == "" {
 		return g.call(name, args)
@@ -89,7 +90,8 @@ type recordedNode struct {
 	step uint32
 }
 
-// pooled stands for the rest of the file, until that has an index.
+// pooled marks a routine whose steps belong to the rest of the file, which has no index until
+// the file is closed.
 const pooled = -1
 
 // record copies the nodes that liveSteps marked.

@@ -10,7 +10,7 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// floor is the least printed length of Python text that makes a fragment.
+// floor is the length that Python code must have, when printed, to count as a fragment.
 const floor = 80
 
 // A Module is a Python file as the validator sees it.

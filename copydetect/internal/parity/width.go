@@ -53,7 +53,7 @@ func when(b bool, n int) int {
 	return 0
 }
 
-// led is the width of n after its lead, or 0 if n is absent.
+// led returns the width of n plus that of the text which introduces it, or 0 if n is absent.
 func led(lead string, n *py.Node, bind int) int {
 	if n == nil {
 		return 0

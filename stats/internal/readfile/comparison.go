@@ -24,6 +24,11 @@ var (
 	orderHeading = regexp.MustCompile(`^(run|round|rep|repeat|repetition|trial|pair|iter|iteration|seed|date|day|time|timestamp)( id| no| number)?$`)
 )
 
+const (
+	seemsMixed   = "the file seems to hold more than one comparison: "
+	removeColumn = "; give each its own file, or remove the column if they belong together"
+)
+
 // A sighting is the first row of a column, or of an arm in it.
 type sighting struct {
 	value string
@@ -84,11 +89,11 @@ func CheckOneComparison[Arm comparable](rows []Row, arms []Arm) error {
 			continue
 		}
 		if i, j := secondName(values, arms); i > 0 && !numeric {
-			return errorf(rows[i].Line, "the file seems to hold more than one comparison: %.40s is %.40q here and %.40q on line %d, in the same arm; give each its own file, or remove the column if they belong together",
+			return errorf(rows[i].Line, seemsMixed+"%.40s is %.40q here and %.40q on line %d, in the same arm"+removeColumn,
 				asKey(name), values[i], values[j], rows[j].Line)
 		}
 		if i := split(values, arms); i > 0 {
-			return errorf(rows[i].Line, "the file seems to hold more than one comparison: %.40s is %.40q here and %.40q on line %d, and each has reads of both arms; give each its own file, or remove the column if they belong together",
+			return errorf(rows[i].Line, seemsMixed+"%.40s is %.40q here and %.40q on line %d, and each has reads of both arms"+removeColumn,
 				asKey(name), values[i], values[0], rows[0].Line)
 		}
 	}
@@ -97,7 +102,7 @@ func CheckOneComparison[Arm comparable](rows []Row, arms []Arm) error {
 		sections[i] = row.section
 	}
 	if i := split(sections, arms); i > 0 {
-		return errorf(rows[i].Line, "the file seems to hold more than one comparison: a header or a comment starts a second table of both arms here; give each its own file, or remove that line if they belong together")
+		return errorf(rows[i].Line, seemsMixed+"a header or a comment starts a second table of both arms here; give each its own file, or remove that line if they belong together")
 	}
 	return nil
 }

@@ -128,6 +128,7 @@ func decimalMark(numbers []number, delimiter rune) rune {
 		points, commas = points || n.pointOK && !n.commaOK, commas || n.commaOK && !n.pointOK
 		anyComma = anyComma || strings.Contains(n.text, ",")
 	}
+	// A mark is plausible if it leaves the rates close to one another.
 	near := func(mark rune) bool {
 		var rates []float64
 		for _, n := range numbers {
@@ -137,14 +138,16 @@ func decimalMark(numbers []number, delimiter rune) rune {
 		}
 		return len(rates) == 0 || slices.Max(rates) <= FarApart*slices.Min(rates)
 	}
-	switch point, comma := near('.'), near(','); {
-	case points && commas:
-	case commas && comma:
-		return ','
-	case commas:
-	case !points && delimiter == ';' && point && comma: // Every rate scales alike, so the verdict is the same either way.
-		return ','
-	case !points && delimiter == ';':
+	point, comma := near('.'), near(',')
+	switch {
+	case commas: // Some number reads only with a decimal comma, so all must agree with that.
+		if !points && comma {
+			return ','
+		}
+	case !points && delimiter == ';': // If every rate scales alike, the verdict is the same either way.
+		if point && comma {
+			return ','
+		}
 	case point, !comma && !anyComma:
 		return '.'
 	}

@@ -1,5 +1,8 @@
 // Package readfile reads rates from CSV files and benchmark logs.
 //
+//	rows, err := readfile.Read(file, 0, true)
+//	err = readfile.CheckOneComparison(rows, arms)
+//
 // A misread rate becomes a wrong verdict, so a file that can be read in two ways
 // is refused with an [*Error] that names the cause. The package knows formats
 // only: which arm a label names is for package stats to say.
