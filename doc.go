@@ -8,15 +8,24 @@
 //	Which target does it claim?         resolve
 //	Will the validator refuse its code? scan
 //	Is it original?                     copydetect
-//	Is it correct?                      verify, verify/runner
+//	Does it build?                      verify/compile
+//	Is it correct?                      verify, verify/node, verify/runner
 //	Is it faster?                       stats, verify/bench
 //	What becomes of the submission?     intake, intake/ledger
 //
+// To ask all but the question of speed at once, as `cacheon check` does:
+//
+//	report, err := intake.Check(ctx, intake.Request{Path: "my_bundle"}, intake.Options{})
+//
 // Under verify, package reference defines each slot's inputs and trusted result,
-// tensor holds them, python runs Torch and Triton kernels, and native runs CUDA
-// kernels. Package cuda binds the CUDA driver and stands alone, as stats does.
-// Every finding about a bundle is a problem.Problem; those two, which know nothing
-// of bundles, have errors of their own.
+// tensor holds them, and compare finds where a kernel's result is wrong. Package
+// python runs Torch and Triton kernels, native runs CUDA kernels, and sandbox
+// contains both. Package starter holds correct bundles to start from, and cuda
+// binds the CUDA driver.
+//
+// Every finding about a bundle is a problem.Problem, and every PASS or FAIL is a
+// problem.Verdict. Packages stats and cuda know nothing of bundles, and have
+// errors of their own.
 //
 // # Two answers
 //
@@ -39,6 +48,6 @@
 // error, but a handle such as a Bundle, Harness or Ledger must come from its
 // constructor before its methods are called.
 //
-// The exported API only grows. Structs may gain fields, so name the fields in
-// a literal.
+// What a release's docs and examples show keeps working, unless CHANGELOG.md gives
+// an upgrade step. Structs may gain fields, so name the fields in a literal.
 package cacheon

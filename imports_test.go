@@ -1,7 +1,6 @@
 package cacheon_test
 
 import (
-	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -11,31 +10,61 @@ import (
 
 const module = "github.com/cacheon-go/cacheon/"
 
-// mayImport says, for each package and those below it, which of the public
-// packages it may reach, directly or not. The longest match holds.
+// These name the lower parts of the map, for the rules below.
+const (
+	bundles = "problem catalog manifest manifest/direct"
+	static  = bundles + " resolve scan"
+	judge   = static + " verify verify/tensor verify/compare verify/reference verify/sandbox"
+	workers = judge + " cuda cuda/nvrtc verify/compile verify/python verify/native verify/node"
+	gates   = workers + " verify/runner copydetect starter"
+)
+
+// mayImport says which public packages each package may reach, directly or not.
+// Every package needs a line, unless it is in a public package's own internal
+// folder, where it follows that package's rule. A path that ends in / covers all below it.
 var mayImport = map[string]string{
 	"problem":          "",
-	"stats":            "stats/internal",
-	"cuda":             "cuda",
+	"stats":            "problem",
+	"cuda":             "",
+	"cuda/nvrtc":       "",
 	"catalog":          "problem",
-	"manifest":         "problem catalog manifest",
-	"resolve":          "problem catalog manifest",
-	"scan":             "problem catalog manifest resolve",
-	"copydetect":       "problem catalog manifest resolve scan copydetect",
-	"verify":           "problem catalog manifest resolve scan verify/sandbox verify/tensor verify/compare verify/reference verify/internal",
-	"verify/compare":   "problem catalog verify/tensor verify/internal",
-	"verify/tensor":    "problem catalog verify/internal",
-	"verify/reference": "problem catalog manifest verify/tensor verify/internal",
-	"verify/sandbox":   "",
-	"verify/compile":   "problem catalog manifest resolve scan verify cuda/nvrtc cuda/internal",
-	"verify/python":    "problem catalog manifest resolve scan verify cuda/nvrtc cuda/internal",
-	"verify/native":    "problem catalog manifest resolve scan verify cuda",
-	"verify/node":      "problem catalog manifest resolve scan verify cuda/nvrtc cuda/internal",
 	"starter":          "problem catalog",
-	"verify/runner":    "problem catalog manifest resolve scan verify cuda",
-	"verify/bench":     "problem catalog manifest resolve scan verify cuda stats starter",
-	"intake":           "problem catalog manifest resolve scan copydetect verify cuda starter intake",
+	"manifest/direct":  "problem catalog",
+	"manifest":         bundles,
+	"resolve":          bundles,
+	"scan":             static,
+	"copydetect":       static,
+	"verify/sandbox":   "",
+	"verify/tensor":    "problem catalog",
+	"verify/compare":   "problem catalog verify/tensor",
+	"verify/reference": bundles + " verify/tensor",
+	"verify":           judge,
+	"verify/compile":   judge + " cuda/nvrtc",
+	"verify/python":    judge + " cuda/nvrtc verify/compile",
+	"verify/node":      judge + " cuda/nvrtc verify/compile verify/python",
+	"verify/native":    judge + " cuda cuda/nvrtc",
+	"verify/runner":    workers,
+	"verify/bench":     judge + " stats starter",
+	"intake":           gates + " intake",
+	"intake/ledger":    gates + " intake",
+
+	"internal/text/":       "problem",
+	"internal/memo":        "",
+	"internal/ordered":     "",
+	"internal/outfile":     "",
+	"internal/parallel":    "",
+	"internal/vec":         "",
+	"internal/publish":     "problem",
+	"internal/closure":     bundles,
+	"internal/unrun":       bundles,
+	"internal/worker":      "problem verify/sandbox",
+	"internal/pyenv":       "problem verify/sandbox",
+	"internal/forkserver":  "problem verify/sandbox",
+	"internal/nvrtcworker": "problem verify/sandbox cuda/nvrtc",
 }
+
+// clients are the folders above the library. They may import any of it, and it imports none of them.
+var clients = []string{"cmd", "examples", "internal/testing", "internal/tools"}
 
 type pkg struct {
 	cgo  bool
@@ -59,27 +88,45 @@ func listPackages(t *testing.T) map[string]pkg {
 
 func under(path, root string) bool { return path == root || strings.HasPrefix(path, root+"/") }
 
+func isClient(path string) bool {
+	return slices.ContainsFunc(clients, func(root string) bool { return under(path, root) })
+}
+
+func ruleFor(path string) (allowed []string, found bool) {
+	owner, _, _ := strings.Cut(path, "/internal/")
+	for key, rule := range mayImport {
+		if key == owner || strings.HasSuffix(key, "/") && strings.HasPrefix(path, key) {
+			return strings.Fields(rule), true
+		}
+	}
+	return nil, false
+}
+
+// A package is held to its rule through the internal packages that it imports, so
+// an internal package can use only what all its importers may.
 func TestImportsRunOneWay(t *testing.T) {
 	packages := listPackages(t)
-	for root := range mayImport {
-		if _, ok := packages[root]; !ok {
-			t.Errorf("the rules name %s, which is no package", root)
+	for path := range mayImport {
+		if _, ok := packages[path]; !ok && !strings.HasSuffix(path, "/") {
+			t.Errorf("the rules name %s, which is no package", path)
 		}
 	}
 	for path, p := range packages {
 		if p.cgo && !under(path, "cuda") {
 			t.Errorf("%s uses cgo", path)
 		}
-		rule := ""
-		for root := range maps.Keys(mayImport) {
-			if under(path, root) && len(root) > len(rule) {
-				rule = root
-			}
+		if isClient(path) || path+"/" == module {
+			continue
+		}
+		allowed, found := ruleFor(path)
+		if !found {
+			t.Errorf("%s has no line in mayImport", path)
+			continue
 		}
 		for _, dep := range p.deps {
 			dep, ours := strings.CutPrefix(dep, "/")
-			allowed := under(dep, "internal") || slices.ContainsFunc(strings.Fields(mayImport[rule]), func(root string) bool { return under(dep, root) })
-			if rule != "" && ours && !allowed {
+			internal := strings.Contains("/"+dep, "/internal/")
+			if ours && (isClient(dep) || !internal && !slices.Contains(allowed, dep)) {
 				t.Errorf("%s imports %s", path, dep)
 			}
 		}

@@ -51,7 +51,7 @@ func readPages(t *testing.T) []page {
 		t.Fatalf("no pages: %v", err)
 	}
 	var pages []page
-	for _, path := range append(paths, "README.md") {
+	for _, path := range append(paths, "README.md", "CONTRIBUTING.md") {
 		pages = append(pages, readPage(t, path))
 	}
 	return pages
