@@ -85,7 +85,7 @@ func onceAdmitted(ctx context.Context, b *manifest.Bundle, opts Options, finish 
 		return nil, err
 	}
 	r := &Report{Seed: opts.Seed, Problems: slices.Concat(found, later)}
-	if found.ForValidator().Err() != nil {
+	if opts.failsLater(found) {
 		r.ParityOutcome = Fail
 	}
 	if err := finish(r, b, opts); err != nil {

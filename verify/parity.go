@@ -22,3 +22,10 @@ func (o Options) viewRow(row *Row) {
 		}
 	}
 }
+
+// failsLater reports whether the warnings of an admitted bundle make its
+// ParityOutcome a failure. Under Parity they do not: the validator's own verify
+// command accepts what only its build refuses.
+func (o Options) failsLater(admitted problem.List) bool {
+	return !o.Parity && admitted.ForValidator().Err() != nil
+}
