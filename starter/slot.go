@@ -40,4 +40,3 @@ func For(target string) (fs.FS, error) {
 	}
 	return nil, fmt.Errorf("no starter for target %q: %w", target, fs.ErrNotExist)
 }
-
