@@ -105,7 +105,7 @@ func (c *checker) arena(context.Context) (Gate, error) {
 func (c *checker) scan(context.Context) (Gate, error) {
 	r := scan.Report{Findings: slices.Clone(c.admission.Scan.Findings)}
 	if c.admitting { // Admit judges file names by itself, since they are a matter of transport.
-		r.Findings = slices.DeleteFunc(r.Findings, func(f scan.Finding) bool { return publish.IsCode(f.Code) })
+		r.Findings = slices.DeleteFunc(r.Findings, func(f scan.Finding) bool { return f.Stage() == problem.StagePublish })
 	}
 	c.violated = slices.ContainsFunc(r.Findings, func(f scan.Finding) bool {
 		return f.Kind != scan.BrokenKernel && c.view(problem.List{f.Problem}).Err() != nil

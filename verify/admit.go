@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/internal/publish"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/resolve"
@@ -76,7 +75,7 @@ func (a *Admission) Problems() problem.List {
 func (a *Admission) findings() (policy, later problem.List) {
 	for _, f := range a.Scan.Findings {
 		switch broken := f.Kind == scan.BrokenKernel; {
-		case broken && f.Reachable, publish.IsCode(f.Code):
+		case broken && f.Reachable, f.Stage() == problem.StagePublish:
 			later = append(later, f.Problem)
 		case !broken:
 			policy = append(policy, f.Problem)

@@ -14,11 +14,8 @@ import (
 // The codes of what the validator refuses only when it hands the files on.
 const (
 	NameCode  = "file-name"
-	OrderCode = "file-order"
+	orderCode = "file-order"
 )
-
-// IsCode reports whether a problem's code is [NameCode] or [OrderCode].
-func IsCode(code string) bool { return code == NameCode || code == OrderCode }
 
 const (
 	maxDepth     = 32
@@ -91,7 +88,7 @@ func Order(paths []string) problem.List {
 			n++
 		}
 		rest, _, _ := strings.Cut(path[n:], "/")
-		list = append(list, problem.Errorf(OrderCode, "the validator cannot evaluate a bundle that has this name beside the folder %s: it sorts the two differently when it checks the hash again, and holds the paid submission", before[:n]).
+		list = append(list, problem.Errorf(orderCode, "the validator cannot evaluate a bundle that has this name beside the folder %s: it sorts the two differently when it checks the hash again, and holds the paid submission", before[:n]).
 			At(path[:n]+rest, 0).WithFix("rename one of the two, so that the folder's name is not the start of the other"))
 	}
 	return list

@@ -20,6 +20,10 @@ func Decode[T string | []byte](data T) T {
 	return T(text)
 }
 
+// DecodeJoined is [Decode] for files that may have been joined with cat, each
+// of which brought its own mark.
+func DecodeJoined(data string) string { return strings.ReplaceAll(Decode(data), "\ufeff", "") }
+
 // CutMark returns data without a leading UTF-8 byte order mark, and whether it
 // had one. It converts nothing, because the validator and the compilers read a
 // bundle's bytes as they are and we must see the same ones.

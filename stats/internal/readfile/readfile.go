@@ -9,14 +9,13 @@
 package readfile
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"golang.org/x/text/width"
+
+	"github.com/cacheon-go/cacheon/internal/text/plain"
 )
 
 const (
@@ -69,13 +68,12 @@ func Read(r io.Reader, decimal rune, labelled bool) ([]Row, error) {
 	case len(data) > maxFileBytes:
 		return nil, errorf(0, "the file is larger than the limit of %d MiB", maxFileBytes>>20)
 	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil || bytes.IndexByte(data, 0) >= 0 {
+	text := plain.DecodeJoined(string(data))
+	if strings.IndexByte(text, 0) >= 0 {
 		return nil, errorf(0, "this is not UTF-8 text; unpack it if it is compressed, or save the sheet as CSV UTF-8")
 	}
-	// Files joined with cat keep a byte order mark each, and Python's csv module
-	// ends lines with \r\r\n on Windows.
-	text := strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(data))
+	// Python's csv module ends lines with \r\r\n on Windows.
+	text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
 
 	var rows []Row
 	bare := withoutComments(text)
