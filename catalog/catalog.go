@@ -10,9 +10,9 @@ import (
 )
 
 // A Spec is the material of a rule set, and its JSON is a rules file. To extend
-// a set, start from [Catalog.Spec]. A Format, Arenas, AddressKinds or Audit that
-// is left out is that of [Current] if the targets have roots, and otherwise that
-// of [Default].
+// a set, start from [Catalog.Spec]. A Format, Arenas, AddressKinds, Audit or
+// Qualification that is left out is that of [Current] if the targets have roots,
+// and otherwise that of [Default].
 type Spec struct {
 	// Name is how results refer to the set; "custom" if empty.
 	Name string `json:"name"`
@@ -23,9 +23,10 @@ type Spec struct {
 	// here can be resolved to, but not verified.
 	Slots []Slot `json:"slots,omitempty"`
 	// AddressKinds gives the kind of an address by its first segment. One that is not listed is a [Node].
-	AddressKinds map[string]AddressKind `json:"address_kinds,omitempty"`
-	Format       *Format                `json:"format,omitempty"`
-	Audit        *Audit                 `json:"audit,omitempty"`
+	AddressKinds  map[string]AddressKind `json:"address_kinds,omitempty"`
+	Format        *Format                `json:"format,omitempty"`
+	Audit         *Audit                 `json:"audit,omitempty"`
+	Qualification *Qualification         `json:"qualification,omitempty"`
 	// Arenas are the published ones. The first is that of a bundle that names none.
 	Arenas []Arena `json:"arenas,omitempty"`
 }
@@ -77,6 +78,9 @@ func (c *Catalog) inherit() {
 	if s.Format == nil {
 		s.Format = base().Spec().Format
 	}
+	if s.Qualification == nil {
+		s.Qualification = new(base().Qualification())
+	}
 	if len(s.Arenas) == 0 {
 		s.Arenas = base().Spec().Arenas
 	}
@@ -90,6 +94,9 @@ func (s Spec) clone() Spec {
 	}
 	if s.Audit != nil {
 		s.Audit = new(*s.Audit)
+	}
+	if s.Qualification != nil {
+		s.Qualification = new(*s.Qualification)
 	}
 	return s
 }

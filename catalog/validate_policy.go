@@ -34,6 +34,7 @@ func (v *validator) checkPolicy() {
 		v.require(s.AddressKinds[first].Signature() != "", "address_kinds: %s has the kind %q; want node, cache, queue_order or object", first, s.AddressKinds[first])
 	}
 	v.checkFormat(s.Format)
+	v.checkQualification(*s.Qualification)
 	if a := s.Audit; a != nil {
 		v.require(0 < a.Floor && a.Floor <= a.Cap && a.Factor > 0, "audit: floor and factor must be above 0, and cap at least floor")
 		v.require(0 < a.Quantile && a.Quantile <= 1 && 0 < a.Share && a.Share <= 1, "audit: quantile and share must be above 0 and at most 1")

@@ -7,20 +7,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/cacheon-go/cacheon/internal/publish"
-	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
 // Admit reads a bundle and takes it through the gates that run none of its code
 // and need no history. It returns the submission and all that the gates found.
-// Pass the submission through [Rules.Decide], or through [Rules.Copy] and then
-// [Rules.Replay], to complete its disposition.
+// To complete its disposition, pass the submission through [Rules.Settle], and then
+// through [Rules.Decide] or its halves, [Rules.Copy] and [Rules.Replay].
 //
-// A refused bundle is a disposition. An error means that the request is
-// malformed, or that the path could not be read.
+// A refused bundle is a disposition. An error means that nothing was decided; it
+// is a [*RequestError] if the request is at fault.
 func (r Rules) Admit(ctx context.Context, req Request) (Submission, problem.List, error) {
 	req.Hash = strings.ToLower(strings.TrimSpace(req.Hash))
 	if err := req.check(); err != nil {
@@ -46,10 +44,15 @@ func (r Rules) Admit(ctx context.Context, req Request) (Submission, problem.List
 	}
 
 	own, queued, names := waiting(Published, ""), true, c.refusedNames()
+	if problems.Has(ArenaUnknown) {
+		own.Reason = ArenaUnknown
+	}
+	if target, _ := c.Rules.Catalog.Target(c.report.Target); c.Rules.Arena.Crowned == nil {
+		c.submission.Awaits = target.Awaits
+	}
 	switch {
 	case c.lacks("arena"):
-		target := c.report.Target
-		own, queued = Disposition{Status: Expired, Decision: NoDecision, Reason: "target_unavailable:" + target, Detail: c.refusedTarget()}, false
+		own, queued = unavailable(c.report.Target, c.refusedTarget()), false
 	case len(names) > 0 && r.Parity: // otherwise the caller's transport decides
 		own, queued = failed("publication_source:"+firstError(names), ""), false
 	case c.lacks("scan") && (c.violated || !r.Parity): // the validator meets a broken kernel only when it runs it
@@ -80,6 +83,11 @@ func (r Rules) Admit(ctx context.Context, req Request) (Submission, problem.List
 	return s, problems, nil
 }
 
+// unavailable parks a submission whose target the arena will not measure.
+func unavailable(target, why string) Disposition {
+	return Disposition{Status: Expired, Decision: NoDecision, Reason: "target_unavailable:" + target, Detail: why}
+}
+
 // unjudged ends a submission that exceeds one of this library's limits. It is not a FAIL,
 // because the validator has no such limit. It is not a hold either, because releasing a hold
 // would skip the gates.
@@ -98,31 +106,10 @@ func (c *checker) refusedNames() (list problem.List) {
 	return list.Sorted()
 }
 
-// maxText bounds the caller's strings in a request.
-const maxText = 1024
-
-func (req Request) check() error {
-	switch {
-	case strings.TrimSpace(req.Author) == "":
-		return errors.New("a submission needs an author")
-	case req.Author != strings.TrimSpace(req.Author):
-		return fmt.Errorf("the author %q has white space around it, which would make it another miner", req.Author)
-	case req.Hash != "" && !canonjson.IsDigest(req.Hash):
-		return fmt.Errorf("the hash %.80q is not 64 hex digits", req.Hash)
-	case min(req.Arrival.Block, req.Arrival.Event, req.Arrival.Subindex) < 0:
-		return errors.New("an arrival position cannot be negative")
-	}
-	for _, text := range []string{req.Author, req.Payment, req.Key} {
-		if len(text) > maxText || !utf8.ValidString(text) {
-			return fmt.Errorf("an author, payment or key must be UTF-8 text of at most %d bytes", maxText)
-		}
-	}
-	return nil
-}
-
 func (c *checker) newSubmission(own Disposition) Submission {
 	s := c.submission
 	s.Author, s.Payment, s.Target, s.Arena = c.req.Author, c.req.Payment, c.report.Target, c.Rules.Arena.Digest()
+	s.Rules, s.Terms, s.ArenaName = c.Rules.Catalog.Name(), c.Rules.Catalog.Qualification(), c.Rules.Arena.Name
 	s.Hash, s.Own = cmp.Or(c.req.Hash, c.report.Hash), own
 	return s.conclude(own).Arrive(c.req.Arrival)
 }

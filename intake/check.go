@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"slices"
 
 	"github.com/cacheon-go/cacheon/catalog"
@@ -37,10 +38,12 @@ type Options struct {
 
 // A Request names a bundle and says who sends it, and when.
 type Request struct {
-	// Path is a folder or a .tar.gz. It is not read if Bundle is set.
+	// Path is a folder or a .tar.gz, and Body is the bytes of a .tar.gz, such as an
+	// upload. The bundle is the first that is set of Bundle, Body and Path.
 	Path   string
+	Body   io.Reader
 	Bundle *manifest.Bundle
-	// Unseal is the validator's private key, which a sealed package at Path needs.
+	// Unseal is the validator's private key, which a sealed package needs.
 	Unseal *manifest.Key
 	// Hash, if set, is the content hash that the bundle must have.
 	Hash string

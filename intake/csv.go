@@ -5,11 +5,8 @@ import (
 	"errors"
 	"io"
 	"strconv"
-	"strings"
-	"unicode"
 
-	"github.com/cacheon-go/cacheon/problem"
-	"golang.org/x/text/unicode/norm"
+	"github.com/cacheon-go/cacheon/internal/text/cell"
 )
 
 // WriteCSV writes a header and one row for each submission. Text that a
@@ -19,28 +16,14 @@ func WriteCSV(w io.Writer, submissions []Submission) error {
 	if w == nil {
 		return errors.New("intake: no writer")
 	}
-	rows := [][]string{{"id", "author", "block", "event", "subindex", "hash", "payment", "target", "arena", "status", "decision", "reason", "charged", "speedup", "detail"}}
+	rows := [][]string{{"id", "author", "block", "event", "subindex", "hash", "payment", "target", "arena", "status", "decision", "reason", "charged", "speedup", "detail", "rules", "arena_name"}}
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	for _, s := range submissions {
 		rows = append(rows, []string{
-			s.ID, textCell(s.Author), number(s.Arrival.Block), number(s.Arrival.Event), number(s.Arrival.Subindex), s.Hash,
-			textCell(s.Payment), textCell(s.Target), textCell(s.Arena), string(s.Status), string(s.Decision), textCell(s.Reason),
-			strconv.FormatBool(s.Charged), s.Speedup, textCell(s.Detail),
+			s.ID, cell.Text(s.Author), number(s.Arrival.Block), number(s.Arrival.Event), number(s.Arrival.Subindex), s.Hash,
+			cell.Text(s.Payment), cell.Text(s.Target), cell.Text(s.Arena), string(s.Status), string(s.Decision), cell.Text(s.Reason),
+			strconv.FormatBool(s.Charged), s.Speedup, cell.Text(s.Detail), cell.Text(s.Rules), cell.Text(s.ArenaName),
 		})
 	}
 	return csv.NewWriter(w).WriteAll(rows)
-}
-
-func textCell(s string) string {
-	// Where the list separator is a semicolon, a spreadsheet starts a cell after one too.
-	parts := strings.Split(problem.Escape(s), ";")
-	for i, part := range parts {
-		seen := strings.TrimLeftFunc(norm.NFKC.String(part), func(r rune) bool { return unicode.IsSpace(r) || r == '"' })
-		formula := seen != "" && strings.ContainsAny(seen[:1], "=+-@")
-		numeric := strings.ContainsAny(seen, "0123456789") && strings.Trim(seen, "0123456789 .,:/-+%eE") == ""
-		if formula || numeric {
-			parts[i] = "'" + part
-		}
-	}
-	return strings.Join(parts, ";")
 }

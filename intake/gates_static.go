@@ -21,9 +21,9 @@ import (
 func (c *checker) open(context.Context) (_ Gate, err error) {
 	if c.req.Bundle != nil {
 		if c.tree = c.req.Bundle.Tree; c.tree == nil || len(c.req.Bundle.Manifest().Ops) == 0 {
-			return Gate{}, errors.New("the request's bundle is empty")
+			return Gate{}, badRequest("bundle", "the request's bundle is empty")
 		}
-	} else if c.tree, err = manifest.OpenSealed(c.req.Path, c.req.Unseal); err != nil {
+	} else if c.tree, err = c.req.read(); err != nil {
 		return Gate{}, err
 	}
 	c.report.Hash = c.tree.Hash()
@@ -37,7 +37,7 @@ func (c *checker) open(context.Context) (_ Gate, err error) {
 
 // packingFaults returns why the validator could not unpack a bundle that has yet to be packed.
 func (c *checker) packingFaults() problem.List {
-	if info, err := os.Stat(c.req.Path); c.admitting || err == nil && !info.IsDir() {
+	if info, err := os.Stat(c.req.Path); c.admitting || c.req.Body != nil || err == nil && !info.IsDir() {
 		return nil
 	}
 	list, _ := errors.AsType[problem.List](c.tree.Pack(io.Discard))

@@ -16,22 +16,29 @@ type Stage string
 // The stages.
 const (
 	Screen        Stage = "screen"        // build, ABI, graphs and a short serving run
+	Review        Stage = "review"        // a reading of the source, before any GPU time
 	Qualification Stage = "qualification" // the measured run, first or reproduction
 )
 
-// A Result is the outcome of one screen or qualification run.
+// A Result is the outcome of one screen, review or qualification run.
 type Result struct {
 	// Stage is [Qualification] if empty. A qualification result for a submission
 	// that is still Published implies that its screens passed.
 	Stage    Stage           `json:"stage,omitempty"`
 	Decision problem.Verdict `json:"decision"`
-	// Reason is the run's own code. A qualification FAIL needs one.
+	// Reason is the run's own code. A FAIL needs one, except in a screen.
 	Reason string `json:"reason,omitempty"`
 	// Hash is the content hash of the bundle that ran. If set, it must be the submission's.
 	Hash string `json:"hash,omitempty"`
 	// Arena is the digest of the arena that ran it; empty means the submission's.
 	Arena string `json:"arena,omitempty"`
-	// Block is when the result came. A first PASS restarts the age limit from it.
+	// ArenaName, if set, must be the name of the arena that the bundle asked for.
+	ArenaName string `json:"arena_name,omitempty"`
+	// Parent holds the IDs of the winners on which the candidate was assembled; see
+	// [Rules.Settle]. An empty list stands for stock, and nil for the present winners.
+	Parent []string `json:"parent,omitzero"`
+	// Block is when the result came. The first PASS of a pair restarts the age limit
+	// from it, and the wait for disclosure starts from it.
 	Block int64 `json:"block,omitempty"`
 	// Speedup is a plain decimal such as "1.021", needed for a PASS. Required is
 	// the bar: a PASS must reach it, and it shows how near a FAIL came.
@@ -46,7 +53,8 @@ type Result struct {
 }
 
 // A Binding says what a qualification run measured and how. Its strings are
-// digests, or any other identifiers that the caller uses consistently.
+// digests, or any other identifiers that the caller uses consistently. Where one
+// PASS qualifies, only Audit.Evidence is needed.
 type Binding struct {
 	// These must be equal in the two runs of a pair.
 	Comparison     string `json:"comparison"`
@@ -123,9 +131,10 @@ func (f *faults) require(ok bool, format string, args ...any) {
 	}
 }
 
-func (r Result) check() error {
+// check refuses a result that is malformed, where the number of passes given qualifies.
+func (r Result) check(passes int) error {
 	f := faults{code: "result_invalid"}
-	f.require(r.Stage == "" || r.Stage == Screen || r.Stage == Qualification, "the stage is %q; want screen or qualification", r.Stage)
+	f.require(r.Stage == "" || r.Stage == Screen || r.Stage == Review || r.Stage == Qualification, "the stage is %q; want screen, review or qualification", r.Stage)
 	f.require(r.Decision != "", "the result has no decision; want PASS, FAIL or NO_DECISION")
 	f.require(r.Decision == "" || r.Decision == Pass || r.Decision == Fail || r.Decision == NoDecision, "the decision is %q; want PASS, FAIL or NO_DECISION", r.Decision)
 	f.require(r.Block >= 0, "the block is negative")
@@ -137,12 +146,16 @@ func (r Result) check() error {
 	case r.Stage == Screen:
 	case r.Decision == Fail:
 		f.require(strings.TrimSpace(r.Reason) != "", "a FAIL needs a reason")
-	case r.Decision == Pass:
+	case r.Decision == Pass && r.Stage != Review:
 		speedup := decimal(r.Speedup)
 		f.require(r.Speedup != "", "a PASS needs a speedup above 1, and this has none")
 		f.require(speedup == nil || speedup.Cmp(big.NewRat(1, 1)) > 0, "a PASS needs a speedup above 1, not %s", r.Speedup)
 		required := decimal(r.Required)
 		f.require(required == nil || required.Cmp(big.NewRat(1, 1)) >= 0, "required is %s; want the speedup that passes, such as 1.005, not the margin", r.Required)
+		if passes == 1 {
+			f.require(strings.TrimSpace(r.Binding.Audit.Evidence) != "", "only an audited PASS qualifies, and this one's binding has no audit.evidence")
+			break
+		}
 		var missing []string
 		for _, n := range r.Binding.fresh() {
 			if strings.TrimSpace(n.value) == "" {
@@ -205,9 +218,9 @@ func (r Result) missesBar() bool {
 	return speedup != nil && required != nil && speedup.Cmp(required) < 0
 }
 
-// pairSpeedups returns the smaller and the larger speedup of a pair.
-func pairSpeedups(pair []Result) (low, high *big.Rat) {
-	both := []*big.Rat{decimal(pair[0].Speedup), decimal(pair[1].Speedup)}
+// speedups returns the smaller and the larger speedup of one or two passes.
+func speedups(passes []Result) (low, high *big.Rat) {
+	both := []*big.Rat{decimal(passes[0].Speedup), decimal(passes[len(passes)-1].Speedup)}
 	slices.SortFunc(both, (*big.Rat).Cmp)
 	return both[0], both[1]
 }

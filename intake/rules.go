@@ -2,6 +2,7 @@ package intake
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -37,27 +38,34 @@ func (r Rules) withDefaults() Rules {
 
 const screenRejected = "screen_rejected"
 
-// Record applies the result of a screen or a qualification run. If that ends in
-// a FAIL, pass the submissions with the same hash through [Rules.Replay].
+// Record applies a result, on the terms of the rule set that admitted s. If that
+// ends in a PASS, pass s through [Rules.Settle]. If it ends in a FAIL, pass the
+// submissions with the same hash through [Rules.Replay].
 //
-// A result that cannot be taken gives a problem.List and changes nothing: one
-// that is malformed (result_invalid), that is about another bundle or comes for a
+// A result that cannot be taken changes nothing. It gives a [*RequestError] that
+// wraps a problem.List: for one that is malformed (result_invalid), that is about another bundle or comes for a
 // submission which awaits none (result_unexpected), or a second PASS that is not
 // independent of the first (pair_not_independent).
 func (r Rules) Record(s Submission, res Result) (Submission, error) {
 	r = r.withDefaults()
-	if err := res.check(); err != nil {
-		return s, err
+	terms := s.terms()
+	if err := res.check(terms.Passes); err != nil {
+		return s, &RequestError{"result", err}
 	}
 	f := faults{code: "result_unexpected"}
 	f.require(res.Hash == "" || strings.EqualFold(res.Hash, s.Hash), "the result is about another bundle: its hash is %.64s and the submission's is %s", res.Hash, s.Hash)
 	f.require(!s.Status.Final() && !s.Own.Status.Final(), "the submission is already %s", cmp.Or(s.Reason, s.Own.Reason, string(s.Status)))
 	f.require(s.Status != Held, "the submission is held; an operator must release it first")
 	f.require(res.Stage != Screen || s.Status != Promoted, "the submission has passed its screens and awaits qualification")
+	f.require(res.Stage != Screen || terms.Screens || !r.Parity, "under the rules %s the validator has no screens", s.Rules)
+	f.require(res.ArenaName == "" || res.ArenaName == s.ArenaName || !terms.Crowns, "the submission is for the arena %s, not %s", s.ArenaName, res.ArenaName)
 	f.require(!s.Bound || res.Arena == "" || res.Arena == s.Arena, "the submission is bound to the arena %s, not %s", s.Arena, res.Arena)
 	f.require(!slices.ContainsFunc(s.Passes, invalidPass), "the submission is damaged: it holds a PASS with no speedup above 1")
 	if f.list != nil {
-		return s, f.list
+		return s, &RequestError{"result", f.list}
+	}
+	if res.Stage == Review && res.Decision != Fail { // A review can only fail a bundle.
+		return s, nil
 	}
 
 	next := s
@@ -65,15 +73,22 @@ func (r Rules) Record(s Submission, res Result) (Submission, error) {
 		next.Passes = nil
 	}
 	next.Bound, next.Arena = true, cmp.Or(res.Arena, s.Arena)
-	if res.Stage == Screen {
+	switch res.Stage {
+	case Screen:
 		next.Own = r.screen(&next, res)
-	} else {
+	case Review:
+		next.Own = failed(res.Reason, "")
+	default:
 		if res.Decision == Pass && len(next.Passes) > 0 {
 			if err := checkPair(s.Passes[0].Binding, res.Binding); err != nil {
-				return s, err
+				return s, &RequestError{"result", err}
 			}
 		}
 		next.Own = r.qualify(&next, res)
+		if next.Own.Status.Final() && terms.DisclosureSeconds > 0 && res.Block > 0 {
+			wait := (terms.DisclosureSeconds-1)/max(1, terms.BlockSeconds) + 1
+			next = r.Disclose(next, min(res.Block, math.MaxInt64-wait)+wait)
+		}
 	}
 	return next.conclude(next.Own), nil
 }
@@ -111,14 +126,14 @@ func (r Rules) qualify(s *Submission, res Result) Disposition {
 		}
 		return waiting(s.queue(), reason)
 	}
-	if s.Passes = append(slices.Clip(s.Passes), res); len(s.Passes) == 1 {
+	if s.Passes = append(slices.Clip(s.Passes), res); len(s.Passes) < s.terms().Passes {
 		return waiting(ReproductionPending, "reproduction_pending")
 	}
-	low, high := pairSpeedups(s.Passes)
-	return Disposition{
-		Status: Qualified, Decision: Pass, Reason: "qualified", Charged: true,
-		Detail: "the speedups " + respell(low) + " and " + respell(high) + " lie " + percentAbove(high, low) + " apart",
+	d := Disposition{Status: Qualified, Decision: Pass, Reason: "qualified", Charged: true}
+	if low, high := speedups(s.Passes); len(s.Passes) > 1 {
+		d.Detail = "the speedups " + respell(low) + " and " + respell(high) + " lie " + percentAbove(high, low) + " apart"
 	}
+	return d
 }
 
 // queue is the status in which s waits for its next screen.
@@ -132,18 +147,42 @@ func (s Submission) queue() Status {
 // conclude returns s with d as its answer.
 func (s Submission) conclude(d Disposition) Submission {
 	s.Disposition, s.Speedup = d, ""
-	if d.Status == Qualified && len(s.Passes) == 2 && !slices.ContainsFunc(s.Passes, invalidPass) {
-		low, _ := pairSpeedups(s.Passes)
+	if d.Status == Qualified && len(s.Passes) == s.terms().Passes && !slices.ContainsFunc(s.Passes, invalidPass) {
+		low, _ := speedups(s.Passes)
 		s.Speedup = respell(low)
 	}
 	return s
 }
 
+// Disclose makes the source of s public from the block on, unless it was so
+// earlier. [Rules.Record] does that for a result that states its block. Afterwards,
+// call [Rules.Copy] again on the submissions that arrived from that block on.
+func (Rules) Disclose(s Submission, block int64) Submission {
+	if block > 0 && (s.DisclosedAt == 0 || block < s.DisclosedAt) {
+		s.DisclosedAt = block
+	}
+	return s
+}
+
+// Abandon holds a waiting s if the number of workers that took it and never
+// answered has reached the retry limit, since the bundle may be what stops them.
+func (r Rules) Abandon(s Submission, workers int) Submission {
+	if !s.Status.Waiting() || workers < r.withDefaults().RetryLimit {
+		return s
+	}
+	s.Own = waiting(Held, "lease_lapsed")
+	return s.conclude(s.Own)
+}
+
 // Release ends a hold, for the operator's stated cause. The submission resumes
-// where it had got to, and one more undecided run holds it again.
+// where it had got to, and one more undecided run holds it again. A PASS that was
+// held as stale is dropped, so that the bundle is measured on the present winners.
 func (Rules) Release(s Submission, cause string) (Submission, error) {
 	if s.Status != Held {
-		return s, problem.List{problem.Errorf("result_unexpected", "the submission is %s, not held", s.Status)}
+		return s, &RequestError{"id", problem.List{problem.Errorf("result_unexpected", "the submission is %s, not held", s.Status)}}
+	}
+	if s.Decision == Pass {
+		s.Passes, s.Attempts = nil, 0
 	}
 	s.Own = waiting(s.queue(), "hold_released")
 	s.Own.Detail = cause
@@ -157,7 +196,7 @@ func (r Rules) Expire(s Submission, block int64) Submission {
 	if len(s.Passes) > 0 {
 		since = max(since, s.Passes[0].Block)
 	}
-	if s.Status.Final() || block-since < r.withDefaults().AgeLimit {
+	if s.Status.Final() || s.Decision == Pass || block-since < r.withDefaults().AgeLimit {
 		return s
 	}
 	s.Own = Disposition{Status: Expired, Decision: NoDecision, Reason: "finalized_block_sla_expired", Charged: true}

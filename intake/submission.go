@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 	"github.com/cacheon-go/cacheon/problem"
 )
@@ -20,7 +21,7 @@ type Status string
 
 // The statuses. Failed, Expired and Qualified end processing.
 const (
-	Published           Status = "published"            // waiting for its screens
+	Published           Status = "published"            // waiting for its screens, or for qualification
 	Promoted            Status = "promoted"             // screened, waiting for qualification
 	ReproductionPending Status = "reproduction_pending" // holds one PASS
 	Held                Status = "held"                 // waiting for an operator
@@ -31,6 +32,17 @@ const (
 
 // Final reports whether the status ends processing.
 func (s Status) Final() bool { return s == Failed || s == Expired || s == Qualified }
+
+// Waiting reports whether a submission with the status can take a result.
+func (s Status) Waiting() bool { return s == Published || s == Promoted || s == ReproductionPending }
+
+// Statuses returns all statuses, in the order in which a submission meets them.
+func Statuses() []Status {
+	return []Status{Published, Promoted, ReproductionPending, Held, Failed, Expired, Qualified}
+}
+
+// ArenaUnknown is the reason of a published submission that names an arena which its rules do not list.
+const ArenaUnknown = "arena_unknown"
 
 // The decisions on a submission. Only [Fail] blames the bundle.
 const (
@@ -68,6 +80,15 @@ type Submission struct {
 	DeltaDigest string `json:"delta,omitempty"`
 	// Arena is the digest of the arena. It is fixed once the submission is Bound.
 	Arena string `json:"arena"`
+	// ArenaName is the arena's name, which outlasts changes to its digest.
+	ArenaName string `json:"arena_name,omitempty"`
+	// Rules names the rule set that admitted the submission, and Terms are that set's.
+	// Results are judged on these terms, whatever rules a later call brings. One
+	// that was stored without them is under [catalog.Default].
+	Rules string                `json:"rules,omitempty"`
+	Terms catalog.Qualification `json:"terms,omitzero"`
+	// Awaits lists targets of which one must have a winner in the arena. [Rules.Settle] clears it.
+	Awaits []string `json:"awaits,omitempty"`
 
 	// Disposition is the answer: a copy or a replayed FAIL if there is one, and otherwise Own.
 	Disposition
@@ -87,12 +108,29 @@ type Submission struct {
 	Attempts int `json:"attempts,omitempty"`
 	// Passes holds the PASS results so far: none, one, or an independent pair.
 	Passes []Result `json:"passes,omitempty"`
-	// Speedup is the settled speedup, the smaller of the pair's. It is set only while Qualified.
+	// Speedup is the settled speedup, the smaller of a pair's. It is set only while Qualified.
 	Speedup string `json:"speedup,omitempty"`
+	// Crown numbers the winners of an arena from 1, in the order in which they won. It is 0 for others.
+	Crown int `json:"crown,omitempty"`
+	// DisclosedAt is the block from which the source is public; 0 while none is known.
+	DisclosedAt int64 `json:"disclosed_at,omitempty"`
 
 	// Fingerprint is the bundle's copydetect fingerprint in its binary form. It
 	// is empty if the submission earns no copy priority.
 	Fingerprint []byte `json:"fingerprint,omitempty"`
+}
+
+// terms returns the terms on which s is judged.
+func (s Submission) terms() catalog.Qualification {
+	if s.Terms.Passes == 0 {
+		return catalog.Default().Qualification()
+	}
+	return s.Terms
+}
+
+// DisclosedTo reports whether the source of s was public when later arrived.
+func (s Submission) DisclosedTo(later Submission) bool {
+	return s.DisclosedAt != 0 && (!later.placed() || s.DisclosedAt <= later.Arrival.Block)
 }
 
 // placed reports whether s has an arrival position.
