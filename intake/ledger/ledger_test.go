@@ -81,7 +81,7 @@ func TestHistoryKeepsEvidenceAndIsAppendOnly(t *testing.T) {
 		t.Fatal(got)
 	}
 	var res intake.Result
-	if err := json.Unmarshal(entries[1].Evidence, &res); err != nil || res != sample.Pass(1, "1.1") {
+	if err := json.Unmarshal(entries[1].Evidence, &res); err != nil || !cmp.Equal(res, sample.Pass(1, "1.1")) {
 		t.Errorf("the result's evidence is %s", entries[1].Evidence)
 	}
 	if !strings.Contains(string(entries[2].Evidence), original.ID) {
