@@ -3,6 +3,7 @@ package starter
 import (
 	"fmt"
 	"io/fs"
+	"strings"
 )
 
 // starters names the folder of each target's starter.
@@ -32,10 +33,13 @@ func Targets() []string {
 
 // For returns the starter bundle of a slot target, in plain Torch. If there is none, the error
 // wraps [fs.ErrNotExist].
-func For(target string) (fs.FS, error) {
+func For(target string) (fs.FS, error) { return Torch.For(target) }
+
+// For is like the function [For], for a starter in the language.
+func (l Language) For(target string) (fs.FS, error) {
 	for _, s := range starters {
 		if s.target == target {
-			return fs.Sub(files, s.dir)
+			return l.open(strings.TrimSuffix(s.dir, "_torch")+"_"+string(l), target)
 		}
 	}
 	return nil, fmt.Errorf("no starter for target %q: %w", target, fs.ErrNotExist)

@@ -8,6 +8,7 @@ package starter
 
 import (
 	"embed"
+	"fmt"
 	"io/fs"
 	"regexp"
 	"strings"
@@ -23,6 +24,24 @@ var files embed.FS
 // code, which copy detection holds against no one.
 func Public() fs.FS { return files }
 
+// A Language is what a starter's kernel is written in.
+type Language string
+
+// Every target and address has a starter in Torch, and some have one in the others.
+const (
+	Torch  Language = "torch"
+	Triton Language = "triton"
+	CUDA   Language = "cuda"
+)
+
+// open returns the bundle in a folder, which is the starter of name.
+func (l Language) open(dir, name string) (fs.FS, error) {
+	if _, err := fs.Stat(files, dir); err != nil {
+		return nil, fmt.Errorf("%s has no starter in %s: %w", name, l, fs.ErrNotExist)
+	}
+	return fs.Sub(files, dir)
+}
+
 // Addresses returns one address for each starter that has code of its own.
 func Addresses() []string {
 	return []string{"model", "model.layers.*", "model.layers.*.input_layernorm", "model.layers.*.mlp", "model.layers.*.mlp.experts", "model.layers.*.self_attn"}
@@ -33,20 +52,31 @@ var slotLine = regexp.MustCompile(`(?m)^slot = .*$`)
 // Node returns a starter for a node's address. A norm, a feed-forward block, its
 // experts, an attention block, a decoder layer and the whole stack get code of
 // their own. Any other node gets an entry that hands its calls to stock.
-func Node(address string) (fs.FS, error) {
+func Node(address string) (fs.FS, error) { return Torch.Node(address) }
+
+// Node is like the function [Node], for a starter in the language. Triton and CUDA have
+// starters for a norm and a feed-forward block. For other nodes the error wraps [fs.ErrNotExist].
+func (l Language) Node(address string) (fs.FS, error) {
 	if err := catalog.Address(address).Check(); err != nil {
 		return nil, err
 	}
-	kind := kindOf(address)
-	bundle := fstest.MapFS{}
-	for _, name := range []string{"manifest.toml", "kernels/" + kind + ".py"} {
-		data, err := files.ReadFile(kind + "/" + name)
-		if err != nil {
-			return nil, err
-		}
-		bundle[name] = &fstest.MapFile{Data: slotLine.ReplaceAllLiteral(data, []byte(`slot = "`+address+`"`))}
+	dir := kindOf(address)
+	if l != Torch {
+		dir += "_" + string(l)
 	}
-	return bundle, nil
+	template, err := l.open(dir, address)
+	if err != nil {
+		return nil, err
+	}
+	bundle := fstest.MapFS{}
+	return bundle, fs.WalkDir(template, ".", func(name string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() {
+			return err
+		}
+		data, err := fs.ReadFile(template, name)
+		bundle[name] = &fstest.MapFile{Data: slotLine.ReplaceAllLiteral(data, []byte(`slot = "`+address+`"`))}
+		return err
+	})
 }
 
 func kindOf(address string) string {

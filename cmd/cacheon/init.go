@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/text/spell"
@@ -14,7 +16,8 @@ import (
 )
 
 func initCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var lang string
+	cmd := &cobra.Command{
 		Use:   "init ADDRESS|TARGET DIR",
 		Short: "Write a correct starter bundle for a node or a slot",
 		Long: `Write a correct, graph-safe starter bundle into DIR: for a node's address in
@@ -22,6 +25,7 @@ the served model, or for a target of the August rules.
 
 DIR may exist, but no file in it is ever overwritten.`,
 		Example: `  cacheon init 'model.layers.*.mlp' my_mlp
+  cacheon init 'model.layers.*.input_layernorm' my_norm --lang triton
   cacheon init attention.decode my_decode`,
 		GroupID: groupBundle,
 		Args:    operands("ADDRESS", "DIR"),
@@ -31,15 +35,27 @@ DIR may exist, but no file in it is ever overwritten.`,
 			}
 			return append(starter.Addresses(), starter.Targets()...), cobra.ShellCompDirectiveNoFileComp
 		},
-		RunE: func(_ *cobra.Command, args []string) error { return a.initBundle(args[0], args[1]) },
+		RunE: func(_ *cobra.Command, args []string) error {
+			return a.initBundle(args[0], args[1], starter.Language(lang))
+		},
 	}
+	cmd.Flags().StringVar(&lang, "lang", string(starter.Torch), "the kernel's `language`: torch, triton or cuda")
+	return cmd
 }
 
-func (a *app) initBundle(target, dir string) error {
+func (a *app) initBundle(target, dir string, lang starter.Language) error {
+	if !slices.Contains([]starter.Language{starter.Torch, starter.Triton, starter.CUDA}, lang) {
+		return fmt.Errorf("--lang %q is not torch, triton or cuda", lang)
+	}
 	rules := a.rulesFor(target)
 	t, files, err := starterFor(rules, target)
 	if err != nil {
 		return err
+	}
+	if lang != starter.Torch {
+		if files, err = starterIn(lang, rules, target); err != nil {
+			return err
+		}
 	}
 	problems := problem.List{}
 	if reason := a.arenaOf(rules).Refuses(t); reason != "" {
@@ -88,4 +104,17 @@ func starterFor(rules *catalog.Catalog, name string) (catalog.Target, fs.FS, err
 		return t, nil, fmt.Errorf("no starter for target %q; did you mean %s?", name, near)
 	}
 	return t, nil, fmt.Errorf("no starter for target %q; 'cacheon targets' lists the targets", name)
+}
+
+// starterIn returns the starter of an address or a target in another language than Torch.
+func starterIn(lang starter.Language, rules *catalog.Catalog, name string) (fs.FS, error) {
+	open, names := lang.For, starter.Targets()
+	if rules.UsesAddresses() {
+		open, names = lang.Node, starter.Addresses()
+	}
+	if files, err := open(name); err == nil {
+		return files, nil
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { _, err := open(name); return err != nil })
+	return nil, fmt.Errorf("%s has a starter only in torch; --lang %s has %s", name, lang, strings.Join(names, " and "))
 }

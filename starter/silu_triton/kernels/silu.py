@@ -1,4 +1,4 @@
-"""activation.silu_and_mul in Triton. It needs a GPU."""
+"""activation.silu_and_mul in Triton."""
 
 import torch
 import triton

@@ -1,0 +1,60 @@
+"""A decoder layer's feed-forward block, dense or a mixture of experts, with its activation in Triton."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+import triton
+import triton.language as tl
+from sglang.srt.distributed import tensor_model_parallel_all_reduce
+
+Block = Callable[[torch.Tensor], torch.Tensor]
+TILE = 512
+
+
+def prepare(module: Any) -> Block:
+    """Run once for each layer. Repack weights here, into copies: the module's own must stay as they are."""
+    return functools.partial(mixture if hasattr(module, "experts") else dense, module)
+
+
+def forward(block: Block, x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+    """Take what prepare returned and then the stock call's arguments, and return what stock returns."""
+    return block(x)
+
+
+@triton.jit
+def gated_kernel(both: tl.tensor, out: tl.tensor, d: tl.int32, TILE: tl.constexpr) -> None:
+    row = tl.program_id(0).to(tl.int64)  # offsets can pass 2**31
+    cols = tl.program_id(1) * TILE + tl.arange(0, TILE)
+    live = cols < d
+    gate = tl.load(both + row * 2 * d + cols, mask=live).to(tl.float32)
+    up = tl.load(both + row * 2 * d + d + cols, mask=live).to(tl.float32)
+    tl.store(out + row * d + cols, (gate * tl.sigmoid(gate) * up).to(out.dtype.element_ty), mask=live)
+
+
+def gated(both: torch.Tensor) -> torch.Tensor:
+    """Return silu(gate) * up, the two halves of each row."""
+    tokens, d = both.shape[0], both.shape[1] // 2
+    out = both.new_empty(tokens, d)
+    gated_kernel[(tokens, triton.cdiv(d, TILE))](both.contiguous(), out, d, TILE=TILE)
+    return out
+
+
+def dense(mlp: Any, x: torch.Tensor) -> torch.Tensor:
+    both, _ = mlp.gate_up_proj(x)
+    out: torch.Tensor = mlp.down_proj(gated(both))[0]
+    return out
+
+
+def mixture(block: Any, x: torch.Tensor) -> torch.Tensor:
+    """Give every token to every expert and mask the rest. That is slow, but reads nothing from the host."""
+    logits, _ = block.gate(x)
+    chosen = block.topk(x, logits)
+    total = torch.zeros_like(x, dtype=torch.float32)
+    for expert, (first, second) in enumerate(zip(block.experts.w13_weight, block.experts.w2_weight, strict=True)):
+        share = (chosen.topk_weights * (chosen.topk_ids == expert)).sum(dim=1, keepdim=True)
+        total += share * F.linear(gated(F.linear(x, first)), second)
+    out: torch.Tensor = tensor_model_parallel_all_reduce(total.to(x.dtype))
+    return out
