@@ -23,11 +23,14 @@ type Options struct {
 	Seed int64
 	// WorldSize is the number of a collective's ranks, 2 if zero. A single rank
 	// is allowed on CUDA alone. For other slots it is only a field of the call
-	// descriptor, as TPSize is; a collective's TPSize must equal it.
+	// descriptor, as TPSize is; a collective's TPSize must equal it. For a node bundle
+	// either is the number of SGLang's tensor-parallel ranks, 1 if zero.
 	WorldSize, TPSize int
 	// Model is the key of a model profile, in place of the one that a row's metadata names.
-	// For a node bundle it is the model to serve: a folder, a Hugging Face ID, "dense" or "moe".
+	// For a node bundle it is the model to serve: a folder, a Hugging Face ID, an arena's name, "dense" or "moe".
 	Model string
+	// RealWidths keeps the widths of a model that has to be shrunk for a node bundle, since real kernels hard-code them.
+	RealWidths bool
 	// Timeout limits each import, prepare and call. Zero means two minutes, or
 	// ten under a model profile.
 	Timeout time.Duration

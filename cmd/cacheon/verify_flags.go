@@ -25,7 +25,7 @@ type verifyFlags struct {
 	seed                 int64
 	worldSize, tpSize    int
 	timeout              time.Duration
-	large                bool
+	large, realWidths    bool
 
 	python  python.FindOptions
 	sandbox sandboxFlags
@@ -38,9 +38,10 @@ func (v *verifyFlags) register(cmd *cobra.Command) {
 	f.StringVar(&v.device, "device", "", "cpu or cuda (default: cuda if there is a GPU for each rank)")
 	f.StringVar(&v.dtype, "dtype", "", "bfloat16 (the default), float16 or float32")
 	f.Int64Var(&v.seed, "seed", 0, "seed of the shapes and inputs (default: a new one each run; 0 with --parity)")
-	f.IntVar(&v.worldSize, "world-size", 0, "number of ranks (default: 2 for a collective)")
+	f.IntVar(&v.worldSize, "world-size", 0, "number of ranks (default: 2 for a collective, 1 for nodes)")
 	f.IntVar(&v.tpSize, "tp-size", 0, "tensor-parallel size, for matching a variant's domain")
-	f.StringVar(&v.model, "model", "", "for nodes, a model's folder or Hugging Face ID, dense or moe; for slots, a profile such as "+catalog.DefaultModel)
+	f.StringVar(&v.model, "model", "", "for nodes, a model's folder or Hugging Face ID, an arena, dense or moe; for slots, a profile such as "+catalog.DefaultModel)
+	f.BoolVar(&v.realWidths, "real-widths", false, "for nodes, keep the widths of a model that is shrunk")
 	f.DurationVar(&v.timeout, "timeout", 0, "time limit of each call (default: 2m, or 10m with a model profile)")
 	f.BoolVar(&v.large, "large", false, "on CUDA, also probe with more than 2^31 elements")
 	f.StringVar(&v.python.Path, "python", "", "`path` of a Python with Torch (default: $CACHEON_PYTHON, the cache, then PATH)")
@@ -66,7 +67,7 @@ func (v *verifyFlags) preferTriton(ctx context.Context) {
 func (v *verifyFlags) open(a *app) (*runner.Runner, verify.Options, error) {
 	opts := verify.Options{
 		Device: verify.Device(strings.ToLower(v.device)), DType: catalog.DType(v.dtype), Seed: v.seed,
-		WorldSize: v.worldSize, TPSize: v.tpSize, Model: v.model, Timeout: v.timeout, Large: v.large,
+		WorldSize: v.worldSize, TPSize: v.tpSize, Model: v.model, RealWidths: v.realWidths, Timeout: v.timeout, Large: v.large,
 		Parity: a.parity, Strict: a.strict, Catalog: a.catalog, Arena: a.arena, Progress: a.progress,
 	}
 	if err := opts.Validate(); err != nil {

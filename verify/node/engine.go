@@ -64,36 +64,16 @@ func (e *Engine) Close() error {
 // and its scan finds no violation. A faulty bundle is an outcome, and so is a
 // model or an SGLang that cannot be had: that is NO_DECISION.
 //
-// Of the options, Model is a folder with a config.json, a Hugging Face ID, [Dense]
-// or [MoE]. Without it, the miniatures that the bundle has code for are used.
+// Of the options, Model is a folder with a config.json, a Hugging Face ID, the name of
+// an arena, [Dense] or [MoE]. Without it, the miniature of the bundle's arena is used or,
+// failing that, the built-in ones that the bundle has code for. WorldSize is the
+// number of tensor-parallel ranks, each of which is graded.
 func (e *Engine) Verify(ctx context.Context, b *manifest.Bundle, opts verify.Options) (*verify.Report, error) {
 	return verify.Admitted(ctx, b, opts, func(b *manifest.Bundle, opts verify.Options) ([]verify.Row, error) {
 		if err := unsupported(b, opts); err != nil {
 			return nil, err
 		}
-		wanted, spare := []string{opts.Model}, []string(nil)
-		if opts.Model == "" {
-			wanted, spare = miniaturesFor(b)
-		}
-		var fitting, unfit []verify.Row
-		for i, name := range slices.Concat(wanted, spare) {
-			if i == len(wanted) && fitting != nil {
-				break
-			}
-			rows, fits, err := e.verifyOn(ctx, b, name, opts)
-			switch {
-			case err != nil:
-				return nil, err
-			case fits:
-				fitting = append(fitting, rows...)
-			case unfit == nil:
-				unfit = rows
-			}
-		}
-		if fitting == nil {
-			return unfit, nil
-		}
-		return fitting, nil
+		return e.verifyNodes(ctx, b, opts)
 	})
 }
 
@@ -105,33 +85,27 @@ func unsupported(b *manifest.Bundle, opts verify.Options) error {
 		return fmt.Errorf("the rule set %s has no nodes", rules.Name())
 	case opts.Case != "":
 		return errors.New("a node's batches build on one another, so no case runs alone")
-	case opts.Device == verify.CUDA, opts.RequireGraphs, max(opts.WorldSize, opts.TPSize) > 1:
-		return problem.List{problem.Errorf("environment_unavailable", "nodes are verified on the CPU, on one rank and without graphs")}
+	case opts.Device == verify.CUDA, opts.RequireGraphs:
+		return problem.List{problem.Errorf("environment_unavailable", "nodes are verified on the CPU, and without graphs")}
 	}
 	for _, row := range b.Rows() {
 		if rules.KindOf(catalog.Address(row.Slot)) != catalog.Node {
 			return problem.List{problem.Errorf("environment_unavailable", "%s is no node of the model, and only nodes can be run", row.Slot).At("manifest.toml", row.Line())}
 		}
 	}
-	return nil
+	return checkRanks(opts)
 }
 
-// verifyOn judges a bundle on one model, and reports whether the bundle fits that model.
-func (e *Engine) verifyOn(ctx context.Context, b *manifest.Bundle, name string, opts verify.Options) (rows []verify.Row, fits bool, err error) {
-	interpreter := func() (*pyenv.Interpreter, error) { return e.find(ctx) }
-	m, err := findModel(ctx, name, e.opts.Sandbox.MemoryLimit(), interpreter, opts.Progress)
-	if err != nil {
-		return nil, false, err
-	}
+// newTrial prepares the judgement of a bundle on one model.
+func (e *Engine) newTrial(ctx context.Context, b *manifest.Bundle, m *model, opts verify.Options) (*trial, error) {
 	pool, err := e.pool(ctx, m)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	t := &trial{
+	return &trial{
 		bundle: b, rows: b.Rows(), arena: opts.Arena, policy: b.Rules().Audit(opts.Arena), opts: opts, model: m, pool: pool,
 		limit: cmp.Or(opts.Timeout, defaultLimit), seen: map[string]string{},
-	}
-	return t.run(ctx)
+	}, nil
 }
 
 func (e *Engine) find(ctx context.Context) (_ *pyenv.Interpreter, err error) {

@@ -103,8 +103,12 @@ func (s *serving) malformed(c *call, format string, args ...any) *failure {
 }
 
 func (s *serving) strayWrite(c *call, at *stray) *failure {
-	return s.fail(c, problem.Errorf("node_cache_overwritten", "%s changed at row %d, column %d, which belongs to no token of this batch", at.Buffer, at.Row, at.Column).
-		WithFix("Write only the rows at forward_batch.out_cache_loc. The others are other requests'."))
+	owner, rows := "token", "forward_batch.out_cache_loc"
+	if isRecurrent(at.Buffer) {
+		owner, rows = "request", "the batch's mamba_cache_indices"
+	}
+	return s.fail(c, problem.Errorf("node_cache_overwritten", "%s changed at row %d, column %d, which belongs to no %s of this batch", at.Buffer, at.Row, at.Column, owner).
+		WithFix("Write only the rows at %s. The others are other requests'.", rows))
 }
 
 func (s *serving) sideEffect(what, how string) *failure {
@@ -193,5 +197,10 @@ func (t *trial) unserved(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return problem.List{unusable(t.model.name, "cannot be served on this CPU: %.3000v", err)}
+	return unservedError{problem.List{unusable(t.model.name, "cannot be served on this CPU: %.3000v", err)}}
 }
+
+// An unservedError says that stock SGLang cannot run a model here. Its addresses may still be checked.
+type unservedError struct{ problem.List }
+
+func (e unservedError) Unwrap() error { return e.List }

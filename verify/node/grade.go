@@ -56,6 +56,18 @@ type routing struct {
 	request []int
 }
 
+// requests marks those that hold a marked token. A flip in one layer reaches the recurrent state of the next.
+func (r routing) requests(tokens []bool) []bool {
+	if len(r.request) == 0 || len(r.request) != len(tokens) {
+		return nil
+	}
+	marked := make([]bool, r.request[len(r.request)-1]+1)
+	for token, request := range r.request {
+		marked[request] = marked[request] || tokens[token]
+	}
+	return marked
+}
+
 // A miss is the worst wrong row of a tensor.
 type miss struct {
 	*answered
@@ -84,8 +96,12 @@ func (g *grader) grade(module string, tensors []answered, routed routing) (found
 	for i := range tensors {
 		measures[i] = g.measure(module, &tensors[i])
 	}
-	excused := g.flips(measures, routed)
+	tokens := g.flips(measures, routed)
 	for _, m := range measures {
+		excused := tokens
+		if isRecurrent(m.label) {
+			excused = routed.requests(tokens)
+		}
 		var first *miss
 		wrong := 0
 		for row, e := range m.nearest {

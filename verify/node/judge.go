@@ -45,6 +45,11 @@ func (s *serving) judge(theirs, ours *message) (err error) {
 	positions := len(c.Candidate.Results) + len(ours.Call.Cache)
 	untouched := make([]float64, s.batch.tokens())
 	errs := slices.Repeat([]Errors{{untouched, untouched}}, positions)
+	for i, name := range ours.Call.Cache {
+		if n := len(s.batch.Requests); isRecurrent(name) {
+			errs[len(c.Candidate.Results)+i] = Errors{untouched[:n], untouched[:n]}
+		}
+	}
 	for _, t := range tensors {
 		errs[t.position] = Errors{t.stock.graded(t.stock.errors(t.candidate)), t.stock.graded(t.stock.errors(t.others[0]))}
 	}
@@ -60,6 +65,9 @@ func (s *serving) judge(theirs, ours *message) (err error) {
 	}
 	return nil
 }
+
+// isRecurrent reports whether a buffer of the cache has a row for each request, and not for each token.
+func isRecurrent(buffer string) bool { return strings.Contains(buffer, "_state[") }
 
 // grade looks for wrong rows that are too few to fail the audit.
 func (s *serving) grade(c *call, tensors []answered, ours *message) error {

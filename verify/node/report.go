@@ -19,7 +19,7 @@ func (t *trial) report(failed, refused *failure, ran unrun.Record) []verify.Row 
 		tally := &t.tallies[i]
 		tally.Model, tally.SGLang = t.model.String(), t.served.SGLang
 		rows[i] = verify.Row{
-			Slot: declared.Slot, Variant: declared.Variant, DType: t.opts.DType, Ranks: 1, Machine: verify.Machine{Device: verify.CPU},
+			Slot: declared.Slot, Variant: declared.Variant, DType: t.opts.DType, Ranks: ranksOf(t.opts), Machine: verify.Machine{Device: verify.CPU},
 			Outcome: verify.NumericalPass, ParityOutcome: cmp.Or(tally.audit, verify.NotApplicable), Graph: verify.GraphsNotVerified,
 			Node: &tally.NodeRun, Cases: append([]verify.Case{}, tally.cases...), Probes: []verify.Case{}, Problems: problem.List{},
 		}

@@ -33,7 +33,11 @@ func (s *serving) save(err error, theirs, ours *message) {
 			file.Tensors[label+".expected"] = t
 		}
 	}
-	if f.saved, err = s.opts.Save(fmt.Sprintf("%s-%s-%s-seed%d", c.Module, row.Variant, s.batch.Name, s.opts.Seed), file); err != nil {
+	name := fmt.Sprintf("%s-%s-%s-seed%d", c.Module, row.Variant, s.batch.Name, s.opts.Seed)
+	if s.world != nil {
+		name += fmt.Sprint("-rank", s.rank)
+	}
+	if f.saved, err = s.opts.Save(name, file); err != nil {
 		f.notes = append(f.notes, problem.Warnf("save_failed", "the failing call was not saved: %v", err))
 	}
 }

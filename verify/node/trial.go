@@ -10,7 +10,6 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/forkserver"
 	"github.com/cacheon-go/cacheon/internal/unrun"
-	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
@@ -29,6 +28,9 @@ type trial struct {
 	limit  time.Duration
 	model  *model
 	pool   *forkserver.Pool
+	// world is set while several ranks serve, each with its own copy of the trial.
+	world *world
+	rank  int
 
 	served  *served
 	tallies []rowTally
@@ -64,7 +66,7 @@ func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err erro
 	var failed, refused *failure // by us, and by the validator
 	for _, setting := range t.settings() {
 		s := &serving{trial: t, setting: setting}
-		if failed, err = outcomeOf(s.run(ctx)); err != nil {
+		if failed, err = outcomeOf(s.runRanks(ctx)); err != nil {
 			return nil, false, err
 		}
 		ran.Add(s.ran)
@@ -76,7 +78,7 @@ func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err erro
 		// process. A rehearsal of its audit gives its verdict.
 		if failed != nil && failed.outcome == verify.Fail && !failed.certain && !setting.capturing {
 			s = &serving{trial: t, setting: setting, rehearsal: true}
-			if refused, err = outcomeOf(s.run(ctx)); err != nil {
+			if refused, err = outcomeOf(s.runRanks(ctx)); err != nil {
 				return nil, false, err
 			}
 		}
@@ -162,11 +164,7 @@ func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]a
 	if b != nil {
 		req.Cache, source = t.pool.Cache(b.Tree.Hash()), b.Tree
 	}
-	var ranks []*worker.Child
-	server, err := t.pool.Server()
-	if err == nil {
-		ranks, err = server.Fork(ctx, req)
-	}
+	child, err := t.child(ctx, req, setup)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil, err
@@ -175,9 +173,9 @@ func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]a
 	}
 	maps.Copy(setup, map[string]any{
 		"architecture": architecture, "config": t.model.config, "weights": t.model.weights, "dtype": t.opts.DType, "seed": t.opts.Seed,
-		"context": contextLength, "tokens": cacheRows, "requests": maxRequests, "threads": threads(t.model),
+		"context": contextLength, "tokens": cacheRows, "requests": maxRequests, "threads": max(1, threads(t.model)/ranksOf(t.opts)),
 	})
-	l := newLink(ranks[0], source)
+	l := newLink(child, source)
 	l.send(setup, nil, startLimit)
 	return l, nil
 }

@@ -33,9 +33,9 @@ class Call:
         self._stream = sglang_engine.Stream(batch)
         self.handed = dict([*tensors.find(args, "args"), *tensors.find(kwargs, "kwargs")])
         self.inputs = self.handed | dict(tensors.find(self._stream.held(), "stream"))
-        self._rows = engine.written
+        self._rows = engine.rows
         self.cache = engine.cache() if batch is not None else {}
-        self.before = {name: buffer[self._rows] for name, buffer in self.cache.items()}
+        self.before = {name: buffer[self._rows(name)] for name, buffer in self.cache.items()}
 
     def arguments(self, who: str) -> Named:
         """Snapshot the arguments. Weights are left out: they are checked on their own."""
@@ -53,7 +53,7 @@ class Call:
         found = self.results(result)
         values = {f"result.{index}": tensors.snapshot(value) for index, (_, value) in enumerate(found)}
         for name, buffer in self.cache.items():
-            if not tensors.same(rows := buffer[self._rows], self.before[name]):
+            if not tensors.same(rows := buffer[self._rows(name)], self.before[name]):
                 values[name] = tensors.snapshot(rows)
         results = [{"label": label, "dtype": tensors.dtype_name(t.dtype), "stride": t.stride()} for label, t in found]
         return Answer({"outline": tensors.outline(result), "results": results}, values)
@@ -61,7 +61,7 @@ class Call:
     def write_cache(self, rows: Named) -> None:
         """Set the call's rows of each buffer to those given, or else to what they held before the call."""
         for name, buffer in self.cache.items():
-            buffer[self._rows] = rows.get(name, self.before[name]).to(buffer)
+            buffer[self._rows(name)] = rows.get(name, self.before[name]).to(buffer)
 
     def trial(self, forward: Forward, convert: Callable[[torch.Tensor], torch.Tensor] = torch.clone) -> Answer:
         """Run forward on copies of the arguments, and put the engine's state back."""

@@ -163,10 +163,10 @@ class Candidate:
     def stray_write(self) -> Json | None:
         """Find a changed row of the cache that the batch does not own."""
         engine = self.served.engine
-        # SGLang writes padding to row 0, so a change there harms no request.
-        own = torch.cat([engine.written, engine.written.new_zeros(1)])
         now: Named = engine.cache()
         for name, known in self.cache.items():
+            # SGLang writes padding to row 0, so a change there harms no request.
+            own = torch.nn.functional.pad(engine.rows(name), (0, 1))
             known[own] = now[name][own]
             if not tensors.same(known, now[name]):
                 row, column = (known != now[name]).flatten(1).nonzero()[0].tolist()

@@ -11,7 +11,7 @@ from . import sglang_import, tensors
 
 try:
     sglang_import.start()
-    from . import candidate, stock
+    from . import candidate, stock, survey
 except Exception as error:
     raise sglang_import.unsupported(error) from error
 
@@ -24,12 +24,15 @@ def warm(architecture: str) -> None:
 
 def serve(host: Wire, session: str) -> None:
     setup, _ = tensors.receive(host)
-    root = rank.move_in(Path(session, "rank0"), setup.pop("files", {}))
+    setup["session"] = session
+    root = rank.move_in(Path(session, f"rank{setup['rank']}"), setup.pop("files", {}))
     try:
         if setup["role"] == "candidate":
             candidate.serve(host, setup, root)
         elif setup["role"] == "stock":
             stock.serve(host, setup)
+        elif setup["role"] == "survey":
+            survey.serve(host, setup)
         else:
             facility.attempt(setup["facility"], torch.device("cpu"))
             tensors.send(host, {"end": {}})

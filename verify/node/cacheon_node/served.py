@@ -15,22 +15,27 @@ from .call import Forward
 from .sglang_engine import Engine
 
 
+def model_folder(setup: Json) -> str:
+    """Lay the model out as SGLang expects it, and import its code."""
+    folder = tempfile.mkdtemp()
+    Path(folder, "config.json").write_text(json.dumps(setup["config"]))
+    for path in map(Path, setup["weights"] or ()):
+        Path(folder, path.name).symlink_to(path)
+    sglang_import.register(setup["architecture"])
+    return folder
+
+
 class Served:
     def __init__(self, setup: Json) -> None:
         logging.disable(logging.WARNING)
         torch.set_num_threads(setup["threads"])
         # On a CPU Torch raises here, where the arena's eager engine answers no.
         torch.cuda.is_current_stream_capturing = lambda: False
-        folder = tempfile.mkdtemp()
-        Path(folder, "config.json").write_text(json.dumps(setup["config"]))
-        for path in map(Path, setup["weights"] or ()):
-            Path(folder, path.name).symlink_to(path)
-        sglang_import.register(setup["architecture"])
-        self.engine = Engine(folder, setup)
+        self.engine = Engine(model_folder(setup), setup)
         self.modules = dict(self.engine.model.named_modules(remove_duplicate=False))
         self._seed = setup["seed"]
         if not setup["weights"]:
-            weights.fill(self.engine.model, self._seed)
+            weights.fill(self.engine.model, self._seed, setup["rank"])
         # On a server a free row of the cache holds what an earlier request left there.
         for name, buffer in self.engine.cache().items():
             buffer.normal_(generator=weights.generator(self._seed, name))

@@ -8,7 +8,6 @@ import functools
 import inspect
 import os
 import sys
-import tempfile
 import types
 from array import array
 from collections.abc import Iterator, Sequence
@@ -29,7 +28,8 @@ from sglang.srt.sampling.sampling_params import SamplingParams
 from sglang.srt.server_args import ServerArgs
 from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
-from .sglang_import import UnsupportedError, importing
+from .sglang_import import importing
+from .sglang_state import State, is_recurrent
 
 
 class Engine:
@@ -39,23 +39,19 @@ class Engine:
         with importing():
             self._runner = _build(folder, setup)
         self.model: torch.nn.Module = self._runner.model
+        self._state = State(self._runner)
         self._requests: list[Any] = []  # since the last clear, in the order of arrival
         self._running: Any = None
-        self.written = torch.empty(0, dtype=torch.long)
+        self.written = self._slots = torch.empty(0, dtype=torch.long)
         """The rows of the cache that the batch being served may write."""
 
     def cache(self) -> dict[str, torch.Tensor]:
-        """Return the KV cache's buffers by name. Each has one row for a token."""
-        pool = self._runner.token_to_kv_pool
-        kinds = {"k_cache": "k_buffer", "v_cache": "v_buffer", "kv_cache": "kv_buffer"}
-        found = {
-            f"{name}[{layer}]": buffer
-            for name, attribute in kinds.items()
-            for layer, buffer in enumerate(getattr(pool, attribute, None) or ())
-        }
-        if not found or hasattr(self._runner.req_to_token_pool, "mamba_pool"):
-            raise UnsupportedError(f"the model keeps its state in a {type(pool).__name__}, which cannot be graded")
-        return found
+        """Return the buffers of the KV cache and of recurrent state, by name."""
+        return self._state.buffers()
+
+    def rows(self, buffer: str) -> torch.Tensor:
+        """Return the rows of a buffer that the batch being served may write."""
+        return self._slots if is_recurrent(buffer) else self.written
 
     def clear(self, generator: torch.Generator) -> None:
         """Forget every request. Later ones get scattered rows of the cache, as on a busy server."""
@@ -63,6 +59,7 @@ class Engine:
         self._runner.req_to_token_pool.clear()
         allocator.clear()
         allocator.free_pages = allocator.free_pages[torch.randperm(len(allocator.free_pages), generator=generator)]
+        self._state.scatter(generator)
         self._requests.clear()
 
     def prefill(self, requests: Sequence[Json]) -> object:
@@ -77,6 +74,7 @@ class Engine:
             request.full_untruncated_fill_ids, request.logprob_start_len = tokens, -1
             if earlier:
                 request.prefix_indices = runner.req_to_token_pool.req_to_token[earlier.kv.req_pool_idx, :cached].long()
+                self._state.resume(request, earlier)
             request.set_extend_range(cached, len(tokens))
             fresh.append(request)
         self._requests += fresh
@@ -104,7 +102,7 @@ class Engine:
 
     def _forward(self) -> object:
         batch = ForwardBatch.init_new(self._running, self._runner, return_hidden_states_before_norm=False)
-        self.written = batch.out_cache_loc.long().clone()
+        self.written, self._slots = batch.out_cache_loc.long().clone(), self._state.slots(batch)
         with torch.no_grad():
             return self._runner.forward(batch).logits_output.next_token_logits
 
@@ -122,8 +120,18 @@ class _NoTreeCache(types.SimpleNamespace):
 
 
 def _build(folder: str, setup: Json) -> Any:
-    # The one rank meets itself through a file, and listens on loopback alone.
-    os.environ["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = "file://" + os.path.join(tempfile.mkdtemp(), "rendezvous")
+    runner = load(folder, setup)
+    runner.alloc_memory_pool()
+    runner.init_attention_backends()
+    runner.init_cuda_graphs()
+    return runner
+
+
+def load(folder: str, setup: Json) -> Any:
+    """Return a model runner that has joined the other ranks and holds the model, but no cache yet."""
+    rank, ranks = setup["rank"], setup["ranks"]
+    # The ranks meet through a file, and listen on loopback alone.
+    os.environ["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = "file://" + os.path.join(setup["session"], "rendezvous")
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     args = ServerArgs(
         model_path=folder,
@@ -137,6 +145,9 @@ def _build(folder: str, setup: Json) -> Any:
         disable_cuda_graph=True,
         disable_overlap_schedule=True,
         disable_hybrid_swa_memory=True,
+        disable_radix_cache=True,
+        tp_size=ranks,
+        max_mamba_cache_size=setup["requests"],
         page_size=1,
         context_length=setup["context"],
         max_total_tokens=setup["tokens"],
@@ -151,21 +162,17 @@ def _build(folder: str, setup: Json) -> Any:
         from sglang.srt.distributed.parallel_state_wrapper import ParallelState
 
         runtime_context.publish(args, role="scheduler")
-        runner_args["ps"] = ParallelState.trivial()
+        runner_args["ps"] = ParallelState.trivial(tp_rank=rank, tp_size=ranks, attn_tp_rank=rank, attn_tp_size=ranks)
         config = ModelConfig.from_server_args(args)
     else:
-        runtime_context.publish(args, role="scheduler", ranks=runtime_context.SpawnRanks(world_rank=0, gpu_id=0))
+        runtime_context.publish(args, role="scheduler", ranks=runtime_context.SpawnRanks(world_rank=rank, gpu_id=0))
         config = ModelConfig.from_server_args(args)
         bootstrap.init_parallel_runtime(server_args=args, device="cpu", dist_port=0)
         bootstrap.init_layer_runtime(model_config=config)
     moe.initialize_moe_config()
-    runner = ModelRunner(
+    return ModelRunner(
         model_config=config, mem_fraction_static=0.9, gpu_id=0, nccl_port=0, server_args=args, **runner_args
     )
-    runner.alloc_memory_pool()
-    runner.init_attention_backends()
-    runner.init_cuda_graphs()
-    return runner
 
 
 def batch_among(arguments: Sequence[object]) -> Any:

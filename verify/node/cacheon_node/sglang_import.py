@@ -19,6 +19,7 @@ from typing import Any
 
 import torch
 
+from . import sglang_kernels
 from .placeholders import standing_in
 
 TESTED = "0.5.20 and 0.5.21"
@@ -66,6 +67,7 @@ def importing() -> Iterator[None]:
         # SGLang has a fallback of its own for scalar_type, and uses it only if the import fails.
         with (
             standing_in("sglang", UNUSED_PACKAGES + UNUSED_PARTS, ["sgl_kernel.scalar_type"]),
+            sglang_kernels.in_torch(),
             warnings.catch_warnings(),
         ):
             warnings.simplefilter("ignore")
@@ -80,6 +82,9 @@ def start() -> None:
         SGLANG_USE_CPU_ENGINE="1",
         SGLANG_DISABLED_MODEL_ARCHS=",".join(path.stem for path in (_folder() / "models").glob("*.py")),
         SGLANG_HOST_IP="127.0.0.1",
+        # Only a scheduler broadcasts between ranks, and the sandbox shows no NUMA nodes to give each its own.
+        SGLANG_USE_MESSAGE_QUEUE_BROADCASTER="0",
+        SGLANG_CPU_OMP_THREADS_BIND="0",
         CUDA_VISIBLE_DEVICES="",
         HF_HUB_OFFLINE="1",
     )

@@ -3,24 +3,33 @@
 import torch
 import xxhash
 
+from . import sglang_weights
+
 
 def generator(seed: int, name: str) -> torch.Generator:
     return torch.Generator().manual_seed(xxhash.xxh64_intdigest(f"{seed} {name}".encode()))
 
 
-def fill(model: torch.nn.Module, seed: int) -> None:
+def fill(model: torch.nn.Module, seed: int, rank: int = 0) -> None:
     """Give every weight values that keep activations near 1, and make each norm differ from the others."""
     for name, weight in model.named_parameters():
         if not weight.is_floating_point():
             continue
-        values = torch.randn(weight.shape, generator=generator(seed, name))
+        path, _, own = name.rpartition(".")
+        owner = model.get_submodule(path)
+        # With equal parts on every rank, a bundle that never sums the ranks' answers could still pass.
+        part = f" {rank}" if rank and sglang_weights.is_split(owner, own) else ""
+        values = torch.randn(weight.shape, generator=generator(seed, name + part))
         if name.endswith("bias"):
             values *= 0.1
+        elif own == "A_log":  # recurrent state should fade over tens of tokens, so that losing it shows
+            values.mul_(0.7).sub_(3)
         elif weight.dim() < 2:
-            values.mul_(0.2).add_(1)
+            values.mul_(0.2).add_(0 if sglang_weights.adds_one(owner) else 1)
         elif "embed" not in name:
             values *= weight.shape[-1] ** -0.5
         weight.data.copy_(values)
+    sglang_weights.derive(model)
 
 
 def digest(weight: torch.Tensor) -> object:
