@@ -197,6 +197,8 @@ var table = []struct {
 	{"bench", []Code{
 		{"bench_baseline_failed", StageNone, "The baseline is wrong, or cannot run"},
 		{"bench_session_failed", StageNone, "A process could not start, or answered with impossible times"},
+		{"bench_timer_replaced", StageNone, "The bundle replaced a function with which it is timed"},
+		{"bench_time_hidden", StageNone, "The judge's own clock does not bear out the gain that the worker reports"},
 		{"bench_plot_not_written", StageNone, "`--svg` failed; the times still stand"},
 		{"bench_shape_not_timed", StageNone, "A shape lies outside one kernel's domain"},
 		{"bench_shape_slower", StageNone, "The candidate loses on a shape, though not overall"},

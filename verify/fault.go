@@ -114,7 +114,7 @@ func (f Fault) Problem(stage string) problem.Problem {
 		what, fix = "the kernel hung: ", "If it is only slow, raise --timeout."
 	case FaultDied:
 		what = "the kernel's process died: "
-	case FaultMissing, FaultUnavailable, FaultAborted, unrun.Code:
+	case FaultMissing, FaultTimer, FaultUnavailable, FaultAborted, unrun.Code:
 		what = ""
 	}
 	p := problem.Errorf(string(f.Kind), "%s", stage+what+f.Message)

@@ -127,17 +127,30 @@ func (s *funcSession) take(ctx context.Context, step Step, rank int, group *goGr
 	case OpTime:
 		samples := make([]float64, step.Count)
 		for i := range samples {
+			s.copy(step.Copies, i)
 			start := time.Now()
 			if f := s.call(ctx, step, rank, group); f != nil {
 				return f
 			}
 			samples[i] = float64(time.Since(start))
 		}
+		s.copy(step.Copies, step.Count)
 		reply.Times = append(reply.Times, samples)
 	default:
 		return &Fault{Kind: FaultUnavailable, Blame: BlameInfrastructure, Message: fmt.Sprintf("a Go function cannot %s", step.Op)}
 	}
 	return nil
+}
+
+// copy makes the copies that come before a timed sample.
+func (s *funcSession) copy(copies []Copy, before int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range copies {
+		if c.Before == before {
+			copy(s.buffers[c.To][c.ToOffset:], s.buffers[c.From][c.FromOffset:][:c.Size])
+		}
+	}
 }
 
 // adopt adds arguments to a call, with the attributes of objects and the arguments of prepare.

@@ -108,8 +108,9 @@ type Binding struct {
 	// Case describes the call: its shape, layouts and bytes.
 	Case *reference.Case
 
-	h     *Harness
-	bound *binding
+	h      *Harness
+	bound  *binding
+	timing *timing
 }
 
 // Bind draws a shape's inputs from the options' seed into buffers of their own,

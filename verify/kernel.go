@@ -123,6 +123,8 @@ const (
 	// FaultRebound: the tensor [Fault.Arg] lost its storage, address, shape,
 	// strides, dtype or device.
 	FaultRebound FaultKind = "binding_changed"
+	// FaultTimer: the kernel replaced a function with which it is timed.
+	FaultTimer FaultKind = "bench_timer_replaced"
 	// FaultDevice: the device reported an error, such as an illegal address.
 	FaultDevice FaultKind = "device_fault"
 	// FaultTimeout: the step outlasted [Step.Timeout].

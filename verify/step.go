@@ -35,7 +35,7 @@ const (
 	OpReplay Op = "replay"
 	// OpTime takes Count samples, each the time between two events around one
 	// launch of the graph Name or, with no Name, one call of entry(Args...).
-	// On the CPU a sample is a call's wall time.
+	// It covers the work of every stream. On the CPU a sample is a call's wall time.
 	OpTime Op = "time"
 	// OpFetch waits for the whole device, then copies Regions to the host.
 	OpFetch Op = "fetch"
@@ -52,6 +52,8 @@ type Step struct {
 	Count   int      `json:"count,omitempty"`
 	// FlushL2 evicts the L2 cache before each sample of an OpTime, untimed.
 	FlushL2 bool `json:"flush_l2,omitempty"`
+	// Copies are made between the samples of an OpTime, untimed and in order.
+	Copies []Copy `json:"copies,omitempty"`
 	// Fence makes an OpCall run on copies of its tensors, each ending against
 	// unmapped device memory; the copies are then written back to the device
 	// buffers. It is sent only if [Machine.Fences] is set.
@@ -64,6 +66,17 @@ type Step struct {
 type Region struct {
 	Buffer string `json:"buffer"`
 	Size   int    `json:"size"`
+}
+
+// A Copy moves Size bytes from one buffer to another: on CUDA, between their device copies.
+type Copy struct {
+	// Before is the number of the sample that follows, or [Step.Count] after the last.
+	Before     int    `json:"before"`
+	From       string `json:"from"`
+	FromOffset int    `json:"from_offset"`
+	To         string `json:"to"`
+	ToOffset   int    `json:"to_offset"`
+	Size       int    `json:"size"`
 }
 
 // An ArgKind says which field of an [Arg] holds its value.

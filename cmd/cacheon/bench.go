@@ -72,7 +72,7 @@ faster, and 1 if it could not be timed or the times are too noisy.`,
 	flags.Float64Var(&f.opts.Share, "share", 0, "the slot's `fraction` of the engine's wall time, to ask whether the gain could clear the bar")
 	flags.Float64Var(&f.opts.MinMargin, "min-margin", stats.DefaultPolicy().MinMargin, "the least gain that wins, as a `fraction`")
 	flags.StringArrayVar(&f.shapes, "shape", nil, "time this `shape`, as in num_tokens=4096,d=4096, instead of the slot's (repeatable)")
-	flags.IntVar(&f.opts.Rounds, "rounds", 3, "rounds of fresh processes; more narrow the interval")
+	flags.IntVar(&f.opts.Rounds, "rounds", 4, "rounds of fresh processes; more narrow the interval")
 	flags.BoolVar(&f.opts.Warm, "warm", false, "do not flush the L2 cache before each sample")
 	flags.BoolVar(&f.opts.Eager, "eager", false, "time calls instead of graph launches")
 	flags.BoolVar(&f.requireGraphs, "require-graphs", false, "demand graph proof of every row, and so time graphs")

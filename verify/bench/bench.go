@@ -5,7 +5,8 @@
 //
 // Both kernels are verified first. Timing then goes in rounds. Each round starts
 // three fresh sessions (the candidate, the baseline, and the baseline again as a
-// control), interleaves their reads, and checks their outputs afterwards. A
+// control) and interleaves their reads. Every sample gets new inputs, the outputs
+// of some are checked, and the judge's own clock must bear the times out. A
 // process or an allocation can be a little faster than its twin for no reason in
 // the code, so the interval comes from how rounds and controls differ.
 //
@@ -28,12 +29,12 @@ import (
 )
 
 const (
-	defaultRounds = 3
+	defaultRounds = 4
 	maxRounds     = 100
 )
 
 // Options says what to time and how. The zero value times the slot's shapes on
-// CUDA in three rounds, as graphs, with a cold L2 cache.
+// CUDA in four rounds, as graphs, with a cold L2 cache.
 type Options struct {
 	// Verify governs verification, inputs and time limits. An empty Device means
 	// CUDA; on the CPU, which must be asked for, a sample is a call's wall time.
@@ -41,7 +42,7 @@ type Options struct {
 
 	// Shapes replace the slot's own. A key left out is as in the slot's first shape.
 	Shapes []reference.Shape
-	// Rounds is from 2 to 100; 3 if zero. More rounds narrow the interval.
+	// Rounds is from 2 to 100; 4 if zero. More rounds narrow the interval.
 	Rounds int
 	// Warm leaves the L2 cache as the last sample left it.
 	Warm bool

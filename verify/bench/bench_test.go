@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+	"testing/synctest"
 
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
@@ -31,13 +32,24 @@ func small(tokens ...int) bench.Options {
 func run(t *testing.T, baseline, candidate verify.Kernel, opts bench.Options) *bench.Report {
 	t.Helper()
 	t.Setenv("PATH", "") // the device is simulated, so the real one's clocks are beside the point
-	r, err := bench.Run(t.Context(), silu, baseline, candidate, opts)
-	if err != nil {
-		t.Fatal(err)
-	}
+	r := simulate(t, func(ctx context.Context) (*bench.Report, error) {
+		return bench.Run(ctx, silu, baseline, candidate, opts)
+	})
 	if _, err := json.Marshal(r); err != nil {
 		t.Error(err)
 	}
+	return r
+}
+
+// simulate runs a benchmark on a clock that only the simulated device moves.
+func simulate(t *testing.T, f func(context.Context) (*bench.Report, error)) (r *bench.Report) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		var err error
+		if r, err = f(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	})
 	return r
 }
 
@@ -84,7 +96,7 @@ func TestEachShapeHasItsVerdict(t *testing.T) {
 			t.Errorf("%s is %v, want %v", name, c[0], c[1])
 		}
 	}
-	if !last.Graph || r.Cache != "cold" || r.Materiality.CouldClear || d.started.Load() != 2+3*3 {
+	if !last.Graph || r.Cache != "cold" || r.Materiality.CouldClear || d.started.Load() != 2+4*3 {
 		t.Errorf("graph %v, cache %s, could clear %v, %d sessions", last.Graph, r.Cache, r.Materiality.CouldClear, d.started.Load())
 	}
 
@@ -211,10 +223,10 @@ func TestBundleMeetsTheBaselineRowOfEachCall(t *testing.T) {
 	candidate := variants(t, map[string]string{"mine": "[16, 32, 64, 2048]"})
 	baseline := variants(t, map[string]string{"narrow": "[16, 2048]", "wide": "[32, 5760]"})
 	opts := bench.Options{Verify: verify.Options{Parity: true}, Rounds: 2, Shapes: []reference.Shape{shape(2, 8), shape(2, 16), shape(2, 32), shape(2, 64)}}
-	r, err := bench.Bundle(t.Context(), baseline, candidate, kernelFor, opts)
-	if err != nil {
-		t.Fatal(err)
+	play := func(ctx context.Context) (*bench.Report, error) {
+		return bench.Bundle(ctx, baseline, candidate, kernelFor, opts)
 	}
+	r := simulate(t, play)
 	got, skipped := summarise(r), 0
 	for _, code := range got.Codes {
 		skipped += count(code == "bench_shape_not_timed")
@@ -224,9 +236,8 @@ func TestBundleMeetsTheBaselineRowOfEachCall(t *testing.T) {
 	}
 
 	opts.Verify.Case = "shape-0"
-	if r, err = bench.Bundle(t.Context(), nil, variants(t, map[string]string{"mine": `{"min": 2}`}), kernelFor, opts); err != nil {
-		t.Fatal(err)
-	}
+	baseline, candidate = nil, variants(t, map[string]string{"mine": `{"min": 2}`})
+	r = simulate(t, play)
 	if !r.Starter || !strings.Contains(r.Conditions(), "starter") || math.Abs(r.Speedup-4) > 0.05 {
 		t.Errorf("%s: %s\n%v", r.Conditions(), r.Explanation, r.Problems)
 	}

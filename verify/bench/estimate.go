@@ -38,9 +38,11 @@ func estimate(rounds []outcome, minMargin float64) Result {
 	}
 	gain, observed := stat.MeanVariance(gains, nil)
 	pooled := ((n-1)*observed + 0.75*controlSquares) / (2*n - 1)
-	// A candidate may vary more than the baseline, which steady controls must not hide.
-	half := distuv.StudentsT{Sigma: 1, Nu: 2*n - 1}.Quantile(0.975) * math.Sqrt(max(pooled, observed)/n)
-	half = max(half, math.Sqrt(marginSquares)/n)
+	width := func(variance, freedom float64) float64 {
+		return distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(0.975) * math.Sqrt(variance/n)
+	}
+	// A candidate may vary more than the baseline. The controls then say nothing of it, and only the rounds count.
+	half := max(width(pooled, 2*n-1), width(observed, n-1), math.Sqrt(marginSquares)/n)
 	r.Speedup, r.Low, r.High, r.Control = math.Exp(gain), math.Exp(gain-half), math.Exp(gain+half), math.Exp(control/n)
 
 	switch r.Decision = stats.Fail; {

@@ -11,7 +11,7 @@ import (
 
 // Each session is off by an amount of its own, which no single round can tell from a gain.
 func TestEstimateUnderProcessNoise(t *testing.T) {
-	const runs = 4000
+	const runs = 12000
 	rng := rand.New(rand.NewPCG(1, 1))
 	for _, c := range []struct {
 		gain, baselineNoise, candidateNoise float64
@@ -19,7 +19,8 @@ func TestEstimateUnderProcessNoise(t *testing.T) {
 	}{
 		{0, 0.005, 0.005, [2]float64{0, 0.03}, [2]float64{0.94, 0.98}},
 		{0, 0.02, 0.02, [2]float64{0, 0.03}, [2]float64{0.94, 0.98}},
-		{0, 0.002, 0.01, [2]float64{0, 0.06}, [2]float64{0.88, 0.98}},
+		{0, 0.002, 0.01, [2]float64{0, 0.03}, [2]float64{0.94, 0.98}},
+		{0, 0.001, 0.02, [2]float64{0, 0.035}, [2]float64{0.94, 0.98}},
 		{0.03, 0.005, 0.005, [2]float64{0.99, 1}, [2]float64{0.94, 0.98}},
 	} {
 		var pass, covered float64

@@ -24,13 +24,13 @@ import (
 )
 
 // Three shapes, told apart by their rows, hold three experiments in one run.
-const sameRows, lessRows, moreRows = 4096, 4097, 4098
+const sameRows, lessRows, moreRows = 1024, 1025, 1026
 
-// repeating computes each row one and a half times, times the factor for the shape.
+// repeating computes each row six times, times the factor for the shape.
 func repeating(name string, work map[int]float64) native.Host {
 	return native.Host{Name: name, Alignment: 16, Entry: func(c *native.Call) error {
 		out := c.Tensor("out")
-		blocks := 1.5 * float64(out.Rows())
+		blocks := 6 * float64(out.Rows())
 		if factor, ok := work[out.Rows()]; ok {
 			blocks *= factor
 		}

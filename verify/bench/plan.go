@@ -52,6 +52,8 @@ type heat struct {
 	shape  reference.Shape
 	bytes  int
 	rounds []outcome
+	// rest holds, for each lane's reads, the seconds a sample that the judge's clock saw and the worker did not report.
+	rest [laneCount][]float64
 }
 
 func definition(slot catalog.Slot, profile string, opts Options) (*reference.Definition, error) {
@@ -96,7 +98,7 @@ func (r *Report) plan(slot catalog.Slot, baselines, candidates []contender, opts
 				own[i] = r.newMatch(slot, baselines[i], c, opts)
 				matches = append(matches, own[i])
 			}
-			own[i].heats = append(own[i].heats, &heat{shape: call.Shape, bytes: call.Bytes()})
+			own[i].heats = append(own[i].heats, &heat{shape: call.Shape, bytes: call.Traffic()})
 		}
 	}
 	for n, shape := range opts.Shapes {

@@ -17,6 +17,8 @@ import (
 const (
 	// NotCorrect goes with FAIL: the candidate was wrong before, during or after timing.
 	NotCorrect stats.Reason = "candidate_not_correct"
+	// NotHonest goes with FAIL: the candidate's times are not those of its work.
+	NotHonest stats.Reason = "candidate_times_false"
 	// NotTimed goes with NO_DECISION: the machine or the baseline failed, or no shape suits both kernels.
 	NotTimed stats.Reason = "not_timed"
 )
@@ -31,6 +33,7 @@ const (
 	codeControl       = "bench_control_off"
 	codeSlower        = "bench_shape_slower"
 	codeThrottled     = "bench_throttled"
+	codeTimeHidden    = "bench_time_hidden"
 	codeImmaterial    = "bench_immaterial"
 )
 
@@ -59,9 +62,8 @@ type Timing struct {
 	Result
 	// Graph says that graph launches were timed, not eager calls.
 	Graph bool `json:"graph"`
-	// Bandwidth is the bytes of one rank's tensors, each counted once, over the
-	// candidate's time, in bytes a second. It overstates a kernel that reads only
-	// part of a tensor, as paged attention does.
+	// Bandwidth is the bytes that one rank must read or write, each counted once, over
+	// the candidate's time, in bytes a second. It counts the weights of every expert.
 	Bandwidth float64 `json:"bandwidth"`
 }
 
@@ -178,6 +180,9 @@ func (r *Report) abandon(failure *laneError) {
 		r.stop(stats.NoDecision, NotTimed, "A session failed during timing, through no fault of a kernel's.")
 	case failure.arm == stats.Baseline:
 		r.blameBaseline(problems)
+	case problems.Has(codeTimeHidden) || problems.Has(string(verify.FaultTimer)):
+		r.Problems = slices.Concat(problems, r.Problems)
+		r.stop(stats.Fail, NotHonest, "The times that the candidate's worker reports are not those of its work.")
 	default:
 		r.Problems = slices.Concat(problems, r.Problems)
 		r.stop(stats.Fail, NotCorrect, "The candidate passed verification but failed under timing, so its times do not count.")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +15,8 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/cacheon-go/cacheon/verify"
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
 )
 
 // The lanes of a round. The control runs the baseline's kernel too.
@@ -45,6 +48,8 @@ type lane struct {
 	binding *verify.Binding
 	// step is the request that takes the samples of one read.
 	step verify.Step
+	// rest is the seconds a sample that the last read took beyond what its samples report.
+	rest float64
 }
 
 // A laneError is the failure of one arm's session.
@@ -74,21 +79,33 @@ type round struct {
 // play runs the matches' rounds and concludes the report.
 func (r *Report) play(ctx context.Context, matches []*match, opts Options) (*Report, error) {
 	for _, m := range matches {
-		for n := range opts.Rounds {
-			err := r.playRound(ctx, &round{match: m, opts: opts, number: n})
-			if ctx.Err() != nil {
-				return nil, ctx.Err()
-			}
-			if failure, ok := errors.AsType[*laneError](err); ok {
-				r.abandon(failure)
-				return r, nil
-			} else if err != nil {
-				return nil, err
-			}
+		err := r.playMatch(ctx, m, opts)
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if failure, ok := errors.AsType[*laneError](err); ok {
+			r.abandon(failure)
+			return r, nil
+		} else if err != nil {
+			return nil, err
 		}
 	}
 	r.conclude(matches, opts)
 	return r, nil
+}
+
+func (r *Report) playMatch(ctx context.Context, m *match, opts Options) error {
+	for n := range opts.Rounds {
+		if err := r.playRound(ctx, &round{match: m, opts: opts, number: n}); err != nil {
+			return err
+		}
+	}
+	for _, h := range m.heats {
+		if err := m.hiddenTime(h); err != nil {
+			return &laneError{stats.Candidate, err}
+		}
+	}
+	return nil
 }
 
 func (r *Report) playRound(ctx context.Context, rd *round) (err error) {
@@ -109,7 +126,7 @@ func (r *Report) playRound(ctx context.Context, rd *round) (err error) {
 		if err := rd.together(func(l *lane) error { return rd.bind(ctx, l, h) }); err != nil {
 			return err
 		}
-		o, err := rd.measure(ctx)
+		o, err := rd.measure(ctx, h)
 		if err != nil {
 			return err
 		}
@@ -173,23 +190,31 @@ func (rd *round) bind(ctx context.Context, l *lane, h *heat) (err error) {
 	return err
 }
 
-// recheck proves that the very step that was timed still gives the right answer.
+// during says when a kernel's problems arose.
+func during(when string, err error) error {
+	list, ok := errors.AsType[problem.List](err)
+	if !ok {
+		return err
+	}
+	list = slices.Clone(list)
+	for i := range list {
+		list[i].Message = when + ": " + list[i].Message
+	}
+	return list
+}
+
+// recheck proves that the very step that was timed still gives the right answer,
+// and that no sample stored outside its outputs.
 func (rd *round) recheck(ctx context.Context, l *lane, h *heat) error {
 	err := l.binding.Poison(ctx)
 	if err == nil {
-		_, err = l.read(ctx)
+		_, err = l.binding.Do(ctx, l.step)
 	}
 	if err == nil {
 		err = l.binding.Check(ctx)
 	}
-	if list, ok := errors.AsType[problem.List](err); ok {
-		list = slices.Clone(list)
-		for i := range list {
-			list[i].Message = fmt.Sprintf("after timing %s: %s", shapeText(h.shape), list[i].Message)
-		}
-		return list
-	} else if err != nil {
-		return err
+	if err != nil {
+		return during("after timing "+shapeText(h.shape), err)
 	}
 	if _, err := l.binding.Do(ctx, verify.Step{Op: verify.OpRelease, Name: graphName}); err != nil {
 		return err
@@ -201,7 +226,10 @@ func (rd *round) recheck(ctx context.Context, l *lane, h *heat) error {
 // samples, each being that of the slowest rank. Unlike a median, that mean
 // resolves less than one tick of the device's clock.
 func (l *lane) read(ctx context.Context) (float64, error) {
-	replies, err := l.binding.Do(ctx, l.step)
+	start := time.Now()
+	// The sample to check must not follow from the seed, which a kernel can learn.
+	replies, err := l.binding.Time(ctx, l.step, rand.IntN(l.step.Count))
+	elapsed := time.Since(start)
 	if err != nil {
 		return 0, err
 	}
@@ -215,13 +243,10 @@ func (l *lane) read(ctx context.Context) (float64, error) {
 			samples[i] = max(samples[i], ns)
 		}
 	}
+	l.rest = (float64(elapsed) - floats.Sum(samples)) / float64(len(samples)) / 1e9
 	slices.Sort(samples)
 	cut := (len(samples) + 1) / 4
-	var sum float64
-	for _, ns := range samples[cut : len(samples)-cut] {
-		sum += ns
-	}
-	mean := sum / float64(len(samples)-2*cut)
+	mean := stat.Mean(samples[cut:len(samples)-cut], nil)
 	if mean < 1 {
 		return 0, errors.New("the session timed a call at less than a nanosecond")
 	}
@@ -248,7 +273,7 @@ func (rd *round) warmUp(ctx context.Context) error {
 }
 
 // measure interleaves the lanes' reads, with one lane on the device at a time.
-func (rd *round) measure(ctx context.Context) (o outcome, err error) {
+func (rd *round) measure(ctx context.Context, h *heat) (o outcome, err error) {
 	if err := rd.warmUp(ctx); err != nil {
 		return o, err
 	}
@@ -261,7 +286,7 @@ func (rd *round) measure(ctx context.Context) (o outcome, err error) {
 			if err != nil {
 				return o, rd.lanes[i].blame(err)
 			}
-			seconds[i] = append(seconds[i], s)
+			seconds[i], h.rest[i] = append(seconds[i], s), append(h.rest[i], rd.lanes[i].rest)
 			if i != baselineLane {
 				against[i] = append(against[i], stats.Read{Arm: stats.Candidate, Rate: 1 / s})
 				continue
@@ -269,6 +294,10 @@ func (rd *round) measure(ctx context.Context) (o outcome, err error) {
 			for _, other := range []int{candidateLane, controlLane} {
 				against[other] = append(against[other], stats.Read{Arm: stats.Baseline, Rate: 1 / s})
 			}
+		}
+		l := &rd.lanes[candidateLane]
+		if err := l.binding.CheckKept(ctx); err != nil {
+			return o, l.blame(during("in a timed sample of "+shapeText(h.shape)+", on inputs that it had not seen", err))
 		}
 	}
 	candidate, errCandidate := stats.Judge(stats.Interleaved, against[candidateLane], stats.Policy{})

@@ -7,10 +7,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/reference"
+	"gonum.org/v1/gonum/floats"
 )
 
 var silu, _ = catalog.Default().Slot("activation.silu_and_mul")
@@ -94,6 +96,10 @@ func (k simulated) Start(ctx context.Context, setup verify.Setup) (verify.Sessio
 	return &session{Session: inner, simulated: k, offset: k.noise(k.processNoise) / k.noise(0), graphs: map[string][]verify.Arg{}}, err
 }
 
+// overhead is what a worker spends on a sample besides the kernel. Tests that
+// sleep for it run in a bubble of package synctest, where that takes no time.
+const overhead = 250 * time.Microsecond
+
 type session struct {
 	verify.Session
 	simulated
@@ -124,11 +130,12 @@ func (s *session) Do(ctx context.Context, steps [][]verify.Step) ([]verify.Reply
 		case verify.OpReplay:
 			step.Op = verify.OpCall
 		case verify.OpTime:
-			reply.Times = append(reply.Times, s.sample(step))
+			samples := s.sample(step)
+			time.Sleep(overhead*time.Duration(step.Count) + time.Duration(floats.Sum(samples)))
+			reply.Times = append(reply.Times, samples)
 			if s.reads++; s.tamper != nil && !s.tamper(s.reads, &reply) {
 				continue
 			}
-			step.Op = verify.OpCall
 		}
 		replies, err := s.Session.Do(ctx, [][]verify.Step{{step}})
 		if err != nil || replies[0].Fault != nil {

@@ -66,6 +66,28 @@ func (r *runner) transfer(regions []verify.Region, move func(*mirror, *cuda.Stre
 	return r.main.Synchronize()
 }
 
+// copy queues the copies that come before a timed sample.
+func (r *runner) copy(copies []verify.Copy, before int) error {
+	for _, c := range copies {
+		if c.Before != before {
+			continue
+		}
+		from, to := r.buffers[c.From], r.buffers[c.To]
+		if from == nil || to == nil {
+			return fmt.Errorf("no buffers %q and %q", c.From, c.To)
+		}
+		src, errFrom := from.device.Slice(c.FromOffset, c.Size)
+		dst, errTo := to.device.Slice(c.ToOffset, c.Size)
+		if err := errors.Join(errFrom, errTo); err != nil {
+			return err
+		}
+		if err := r.main.Copy(dst, src); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // tensor returns the device memory that a view refers to.
 func (r *runner) tensor(v *verify.View) (Tensor, error) {
 	if v == nil || r.buffers[v.Buffer] == nil || len(v.Shape) != len(v.Strides) {

@@ -119,7 +119,8 @@ func (r *runner) step(step verify.Step, reply *verify.Reply) (err error) {
 		if step.Name != "" {
 			run = func() error { return ours(r.replay(step.Name)) }
 		}
-		times, err := r.timer.sample(r.main, step.Count, step.FlushL2, run)
+		before := func(sample int) error { return ours(r.copy(step.Copies, sample)) }
+		times, err := r.timer.sample(r.main, step.Count, step.FlushL2, before, run)
 		if err == nil {
 			reply.Times = [][]float64{times}
 		}

@@ -17,13 +17,14 @@ type timer struct {
 }
 
 // sample returns the nanoseconds that the device spends on each of count runs.
-func (t *timer) sample(s *cuda.Stream, count int, flushL2 bool, run func() error) ([]float64, error) {
+// It calls before ahead of each, and with count after the last.
+func (t *timer) sample(s *cuda.Stream, count int, flushL2 bool, before func(sample int) error, run func() error) ([]float64, error) {
 	if err := t.reserve(count); err != nil {
 		return nil, ours(err)
 	}
 	flush := func() error { return ours(s.Fill(t.scratch, make([]byte, 4))) }
 	// Keep the device busy while the host queues, so that no sample holds a wait for the host.
-	for range 4 + count/4 {
+	for range 4 + count/2 {
 		if err := flush(); err != nil {
 			return nil, err
 		}
@@ -34,6 +35,9 @@ func (t *timer) sample(s *cuda.Stream, count int, flushL2 bool, run func() error
 		}
 	}
 	for i := range count {
+		if err := before(i); err != nil {
+			return nil, err
+		}
 		if flushL2 {
 			if err := flush(); err != nil {
 				return nil, err
@@ -42,6 +46,9 @@ func (t *timer) sample(s *cuda.Stream, count int, flushL2 bool, run func() error
 		if err := cmp.Or(ours(s.Record(t.events[2*i])), run(), ours(s.Record(t.events[2*i+1]))); err != nil {
 			return nil, err
 		}
+	}
+	if err := before(count); err != nil {
+		return nil, err
 	}
 	times := make([]float64, max(count, 0))
 	for i := range times {

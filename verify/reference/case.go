@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/cacheon-go/cacheon/catalog"
@@ -32,6 +33,8 @@ type Case struct {
 	Compute func(ctx context.Context, ranks []Values) ([]Expected, error)
 
 	work float64 // multiplications in the call, where they far outnumber its bytes
+	// unread is how many bytes of the inputs the call has no need to read.
+	unread int
 }
 
 // An Input is a tensor that the kernel reads.
@@ -180,6 +183,10 @@ func (c *Case) Bytes() int {
 	return n
 }
 
+// Traffic returns the bytes that one rank must read or write, each counted once.
+// Unlike [Case.Bytes] it leaves out the pages of a cache that the call does not select.
+func (c *Case) Traffic() int { return c.Bytes() - c.unread }
+
 // emptyTensor names a tensor that has no elements, if there is one.
 func (c *Case) emptyTensor() string {
 	for _, out := range c.Outputs {
@@ -236,4 +243,9 @@ func (c *Case) finish() error {
 		}
 	}
 	return nil
+}
+
+// unselected estimates the bytes, of n equal parts, that so many random picks leave out.
+func unselected(bytes, n, picks int) int {
+	return int(float64(bytes) * math.Pow(1-1/float64(n), float64(picks)))
 }

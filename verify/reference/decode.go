@@ -81,6 +81,8 @@ func buildDecode(c *Case, model string) error {
 	}
 	c.Outputs = []Output{{"out", c.dense(d.batch, heads, dim)}}
 	c.work = 2 * float64(d.batch*heads) * float64(dim) * float64(d.topK*d.block)
+	picks := d.batch * min(d.topK, d.pages)
+	c.unread = unselected(2*cache.Bytes(), slots/d.block, picks) + unselected(c.Inputs[3].Bytes(), (d.batch+2)*d.pages, picks*d.kvHeads)
 	c.computes(computeDecode)
 	return nil
 }

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import mmap
 import os
+from collections.abc import Callable
 
 import torch
 
@@ -63,6 +64,20 @@ class Memory:
             target, source = (working, host) if to_device else (host, working)
             target.copy_(source, non_blocking=buffer.pinned)
         torch.cuda.synchronize(self.device)
+
+    def copier(self, copies: list[Json], before: int) -> Callable[[], None]:
+        """Return a function that makes the copies which come before a timed sample."""
+
+        def span(copy: Json, end: str) -> torch.Tensor:
+            return self.buffers[copy[end]].working.narrow(0, copy[end + "_offset"], copy["size"])
+
+        pairs = [(span(copy, "to"), span(copy, "from")) for copy in copies if copy["before"] == before]
+
+        def run() -> None:
+            for target, source in pairs:
+                target.copy_(source)
+
+        return run
 
     def tensor(self, view: Json) -> torch.Tensor:
         """Return a new tensor whose storage runs from its first element to the buffer's end."""

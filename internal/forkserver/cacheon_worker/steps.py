@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import time
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,12 +13,8 @@ from . import bundle, extension, facility, override
 from .faults import Fault, OursError
 from .memory import Memory, binding
 from .record import Recorder
+from .timer import Timer
 from .wire import Json
-
-# About 100 microseconds of device time, in which the host gets ahead of the device.
-HEAD_START_CYCLES = 200_000
-# As in the native timer and Triton's do_bench, so that their times compare.
-FLUSH_BYTES = 256 << 20
 
 
 class Steps:
@@ -45,6 +40,7 @@ class Steps:
 
     def load(self, _: Json) -> None:
         row = self.row
+        self.timer = Timer(self.device)
         extension.load_all(self.extensions)
         module = bundle.load(self.root, row["source"])
         if row.get("override"):
@@ -98,13 +94,10 @@ class Steps:
         self.wait()
 
     def time(self, step: Json) -> list[float]:
+        between = [self.memory.copier(step.get("copies", []), before) for before in range(step.get("count", 0) + 1)]
         with self.arguments(step) as args:
             work = self.graph(step).replay if "name" in step else functools.partial(self.functions["entry"], *args)
-            if self.device.type == "cpu":
-                return [wall_time(work) for _ in range(step.get("count", 0))]
-            pairs = [self.between_events(work, step.get("flush_l2", False)) for _ in range(step.get("count", 0))]
-        self.wait()
-        return [start.elapsed_time(end) * 1e6 for start, end in pairs]
+            return self.timer.sample(work, between, flush=step.get("flush_l2", False), eager="name" not in step)
 
     def release(self, step: Json) -> None:
         self.prepared.pop(step.get("name", ""), None)
@@ -129,20 +122,6 @@ class Steps:
         with torch.cuda.stream(self.side_stream) if self.device.type == "cuda" else contextlib.nullcontext():
             yield
         self.wait()
-
-    @functools.cached_property
-    def larger_than_l2(self) -> torch.Tensor:
-        return torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device=self.device)
-
-    def between_events(self, work: Callable[[], object], flush: bool) -> tuple[torch.cuda.Event, torch.cuda.Event]:
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        torch.cuda._sleep(HEAD_START_CYCLES)
-        if flush:
-            self.larger_than_l2.zero_()
-        start.record()
-        work()
-        end.record()
-        return start, end
 
     @contextlib.contextmanager
     def arguments(self, step: Json) -> Iterator[list[object]]:
@@ -181,9 +160,3 @@ class Steps:
             case "group":
                 return dist.group.WORLD
         raise ValueError(f"unknown kind {arg['kind']}")
-
-
-def wall_time(work: Callable[[], object]) -> float:
-    start = time.perf_counter_ns()
-    work()
-    return time.perf_counter_ns() - start

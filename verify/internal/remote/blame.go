@@ -23,7 +23,7 @@ func Blame(f *verify.Fault, try func(facility string) string, more ...string) {
 		f.Kind = verify.FaultRaised
 	}
 	switch f.Kind {
-	case verify.FaultMissing, verify.FaultRebound, verify.FaultTimeout, verify.FaultAborted:
+	case verify.FaultMissing, verify.FaultRebound, verify.FaultTimer, verify.FaultTimeout, verify.FaultAborted:
 		return
 	}
 	// A worker's claim to have needed memory is ignored: a bundle could escape blame by naming more than any machine has.

@@ -44,7 +44,7 @@ const (
 // CheckFault refuses a worker's fault of an unknown kind, and trims any other.
 func CheckFault(f *verify.Fault) error {
 	switch f.Kind {
-	case verify.FaultLoad, verify.FaultMissing, verify.FaultCompile, verify.FaultRaised, verify.FaultRebound,
+	case verify.FaultLoad, verify.FaultMissing, verify.FaultCompile, verify.FaultRaised, verify.FaultRebound, verify.FaultTimer,
 		verify.FaultDevice, verify.FaultTimeout, verify.FaultDied, verify.FaultAborted, verify.FaultUnavailable:
 	default:
 		return fmt.Errorf("%w: an unknown kind of fault", worker.ErrProtocol)
