@@ -12,13 +12,15 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/internal/pyenv"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 )
 
 // substitutes lists the only lines of sh blocks that are not run as they stand.
 var substitutes = map[string]string{
-	// CI runs the README's first two itself. Both install into the user's cache, and the second runs this test.
+	// CI runs the README's first commands itself. They install into the user's cache, and the last runs this test.
 	"go run ./cmd/cacheon check --install-torch examples/bundles/silu_torch": "cacheon check examples/bundles/silu_torch",
+	"go run ./cmd/cacheon check --install-torch starter/mlp":                 "cacheon check starter/mlp",
 	"scripts/test": "",
 	// This one has been run, in the checkout, to build the command.
 	installLine: "",
@@ -136,8 +138,10 @@ func script(b block) string {
 
 func runBlocks(t *testing.T, blocks []block) {
 	dir := t.TempDir()
-	if err := os.CopyFS(filepath.Join(dir, "examples"), os.DirFS(filepath.Join(root, "examples"))); err != nil {
-		t.Fatal(err)
+	for _, folder := range []string{"examples", "starter"} {
+		if err := os.CopyFS(filepath.Join(dir, folder), os.DirFS(filepath.Join(root, folder))); err != nil {
+			t.Fatal(err)
+		}
 	}
 	const banner = "\n==== "
 	program := "set -euo pipefail\n"
@@ -149,7 +153,7 @@ func runBlocks(t *testing.T, blocks []block) {
 	cmd := exec.CommandContext(t.Context(), "bash", "-c", program)
 	cmd.Dir = dir
 	cmd.Env = append(cmd.Environ(), "PATH="+filepath.Dir(command(t))+string(os.PathListSeparator)+os.Getenv("PATH"),
-		"TMPDIR="+t.TempDir(), "CACHEON_CACHE="+t.TempDir(), "CUDA_VISIBLE_DEVICES=")
+		"TMPDIR="+t.TempDir(), "CACHEON_CACHE="+freshCache(t), "CUDA_VISIBLE_DEVICES=")
 	if needsTorch.MatchString(program) {
 		cmd.Env = append(cmd.Env, "CACHEON_PYTHON="+torchtest.Interpreter(t).Path)
 	}
@@ -166,6 +170,19 @@ func runBlocks(t *testing.T, blocks []block) {
 			t.Errorf("%s: this is not what was printed by %s", b.at, printed[last])
 		}
 	}
+}
+
+// freshCache returns a cache folder that holds nothing but the Pythons installed in the user's.
+func freshCache(t *testing.T) string {
+	dir := t.TempDir()
+	users, err := pyenv.CacheDir("")
+	if err == nil {
+		err = os.Symlink(filepath.Join(users, "python"), filepath.Join(dir, "python"))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
 }
 
 // samplePieces splits a sample of output into lines, and at each "...", which stands for any text.
