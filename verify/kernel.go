@@ -37,6 +37,8 @@ type Setup struct {
 	// Group joins the ranks, even a single one, in the process group that an
 	// [ArgGroup] argument stands for.
 	Group bool `json:"group,omitempty"`
+	// Interpret names the GPU, such as "sm103", as which a CPU may run Triton kernels.
+	Interpret string `json:"interpret,omitempty"`
 }
 
 // A Machine describes where a session's ranks run.
@@ -44,6 +46,9 @@ type Machine struct {
 	Device Device `json:"device"`
 	// Architecture is "sm90" and the like, and empty on the CPU.
 	Architecture string `json:"architecture,omitempty"`
+	// Interpreted, if set, is the architecture of the GPU that the CPU stands in for.
+	// The bundle takes that GPU's paths, and its Triton kernels are interpreted.
+	Interpreted string `json:"interpreted,omitempty"`
 	// Name is the GPU's product name.
 	Name string `json:"name,omitempty"`
 	GPUs int    `json:"gpus,omitempty"`
@@ -96,6 +101,11 @@ type Reply struct {
 	Warnings problem.List `json:"warnings,omitempty"`
 	// Ran is the bundle's code that these steps ran for the first time.
 	Ran Coverage `json:"ran,omitzero"`
+	// Stray is an interpreted kernel's first load or store outside its tensor. The
+	// kernel went on, as it usually does on a GPU.
+	Stray *Fault `json:"stray,omitempty"`
+	// Tuned names the configurations with which autotuned kernels were interpreted.
+	Tuned string `json:"tuned,omitempty"`
 }
 
 // Blame says whose fault a failure is.
