@@ -26,11 +26,11 @@ import (
 // Three shapes, told apart by their rows, hold three experiments in one run.
 const sameRows, lessRows, moreRows = 1024, 1025, 1026
 
-// repeating computes each row six times, times the factor for the shape.
+// repeating computes each row 24 times, times the factor for the shape.
 func repeating(name string, work map[int]float64) native.Host {
 	return native.Host{Name: name, Alignment: 16, Entry: func(c *native.Call) error {
 		out := c.Tensor("out")
-		blocks := 6 * float64(out.Rows())
+		blocks := 24 * float64(out.Rows())
 		if factor, ok := work[out.Rows()]; ok {
 			blocks *= factor
 		}
