@@ -51,7 +51,8 @@ var slotLine = regexp.MustCompile(`(?m)^slot = .*$`)
 
 // Node returns a starter for a node's address. A norm, a feed-forward block, its
 // experts, an attention block, a decoder layer and the whole stack get code of
-// their own. Any other node gets an entry that hands its calls to stock.
+// their own, and so do the addresses tree_cache and queue_order. Any other node, and
+// a scheduler's object, gets an entry that hands its calls to stock.
 func Node(address string) (fs.FS, error) { return Torch.Node(address) }
 
 // Node is like the function [Node], for a starter in the language. Triton and CUDA have
@@ -82,6 +83,10 @@ func (l Language) Node(address string) (fs.FS, error) {
 func kindOf(address string) string {
 	last := address[strings.LastIndexByte(address, '.')+1:]
 	switch {
+	case address == "tree_cache", address == "queue_order":
+		return address
+	case strings.HasPrefix(address, "sglang."):
+		return "object"
 	case address == "model":
 		return "model"
 	case address == "model.layers."+last:

@@ -31,6 +31,10 @@ type Options struct {
 	Model string
 	// RealWidths keeps the widths of a model that has to be shrunk for a node bundle, since real kernels hard-code them.
 	RealWidths bool
+	// Trace is a file of requests, one JSON object a line, on which a cache or scheduler bundle is set beside
+	// stock, in place of the built-in agents. KVTokens is the size of the KV cache for it; zero fits it to the trace.
+	Trace    string
+	KVTokens int
 	// Timeout limits each import, prepare and call. Zero means two minutes, or
 	// ten under a model profile.
 	Timeout time.Duration

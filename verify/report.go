@@ -83,6 +83,8 @@ type Row struct {
 	Probes []Case `json:"probes"`
 	// Node is set for a row of a node bundle, whose Cases are the batches that called it.
 	Node *NodeRun `json:"node,omitempty"`
+	// Schedule is set for a row of a cache or scheduler bundle.
+	Schedule *ScheduleRun `json:"schedule,omitempty"`
 	// Problems are those that belong to no one case.
 	Problems problem.List `json:"problems"`
 }

@@ -17,6 +17,9 @@ func (r Row) String() string {
 	if r.Node != nil {
 		return r.nodeString()
 	}
+	if r.Schedule != nil {
+		return r.scheduleString()
+	}
 	var lines []string
 	count := func(cases []Case, o Outcome) (n int) {
 		for _, c := range cases {

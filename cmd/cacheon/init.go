@@ -33,7 +33,7 @@ DIR may exist, but no file in it is ever overwritten.`,
 			if len(args) > 0 {
 				return nil, cobra.ShellCompDirectiveFilterDirs
 			}
-			return append(starter.Addresses(), starter.Targets()...), cobra.ShellCompDirectiveNoFileComp
+			return startable(), cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
 			return a.initBundle(args[0], args[1], starter.Language(lang))
@@ -83,21 +83,26 @@ func (a *app) initBundle(target, dir string, lang starter.Language) error {
 	return nil
 }
 
+// startable returns the names that have a starter of their own.
+func startable() []string {
+	return slices.Concat(starter.Addresses(), []string{"tree_cache", "queue_order"}, starter.Targets())
+}
+
 // starterFor returns the starter of an address or a target, and the target that it claims.
 func starterFor(rules *catalog.Catalog, name string) (catalog.Target, fs.FS, error) {
-	if t, ok := rules.TargetOf(name); ok && rules.KindOf(catalog.Address(name)) == catalog.Node {
+	if t, ok := rules.TargetOf(name); ok && rules.KindOf(catalog.Address(name)) != "" {
 		files, err := starter.Node(name)
 		return t, files, err
 	}
 	t, registered := rules.Target(name)
 	files, err := starter.For(name)
-	switch near := spell.Nearest(name, append(starter.Addresses(), starter.Targets()...)); {
+	switch near := spell.Nearest(name, startable()); {
 	case err == nil && registered:
 		return t, files, nil
 	case err == nil:
 		return t, nil, fmt.Errorf("the catalog has no target %s", name)
 	case registered && rules.UsesAddresses():
-		return t, nil, fmt.Errorf("%s is a target; name one of its addresses, such as 'model.layers.*.mlp'", name)
+		return t, nil, fmt.Errorf("%s is a target; name one of its addresses, such as 'model.layers.*.mlp', tree_cache or queue_order", name)
 	case registered:
 		return t, nil, fmt.Errorf("%s is in the catalog, but only the built-in targets have starters", name)
 	case near != "":

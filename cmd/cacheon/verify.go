@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
@@ -19,9 +20,10 @@ import (
 
 func verifyCommand(a *app) *cobra.Command {
 	var (
-		flags                verifyFlags
-		only, saveDir        string
-		requireGraphs, force bool
+		flags                       verifyFlags
+		only, saveDir, trace        string
+		requireGraphs, force, watch bool
+		kvTokens                    int
 	)
 	cmd := &cobra.Command{
 		Use:   "verify BUNDLE...",
@@ -29,6 +31,7 @@ func verifyCommand(a *app) *cobra.Command {
 		Long: `Run a bundle's kernels on the validator's cases, and on probes that vary what
 those cases hold fixed. This runs the bundle's code, in a sandbox.`,
 		Example: `  cacheon verify my_silu
+  cacheon verify --watch my_silu
   cacheon verify --device cuda --require-graphs my_silu
   cacheon verify --case shape-2 --seed 7 --save failing my_silu`,
 		GroupID: groupBundle,
@@ -41,18 +44,22 @@ those cases hold fixed. This runs the bundle's code, in a sandbox.`,
 					return fmt.Errorf("--save %s lies inside the bundle %s, whose next run the saved files would fail: name a folder outside it", saveDir, path)
 				}
 			}
+			if trace == "" && (cmd.Flags().Changed("trace") || kvTokens != 0) {
+				return errors.New("--trace needs a file, and --kv-tokens needs --trace")
+			}
 			r, opts, err := flags.open(a)
 			if err != nil {
 				return err
 			}
 			defer func() { err = cmp.Or(err, r.Close()) }()
 			opts.Case, opts.SaveDir, opts.Force, opts.RequireGraphs = only, saveDir, force, requireGraphs
-			for _, path := range paths {
+			opts.Trace, opts.KVTokens = trace, kvTokens
+			answer := func(ctx context.Context, path string) {
 				if len(paths) > 1 && !a.json {
 					a.printf("== %s\n", problem.Escape(path))
 				}
-				if err := a.verifyOne(cmd.Context(), r, path, opts); cmd.Context().Err() != nil {
-					return cmd.Context().Err()
+				if err := a.verifyOne(ctx, r, path, opts); ctx.Err() != nil {
+					return
 				} else if err != nil && a.json {
 					a.undecided()
 					a.printJSON(map[string]any{
@@ -63,10 +70,21 @@ those cases hold fixed. This runs the bundle's code, in a sandbox.`,
 					a.fail(err)
 				}
 			}
+			if watch {
+				return a.watch(cmd.Context(), paths, trace, answer)
+			}
+			for _, path := range paths {
+				if answer(cmd.Context(), path); cmd.Context().Err() != nil {
+					return cmd.Context().Err()
+				}
+			}
 			return nil
 		},
 	}
 	flags.register(cmd)
+	cmd.Flags().BoolVar(&watch, "watch", false, "keep the engine warm, and answer again after each save")
+	cmd.Flags().StringVar(&trace, "trace", "", "for a cache or scheduler, a `file` of requests to replay beside stock, as JSON lines")
+	cmd.Flags().IntVar(&kvTokens, "kv-tokens", 0, "size of the KV cache for --trace (default: a sixteenth of its tokens)")
 	cmd.Flags().StringVar(&only, "case", "", "run only the case or probe with this `name`")
 	cmd.Flags().StringVar(&saveDir, "save", "", "write each row's first failing call to this `folder`, as safetensors")
 	cmd.Flags().BoolVar(&force, "force", false, "let --save replace a file even if it is not a safetensors file")
@@ -103,6 +121,11 @@ func (a *app) verifyOne(ctx context.Context, r *runner.Runner, path string, opts
 		report = verify.Refusal(list, opts)
 	} else if err != nil {
 		return err
+	} else if opts.Trace != "" && !slices.ContainsFunc(b.Rows(), func(row manifest.Row) bool {
+		kind := b.Rules().KindOf(catalog.Address(row.Slot))
+		return kind != "" && kind != catalog.Node
+	}) {
+		return errors.New("--trace is for a bundle of tree_cache, queue_order or a scheduler's objects")
 	} else if report, err = r.Verify(ctx, b, opts); err != nil {
 		return err
 	}
@@ -123,7 +146,7 @@ func (a *app) verifyOne(ctx context.Context, r *runner.Runner, path string, opts
 }
 
 func (a *app) printReport(r *verify.Report) {
-	if slices.ContainsFunc(r.Rows, func(row verify.Row) bool { return row.Machine.Device == verify.CPU }) {
+	if slices.ContainsFunc(r.Rows, func(row verify.Row) bool { return row.Machine.Device == verify.CPU && row.Schedule == nil }) {
 		a.printf("[note] on the CPU only numerics are checked; graphs and speed need a GPU\n")
 	}
 	for _, row := range r.Rows {

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/forkserver"
 	"github.com/cacheon-go/cacheon/internal/pyenv"
 	"github.com/cacheon-go/cacheon/manifest"
@@ -60,7 +59,8 @@ func (e *Engine) Close() error {
 	return errors.Join(errs...)
 }
 
-// Verify judges a bundle of node addresses. Nothing of it runs unless it resolves
+// Verify judges a bundle of nodes, or one for the prefix cache or the scheduler.
+// Nothing of it runs unless it resolves
 // and its scan finds no violation. A faulty bundle is an outcome, and so is a
 // model or an SGLang that cannot be had: that is NO_DECISION.
 //
@@ -70,6 +70,9 @@ func (e *Engine) Close() error {
 // number of tensor-parallel ranks, each of which is graded.
 func (e *Engine) Verify(ctx context.Context, b *manifest.Bundle, opts verify.Options) (*verify.Report, error) {
 	return verify.Admitted(ctx, b, opts, func(b *manifest.Bundle, opts verify.Options) ([]verify.Row, error) {
+		if schedules(b) {
+			return e.verifySchedule(ctx, b, opts)
+		}
 		if err := unsupported(b, opts); err != nil {
 			return nil, err
 		}
@@ -87,11 +90,6 @@ func unsupported(b *manifest.Bundle, opts verify.Options) error {
 		return errors.New("a node's batches build on one another, so no case runs alone")
 	case opts.Device == verify.CUDA, opts.RequireGraphs:
 		return problem.List{problem.Errorf("environment_unavailable", "nodes are verified on the CPU, and without graphs")}
-	}
-	for _, row := range b.Rows() {
-		if rules.KindOf(catalog.Address(row.Slot)) != catalog.Node {
-			return problem.List{problem.Errorf("environment_unavailable", "%s is no node of the model, and only nodes can be run", row.Slot).At("manifest.toml", row.Line())}
-		}
 	}
 	return checkRanks(opts)
 }

@@ -37,6 +37,8 @@ type message struct {
 		Ran   unrun.Record `json:"ran"`
 		Stray *stray       `json:"stray"`
 	} `json:"end"`
+	// Event comes from a scheduler's worker.
+	Event *event `json:"event"`
 	Fault *fault `json:"fault"`
 	Error string `json:"error"`
 	Size  int    `json:"size"`

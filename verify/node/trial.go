@@ -161,6 +161,9 @@ func (t *trial) record(s *serving) {
 func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]any) (*link, error) {
 	architecture := t.model.Architectures[0]
 	req, source := forkserver.Request{Ranks: 1, Warm: architecture, Group: true}, new(manifest.Tree)
+	if setup["role"] == "scheduler" {
+		req.Warm += " scheduler"
+	}
 	if b != nil {
 		req.Cache, source = t.pool.Cache(b.Tree.Hash()), b.Tree
 	}

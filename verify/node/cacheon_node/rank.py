@@ -1,6 +1,8 @@
 """What the pool imports once, and where each of its forks begins."""
 
 import contextlib
+import importlib
+import types
 from pathlib import Path
 
 import torch
@@ -16,10 +18,22 @@ except Exception as error:
     raise sglang_import.unsupported(error) from error
 
 
-def warm(architecture: str) -> None:
+def warm(wanted: str) -> None:
     """Import a model's file once for both forks. If that fails, each fork meets and reports the error."""
+    architecture, _, scheduler = wanted.partition(" ")
     with contextlib.suppress(Exception):
         sglang_import.register(architecture)
+        if scheduler:
+            scheduling()
+
+
+def scheduling() -> types.ModuleType:
+    """Import SGLang's scheduler, which no node needs."""
+    try:
+        with sglang_import.importing():
+            return importlib.import_module(".scheduling", __package__)
+    except Exception as error:
+        raise sglang_import.unsupported(error) from error
 
 
 def serve(host: Wire, session: str) -> None:
@@ -33,6 +47,8 @@ def serve(host: Wire, session: str) -> None:
             stock.serve(host, setup)
         elif setup["role"] == "survey":
             survey.serve(host, setup)
+        elif setup["role"] == "scheduler":
+            scheduling().serve(host, setup, root)
         else:
             facility.attempt(setup["facility"], torch.device("cpu"))
             tensors.send(host, {"end": {}})
