@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -150,14 +149,8 @@ func (f *bracketFlags) readFile(ctx context.Context, a *app, path string) ([]sta
 		opts.Arms = append(opts.Arms, arm)
 	}
 	if path == "-" {
-		// A terminal or a pipe may block for ever, and Ctrl-C only ends the context.
-		r, w := io.Pipe()
+		r := a.input(ctx)
 		defer r.Close()
-		defer context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })()
-		go func() {
-			_, err := io.Copy(w, a.stdin)
-			w.CloseWithError(err)
-		}()
 		return stats.ParseReads(r, opts)
 	}
 	file, err := os.Open(path)

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/intake"
 	"github.com/cacheon-go/cacheon/intake/ledger"
 	"github.com/cacheon-go/cacheon/problem"
@@ -31,8 +32,9 @@ func intakeCommand(a *app) *cobra.Command {
 		RunE:    a.listCommands,
 	}
 	cmd.PersistentFlags().StringVar(&in.ledgerFile, "ledger", "", "the ledger `file`; submit creates it")
-	cmd.AddCommand(in.submitCommand(), in.recordCommand(), in.releaseCommand(), in.expireCommand(), in.pinCommand(),
-		in.listCommand(), in.showCommand(), in.summaryCommand(), in.explainCommand())
+	cmd.AddCommand(in.submitCommand(), in.recordCommand(), in.releaseCommand(), in.expireCommand(), in.discloseCommand(), in.pinCommand(),
+		in.leaseCommand(), in.renewCommand(), in.returnCommand(),
+		in.listCommand(), in.crownsCommand(), in.showCommand(), in.summaryCommand(), in.explainCommand())
 	return cmd
 }
 
@@ -72,6 +74,8 @@ func (in *intakeApp) submitCommand() *cobra.Command {
 		Short: "Run the gates that execute no bundle code, and record the disposition",
 		Long: `Run the gates that execute no bundle code, and record the disposition.
 
+BUNDLE may be "-", for a package on standard input.
+
 Exits with 0 if the submission goes on, and with 2 if it is failed or parked.`,
 		Args: operands("BUNDLE"),
 		// This runs before the ledger is opened, so that a mistyped command does not create one.
@@ -83,7 +87,7 @@ Exits with 0 if the submission goes on, and with 2 if it is failed or parked.`,
 			if req.Unseal, err = in.privateKey(); err != nil {
 				return err
 			}
-			if req.Arrival, err = parseArrival(arrival); err == nil {
+			if req.Arrival, err = parseArrival(arrival); err == nil && req.Path != "-" {
 				_, err = os.Stat(req.Path)
 			}
 			return err
@@ -92,6 +96,11 @@ Exits with 0 if the submission goes on, and with 2 if it is failed or parked.`,
 			rules, err := copies.rulesNoting(cmd.Context(), in.app)
 			if err != nil {
 				return err
+			}
+			if req.Path == "-" {
+				body := in.input(cmd.Context())
+				defer body.Close()
+				req.Body = body
 			}
 			return in.conclude(l.Submit(cmd.Context(), rules, req))
 		}),
@@ -147,11 +156,35 @@ func (in *intakeApp) expireCommand() *cobra.Command {
 			}
 			expired, err := l.Expire(cmd.Context(), in.rules(), block)
 			if err == nil {
-				in.printSubmissions(expired)
+				in.printPage(ledger.Page{Submissions: expired})
 			}
 			return err
 		}),
 	}
+}
+
+func (in *intakeApp) discloseCommand() *cobra.Command {
+	var block int64
+	var copies copyFlags
+	cmd := &cobra.Command{
+		Use:   "disclose ID",
+		Short: "Record that a submission's source is public, so that others may build on it",
+		Args:  operands("ID"),
+		RunE: in.withLedger(openExisting, func(cmd *cobra.Command, l *ledger.Ledger, args []string) error {
+			rules, err := copies.rulesNoting(cmd.Context(), in.app)
+			if err != nil {
+				return err
+			}
+			s, err := l.Disclose(cmd.Context(), rules, args[0], block)
+			if err == nil {
+				in.printOutcome(s)
+			}
+			return err
+		}),
+	}
+	cmd.Flags().Int64Var(&block, "block", 0, "the block from which it is public (default: from the next arrival on)")
+	copies.register(cmd)
+	return cmd
 }
 
 func (in *intakeApp) pinCommand() *cobra.Command {
@@ -195,17 +228,32 @@ func (in *intakeApp) conclude(s intake.Submission, err error) error {
 	if err != nil {
 		return err
 	}
-	if s.Target != "" {
-		in.rulesFor(s.Target)
-	}
 	if s.Status == intake.Failed || s.Status == intake.Expired {
 		in.refuse()
 	}
+	in.printOutcome(s)
+	return nil
+}
+
+// printOutcome prints one submission, and the rule set that judges it.
+func (in *intakeApp) printOutcome(s intake.Submission) {
+	in.applyTo(s)
 	if s.Fingerprint = nil; in.json {
 		in.printJSON(s)
 	} else {
 		in.printSubmission(s)
 		in.printRules()
 	}
-	return nil
+}
+
+// applyTo makes the rule set that admitted s that of the result, whatever the flags name.
+func (in *intakeApp) applyTo(s intake.Submission) {
+	name := cmp.Or(s.Rules, catalog.Names()[0])
+	if in.catalog != nil && in.catalog.Name() == name {
+		in.apply(in.catalog, s.Target)
+	} else if rules, err := catalog.Named(name); err == nil {
+		in.apply(rules, s.Target)
+	} else {
+		in.applied = nil
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
@@ -17,15 +18,18 @@ import (
 
 func (in *intakeApp) recordCommand() *cobra.Command {
 	var given intake.Result
-	var file, key string
+	var file, key, token string
+	var copies copyFlags
 	cmd := &cobra.Command{
-		Use:   "record ID",
-		Short: "Record the result of a qualification run or a screen",
-		Long: `Record the result of a qualification run or a screen.
+		Use:   "record [ID]",
+		Short: "Record the result of a qualification run, a screen or a review",
+		Long: `Record the result of a qualification run, a screen or a review.
 
-ID is the submission's, or at least its first 6 digits. A PASS needs a speedup and
-a binding that identifies the run, so that a second PASS can be shown to be
-independent. Give those in a JSON file; flags override the file:
+ID is the submission's, or at least its first 6 digits. A worker gives --lease
+in its place. Under today's rules one PASS qualifies: it needs --speedup and --audit.
+
+Under the rules 2026-08 a PASS needs a binding that identifies the run, so that a
+second can be shown to be independent. Give that in a JSON file; flags override it:
 
   {"decision": "PASS", "speedup": "1.021", "binding": {
     "authority": "a1", "plan": "p1", "attempt": "t1", "report": "r1",
@@ -36,8 +40,13 @@ With "hash" in the file, or --expect-hash, a result about another bundle is refu
 
 Exits with 2 if the submission is now failed, or if the result is refused.`,
 		Example: `  cacheon intake record 3fa9c2 --ledger intake.db --decision FAIL --reason candidate_slower
-  cacheon intake record 3fa9c2 --ledger intake.db --result pass.json`,
-		Args: operands("ID"),
+  cacheon intake record 3fa9c2 --ledger intake.db --decision PASS --speedup 1.021 --audit run-7 --block 4800`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("lease") {
+				return operands()(cmd, args)
+			}
+			return operands("ID")(cmd, args)
+		},
 		RunE: in.withLedger(openExisting, func(cmd *cobra.Command, l *ledger.Ledger, args []string) (err error) {
 			var res intake.Result
 			if file != "" {
@@ -54,20 +63,36 @@ Exits with 2 if the submission is now failed, or if the result is refused.`,
 			}
 			res.Hash = cmp.Or(res.Hash, in.expectHash)
 			if in.arenaFile != "" {
-				res.Arena = in.arena.Digest()
+				res.Arena, res.ArenaName = in.arena.Digest(), in.arena.Name
 			}
-			return in.conclude(l.Record(cmd.Context(), in.rules(), args[0], key, res))
+			res.Binding.Audit.Evidence = cmp.Or(given.Binding.Audit.Evidence, res.Binding.Audit.Evidence)
+			if cmd.Flags().Changed("parent") {
+				res.Parent = slices.DeleteFunc(append([]string{}, given.Parent...), func(id string) bool { return id == "stock" })
+			}
+			rules, err := copies.rulesNoting(cmd.Context(), in.app)
+			if err != nil {
+				return err
+			}
+			if len(args) == 0 {
+				return in.conclude(l.Finish(cmd.Context(), rules, token, res))
+			}
+			return in.conclude(l.Record(cmd.Context(), rules, args[0], key, res))
 		}),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&file, "result", "", "read the result from this JSON `file`")
 	flags.StringVar((*string)(&given.Decision), "decision", "", "PASS, FAIL or NO_DECISION")
-	flags.StringVar((*string)(&given.Stage), "stage", "", "qualification (the default) or screen")
+	flags.StringVar((*string)(&given.Stage), "stage", "", "qualification (the default), screen or review")
 	flags.StringVar(&given.Reason, "reason", "", "the run's reason `code`")
 	flags.StringVar(&given.Speedup, "speedup", "", "the measured speedup, as a `decimal`")
 	flags.StringVar(&given.Required, "required", "", "the speedup that a PASS must reach, as a `decimal`")
 	flags.Int64Var(&given.Block, "block", 0, "the block at which the result came")
 	flags.StringVar(&key, "key", "", "repeating a call with the same `key` changes nothing")
+	flags.StringVar(&given.Binding.Audit.Evidence, "audit", "", "a `reference` to the evidence of the run's audit")
+	flags.StringSliceVar(&given.Parent, "parent", nil, "the `IDs` of the winners on which the candidate ran, or stock (default: the lease's, or else the present ones)")
+	flags.StringVar(&token, "lease", "", "answer for the lease with this `token`, and end it")
+	copies.register(cmd)
+	cmd.MarkFlagsMutuallyExclusive("lease", "key")
 	cmd.MarkFlagsOneRequired("result", "decision")
 	return cmd
 }

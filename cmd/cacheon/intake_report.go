@@ -1,81 +1,140 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/intake"
 	"github.com/cacheon-go/cacheon/intake/ledger"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/spf13/cobra"
 )
 
+// filterFlags choose among a ledger's submissions.
+type filterFlags struct {
+	ledger.Filter
+	statuses []string
+}
+
+func (f *filterFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.Author, "author", "", "only submissions of the miner with this `name`")
+	flags.StringVar(&f.Target, "target", "", "only submissions for the target with this `ID`")
+	flags.StringVar(&f.Reason, "reason", "", "only submissions with this reason `code`")
+	flags.StringSliceVar(&f.statuses, "status", nil, "only submissions with one of these `statuses`")
+	var known []string
+	for _, s := range intake.Statuses() {
+		known = append(known, string(s))
+	}
+	_ = cmd.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(known, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// under returns the filter, which the global flags --rules, --arena and --expect-hash narrow.
+func (f *filterFlags) under(a *app) ledger.Filter {
+	filter := f.Filter
+	for _, s := range f.statuses {
+		filter.Statuses = append(filter.Statuses, intake.Status(strings.ToLower(strings.TrimSpace(s))))
+	}
+	if a.catalog != nil {
+		filter.Rules = a.catalog.Name()
+	}
+	if a.arena != nil {
+		filter.Arena = a.arena.Name
+	}
+	filter.Hash = a.expectHash
+	return filter
+}
+
 func (in *intakeApp) listCommand() *cobra.Command {
 	var csv bool
-	var author, status string
-	var statuses []string
-	for _, s := range []intake.Status{intake.Published, intake.Promoted, intake.ReproductionPending, intake.Held, intake.Failed, intake.Expired, intake.Qualified} {
-		statuses = append(statuses, string(s))
-	}
+	var filter filterFlags
+	var q ledger.Query
 	cmd := &cobra.Command{
 		Use:   "list",
-		Short: "List the submissions in arrival order",
+		Short: "List the submissions in arrival order; --rules and --arena filter too",
 		Args:  operands(),
 		RunE: in.withLedger(ledger.OpenReadOnly, func(cmd *cobra.Command, l *ledger.Ledger, _ []string) error {
-			if status = strings.ToLower(status); status != "" && !slices.Contains(statuses, status) {
-				return fmt.Errorf("--status is %q; want one of %s", status, strings.Join(statuses, ", "))
-			}
-			all, err := l.List(cmd.Context())
+			q.Filter = filter.under(in.app)
+			page, err := l.Select(cmd.Context(), q)
 			if err != nil {
 				return err
 			}
-			all = slices.DeleteFunc(all, func(s intake.Submission) bool {
-				return author != "" && s.Author != author || status != "" && string(s.Status) != status
-			})
-			if csv && !in.json {
-				return intake.WriteCSV(in.stdout, all)
+			if page.Next != "" && !in.json {
+				defer fmt.Fprintf(in.stderr, "There are more: add --after %.16s\n", page.Next)
 			}
-			in.printSubmissions(all)
+			if csv && !in.json {
+				return intake.WriteCSV(in.stdout, page.Submissions)
+			}
+			in.printPage(page)
 			return nil
 		}),
 	}
 	cmd.Flags().BoolVar(&csv, "csv", false, "print CSV, safe to open in a spreadsheet")
-	cmd.Flags().StringVar(&author, "author", "", "list only the submissions of the miner with this `name`")
-	cmd.Flags().StringVar(&status, "status", "", "list only submissions with this `status`")
-	_ = cmd.RegisterFlagCompletionFunc("status", cobra.FixedCompletions(statuses, cobra.ShellCompDirectiveNoFileComp))
+	cmd.Flags().IntVar(&q.Limit, "limit", 0, "list at most this `number` (default: all)")
+	cmd.Flags().StringVar(&q.After, "after", "", "start after the submission with this `ID`")
+	filter.register(cmd)
 	return cmd
 }
 
-func (in *intakeApp) printSubmissions(all []intake.Submission) {
+func (in *intakeApp) crownsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "crowns",
+		Short: "List the winners that stand, by arena and target",
+		Args:  operands(),
+		RunE: in.withLedger(ledger.OpenReadOnly, func(cmd *cobra.Command, l *ledger.Ledger, _ []string) error {
+			winners, err := l.Crowns(cmd.Context())
+			if err == nil {
+				in.printPage(ledger.Page{Submissions: slices.DeleteFunc(winners, func(s intake.Submission) bool {
+					return in.arena != nil && s.ArenaName != in.arena.Name
+				})})
+			}
+			return err
+		}),
+	}
+}
+
+func (in *intakeApp) printPage(page ledger.Page) {
 	if in.json {
-		for i := range all {
-			all[i].Fingerprint = nil
+		page.Submissions = append([]intake.Submission{}, page.Submissions...)
+		for i := range page.Submissions {
+			s := &page.Submissions[i]
+			s.Fingerprint, s.Rules = nil, cmp.Or(s.Rules, catalog.Names()[0])
 		}
-		in.printJSON(map[string]any{"submissions": append([]intake.Submission{}, all...)})
+		in.printJSON(page)
 		return
 	}
-	rows := [][]string{{"ID", "BLOCK", "AUTHOR", "TARGET", "STATUS", "DECISION", "SPEEDUP", "REASON"}}
-	for _, s := range all {
+	rows := [][]string{{"ID", "BLOCK", "AUTHOR", "TARGET", "STATUS", "DECISION", "SPEEDUP", "ARENA", "REASON"}}
+	for _, s := range page.Submissions {
 		rows = append(rows, []string{
-			s.ID[:16], strconv.FormatInt(s.Arrival.Block, 10), s.Author, s.Target, string(s.Status), string(s.Decision), s.Speedup, fmt.Sprintf("%.72s", s.Reason),
+			s.ID[:16], strconv.FormatInt(s.Arrival.Block, 10), s.Author, s.Target, string(s.Status), string(s.Decision), s.Speedup,
+			fmt.Sprintf("%.40s", s.ArenaName), fmt.Sprintf("%.72s", s.Reason),
 		})
 	}
 	in.printTable(rows)
 }
 
-func (in *intakeApp) printSubmission(s intake.Submission) {
+// printSubmission prints the rows of s that have a value, and then those given.
+func (in *intakeApp) printSubmission(s intake.Submission, more ...[]string) {
 	e, _ := intake.Explain(s.Reason)
-	charged := "yes"
+	charged, crown, disclosed := "yes", "", ""
 	if !s.Charged {
 		charged = "no"
 	}
-	in.printTable(slices.DeleteFunc([][]string{
-		{"id", s.ID}, {"author", s.Author}, {"target", s.Target}, {"status", string(s.Status)}, {"decision", string(s.Decision)},
-		{"reason", s.Reason}, {"detail", s.Detail}, {"speedup", s.Speedup}, {"charged", charged}, {"next", e.Next},
-	}, func(row []string) bool { return row[1] == "" }))
+	if s.Crown > 0 && s.Status == intake.Qualified {
+		crown = fmt.Sprintf("the arena's winner number %d", s.Crown)
+	}
+	if s.DisclosedAt > 0 {
+		disclosed = fmt.Sprintf("from block %d", s.DisclosedAt)
+	}
+	in.printTable(slices.DeleteFunc(append([][]string{
+		{"id", s.ID}, {"author", s.Author}, {"target", s.Target}, {"arena", s.ArenaName}, {"status", string(s.Status)}, {"decision", string(s.Decision)},
+		{"reason", s.Reason}, {"detail", s.Detail}, {"speedup", s.Speedup}, {"crown", crown}, {"public", disclosed}, {"charged", charged}, {"next", e.Next},
+	}, more...), func(row []string) bool { return row[1] == "" }))
 }
 
 func (in *intakeApp) showCommand() *cobra.Command {
@@ -92,6 +151,7 @@ func (in *intakeApp) showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			in.applyTo(s)
 			if s.Fingerprint = nil; in.json {
 				in.printJSON(struct {
 					intake.Submission
@@ -112,15 +172,17 @@ func (in *intakeApp) showCommand() *cobra.Command {
 }
 
 func (in *intakeApp) summaryCommand() *cobra.Command {
-	return &cobra.Command{
+	var filter filterFlags
+	cmd := &cobra.Command{
 		Use:   "summary",
 		Short: "Count the failed submissions by reason",
 		Args:  operands(),
 		RunE: in.withLedger(ledger.OpenReadOnly, func(cmd *cobra.Command, l *ledger.Ledger, _ []string) error {
-			all, err := l.List(cmd.Context())
+			page, err := l.Select(cmd.Context(), ledger.Query{Filter: filter.under(in.app)})
 			if err != nil {
 				return err
 			}
+			all := page.Submissions
 			failures, failed := intake.Failures(all), 0
 			rows := [][]string{{"COUNT", "REASON", "CAUSE"}}
 			for _, t := range failures {
@@ -136,6 +198,8 @@ func (in *intakeApp) summaryCommand() *cobra.Command {
 			return nil
 		}),
 	}
+	filter.register(cmd)
+	return cmd
 }
 
 func (in *intakeApp) explainCommand() *cobra.Command {

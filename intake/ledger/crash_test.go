@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -74,9 +75,18 @@ func write(path string, writer int, disk string) error {
 			if s.Status.Final() {
 				break
 			}
-			s, err = l.Record(ctx, intake.Rules{}, s.ID, "", sample.Pass(run, "1.1"))
+			if run == 0 {
+				s, err = l.Record(ctx, intake.Rules{}, s.ID, "", sample.Pass(run, "1.1"))
+				continue
+			}
+			var lease ledger.Lease
+			if lease, err = l.Lease(ctx, intake.Rules{}, ledger.LeaseOptions{Worker: author, Filter: ledger.Filter{ID: s.ID}}); err == nil {
+				fmt.Println(lease.Token, leased)
+				s, err = l.Finish(ctx, intake.Rules{}, lease.Token, sample.Pass(run, "1.1"))
+			}
 		}
-		if err != nil && !strings.Contains(err.Error(), "result_unexpected") { // another writer may have made it a copy
+		// Another writer may have made it a copy.
+		if err != nil && !strings.Contains(err.Error(), "result_unexpected") && !errors.Is(err, ledger.ErrNoWork) && !errors.Is(err, ledger.ErrLeaseLost) {
 			return err
 		}
 	}
@@ -85,6 +95,9 @@ func write(path string, writer int, disk string) error {
 
 // acknowledged maps a submission to the number of results that were acknowledged.
 type acknowledged map[string]int
+
+// leased stands in place of that number for the token of a lease that was acknowledged.
+const leased = -1
 
 func (a acknowledged) read(output []byte) {
 	for line := range bytes.Lines(output) {
@@ -105,8 +118,8 @@ func TestKilledWriters(t *testing.T) {
 		wg.Go(func() {
 			rng := rand.New(rand.NewPCG(uint64(w), 2))
 			for n := w; n < kills; n += writers {
-				// Half are killed on the clock, opening included; half soon after an acknowledgement.
-				outputs[n] = killAfter(t, path, n, 1+rng.IntN(2), time.Duration(rng.IntN(12000))*time.Microsecond)
+				// Some are killed on the clock, opening included; the others soon after an acknowledgement.
+				outputs[n] = killAfter(t, path, n, []int{1, 1, 2, 3, 4}[rng.IntN(5)], time.Duration(rng.IntN(12000))*time.Microsecond)
 			}
 		})
 	}
@@ -117,6 +130,30 @@ func TestKilledWriters(t *testing.T) {
 		t.Errorf("only %d submissions were acknowledged, too few to prove much", len(acked))
 	}
 	checkWhole(t, path, acked)
+
+	// Once the dead workers' leases have run out, each waiting submission is taken exactly once.
+	f := openFixture(t, path)
+	orphans := must(must(rawSQL(t, path).Exec("UPDATE leases SET until = 0 WHERE ended = ''"))(t).RowsAffected())(t)
+	if orphans == 0 {
+		t.Error("no writer was killed while it held a lease")
+	}
+	var want, got []string
+	for _, s := range f.list() {
+		if s.Status.Waiting() {
+			want = append(want, s.ID)
+		}
+	}
+	for {
+		lease, err := f.Lease(t.Context(), intake.Rules{}, ledger.LeaseOptions{For: time.Hour})
+		if errors.Is(err, ledger.ErrNoWork) {
+			break
+		}
+		got = append(got, must(lease, err)(t).Submission.ID)
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("%d submissions were taken again, and %d were waiting", len(got), len(want))
+	}
+	t.Logf("%d kills, %d acknowledgements, %d leases left by the dead", kills, len(acked), orphans)
 }
 
 func killAfter(t *testing.T, path string, writer, lines int, delay time.Duration) []byte {
@@ -177,8 +214,14 @@ func TestFullDisk(t *testing.T) {
 // that the ledger takes more. It returns the number of submissions found.
 func checkWhole(t *testing.T, path string, acked acknowledged) int {
 	f := openFixture(t, path)
+	db := rawSQL(t, path)
 	for id, attempts := range acked {
-		if s := f.get(id); s.Attempts < attempts {
+		if attempts == leased {
+			if err := db.QueryRow("SELECT n FROM leases WHERE token = ?", id).Scan(new(int)); err != nil {
+				t.Errorf("the acknowledged lease %s: %v", id, err)
+			}
+			delete(acked, id)
+		} else if s := f.get(id); s.Attempts < attempts {
 			t.Errorf("%s has %d of its %d acknowledged results", id, s.Attempts, attempts)
 		}
 	}
@@ -188,11 +231,12 @@ func checkWhole(t *testing.T, path string, acked acknowledged) int {
 			t.Errorf("%s is left %+v, want %+v", want.ID, all[i].Disposition, want.Disposition)
 		}
 	}
-	db := rawSQL(t, path)
 	for _, broken := range []string{
 		"pragma_integrity_check WHERE integrity_check != 'ok'",
 		"pragma_foreign_key_check",
 		"submissions WHERE seq NOT IN (SELECT seq FROM fingerprints) OR seq NOT IN (SELECT seq FROM postings)",
+		"leases WHERE (ended = 'finished') != ('lease:' || token IN (SELECT key FROM calls))",
+		"leases JOIN submissions USING (seq) WHERE ended = '' AND status = 'qualified'",
 		"postings WHERE seq NOT IN (SELECT seq FROM submissions)",
 		"submissions s WHERE (status, reason) IS NOT (SELECT status, reason FROM history h WHERE h.seq = s.seq ORDER BY n DESC LIMIT 1)",
 		"submissions s WHERE 1 != (SELECT count(*) FROM history h WHERE h.seq = s.seq AND cause = 'submit')",

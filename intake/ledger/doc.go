@@ -9,6 +9,9 @@
 // may write while others read, provided that all are on one host; SQLite's
 // write-ahead log does not work over a network file system.
 //
+// Workers take submissions with [Ledger.Lease]. An [intake.RequestError] is the
+// fault of a call; any other error is the ledger's or its operator's.
+//
 // A ledger pins the settings of the rules under which it is first written, and
 // refuses a call that brings others.
 //

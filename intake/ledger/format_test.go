@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/intake"
 	"github.com/cacheon-go/cacheon/intake/internal/sample"
 	"github.com/cacheon-go/cacheon/intake/ledger"
@@ -67,7 +70,11 @@ func TestVersion1StillOpens(t *testing.T) {
 func TestReadingMigratesNothing(t *testing.T) {
 	path := version1(t)
 	f := &fixture{Ledger: must(ledger.OpenReadOnly(t.Context(), path))(t), t: t}
-	f.checkHoldsVersion1()
+	all := f.checkHoldsVersion1()
+	page := must(f.Select(t.Context(), ledger.Query{Filter: ledger.Filter{Rules: "2026-08", Arena: catalog.DefaultArena().Name}}))(t)
+	if winners := must(f.Crowns(t.Context()))(t); len(page.Submissions) != len(all) || winners != nil {
+		t.Errorf("%d of %d submissions are under August's rules and arena, with the winners %v", len(page.Submissions), len(all), winners)
+	}
 	f.Close()
 	if !bytes.Equal(must(os.ReadFile(path))(t), must(os.ReadFile("testdata/v1.db"))(t)) {
 		t.Error("the file was changed")
@@ -79,7 +86,7 @@ func TestReadingMigratesNothing(t *testing.T) {
 func TestAKilledMigrationLosesNothing(t *testing.T) {
 	live := openFixture(t, version1(t))
 	log := must(os.ReadFile(live.path + "-wal"))(t)
-	const state = `SELECT user_version || ' ' || (SELECT count(*) FROM sqlite_schema WHERE tbl_name = 'settings') || ' ' ||
+	const state = `SELECT user_version || ' ' || (SELECT count(*) FROM sqlite_schema WHERE tbl_name IN ('settings', 'leases', 'crowns', 'disclosures')) || ' ' ||
 		(SELECT count(*) FROM history) || ' ' || (SELECT count(*) FROM calls) || ' ' || (SELECT count(*) FROM postings) FROM pragma_user_version`
 	describe := func(path string) (text string) {
 		db := rawSQL(t, path)
@@ -98,7 +105,7 @@ func TestAKilledMigrationLosesNothing(t *testing.T) {
 		if i == cuts {
 			want = after
 		}
-		if got := describe(path); got != want || before[4:] != after[4:] || before == after {
+		if got := describe(path); got != want || !slices.Equal(strings.Fields(before)[2:], strings.Fields(after)[2:]) || before == after {
 			t.Errorf("with %d/%d of the log the file is %q; it was %q and becomes %q", i, cuts, got, before, after)
 		}
 		f := openFixture(t, path)

@@ -11,18 +11,26 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cacheon-go/cacheon/intake"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-// Errors that callers may test for with [errors.Is].
+// Errors that callers may test for with [errors.Is]. ErrNotFound, ErrKeyReused and
+// ErrLeaseLost come within an [intake.RequestError].
 var (
 	ErrNotLedger   = errors.New("the file is not a ledger")
 	ErrNewerFormat = errors.New("the ledger was written by a newer release")
 	ErrNotFound    = errors.New("no such submission")
 	ErrKeyReused   = errors.New("the key was already used for a different call")
 	ErrOtherRules  = errors.New("the ledger is kept under other rules")
+	ErrNoWork      = errors.New("no submission is waiting for a worker")
+	ErrLeaseLost   = errors.New("the lease is not held")
 )
+
+func badRequest(field, format string, args ...any) error {
+	return &intake.RequestError{Field: field, Err: fmt.Errorf(format, args...)}
+}
 
 // A Ledger is an open ledger file. It is safe for concurrent use.
 type Ledger struct {

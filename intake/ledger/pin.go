@@ -44,26 +44,40 @@ func (l *Ledger) Pin(ctx context.Context, rules intake.Rules) (changed []string,
 // under runs a writing transaction as [within] does, after checking that the rules have the
 // ledger's pinned settings.
 func under[T any](ctx context.Context, l *Ledger, rules intake.Rules, findsCopies bool, f func(*txn) (T, error)) (zero T, _ error) {
-	if !findsCopies {
-		rules.Copies = copydetect.Options{}
-	}
-	settings, err := rules.Settings()
+	settings, err := settingsOf(rules, findsCopies)
 	if err != nil {
 		return zero, err
 	}
-	if !findsCopies {
-		maps.DeleteFunc(settings, func(name, _ string) bool { return name == "public" || name == "library" || name == "references" })
-	}
 	return within(ctx, l, nil, func(t *txn) (T, error) {
-		for _, name := range slices.Sorted(maps.Keys(settings)) {
-			if old, err := t.pinned(name, settings[name]); err != nil {
-				return zero, err
-			} else if old != settings[name] {
-				return zero, otherRules(name, old, settings[name])
-			}
+		if err := t.checkPins(settings); err != nil {
+			return zero, err
 		}
 		return f(t)
 	})
+}
+
+// settingsOf returns the settings that bear on a call. Those that name code matter
+// only to one that looks for copies.
+func settingsOf(rules intake.Rules, findsCopies bool) (map[string]string, error) {
+	if findsCopies {
+		return rules.Settings()
+	}
+	rules.Copies = copydetect.Options{}
+	settings, err := rules.Settings()
+	maps.DeleteFunc(settings, func(name, _ string) bool { return name == "public" || name == "library" || name == "references" })
+	return settings, err
+}
+
+// checkPins refuses settings that are not the ledger's.
+func (t *txn) checkPins(settings map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		if old, err := t.pinned(name, settings[name]); err != nil {
+			return err
+		} else if old != settings[name] {
+			return otherRules(name, old, settings[name])
+		}
+	}
+	return nil
 }
 
 // pinned returns the stored value of a setting. If there is none yet, it stores the value

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"encoding/json"
+	"math"
 	"time"
 
 	"github.com/cacheon-go/cacheon/intake"
@@ -13,16 +14,12 @@ func (l *Ledger) Get(ctx context.Context, id string) (intake.Submission, error) 
 	return within(ctx, l, readOnly, func(t *txn) (intake.Submission, error) { return t.get(id) })
 }
 
-// List returns all submissions in arrival order.
-func (l *Ledger) List(ctx context.Context) ([]intake.Submission, error) {
-	return within(ctx, l, readOnly, func(t *txn) ([]intake.Submission, error) { return t.load("true") })
-}
-
 // Related returns the recorded submissions that bear on s if it arrived now:
 // those that may share its code, and those with its hash. It is what
 // [intake.Options] takes as Related.
 func (l *Ledger) Related(ctx context.Context, s intake.Submission) ([]intake.Submission, error) {
 	return within(ctx, l, readOnly, func(t *txn) ([]intake.Submission, error) {
+		now := s.Arrival == intake.Arrival{} || s.Arrival.Block == math.MaxInt64 // as Check places one with no arrival
 		s, err := t.last(s)
 		if err != nil {
 			return nil, err
@@ -37,6 +34,9 @@ func (l *Ledger) Related(ctx context.Context, s intake.Submission) ([]intake.Sub
 				twins = append(twins, r)
 			}
 		}
+		for i := 0; now && err == nil && i < len(twins); i++ {
+			twins[i], err = t.asOfNow(twins[i])
+		}
 		return twins, err
 	})
 }
@@ -46,11 +46,13 @@ type Cause string
 
 // The causes, each with what its evidence holds.
 const (
-	Submitted Cause = "submit"  // the problems that the gates found
-	Recorded  Cause = "record"  // the intake.Result
-	Rejudged  Cause = "rejudge" // the other submission whose arrival or verdict changed this one
-	Released  Cause = "release" // the operator's cause
-	AgedOut   Cause = "expire"  // the block
+	Submitted Cause = "submit"   // the problems that the gates found
+	Recorded  Cause = "record"   // the intake.Result
+	Rejudged  Cause = "rejudge"  // the other submission whose arrival or verdict changed this one
+	Released  Cause = "release"  // the operator's cause
+	AgedOut   Cause = "expire"   // the block
+	Disclosed Cause = "disclose" // the block from which the source is public
+	Lapsed    Cause = "lapse"    // the number of workers that never answered
 )
 
 // An Entry is one disposition that a submission has had.

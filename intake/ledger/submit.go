@@ -3,7 +3,6 @@ package ledger
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -43,19 +42,26 @@ func (t *txn) last(s intake.Submission) (intake.Submission, error) {
 	var block int64
 	err := t.tx.QueryRowContext(t.ctx, "SELECT coalesce(max(block), 0) FROM submissions").Scan(&block)
 	if block == math.MaxInt64 { // one more would wrap around, and come before all others
-		return s, errors.New("no block comes after the last one recorded; give the submission an arrival position")
+		return s, badRequest("arrival", "no block comes after the last one recorded; give the submission an arrival position")
 	}
 	return s.Arrive(intake.Arrival{Block: block + 1}), err
 }
 
 func (t *txn) submit(rules intake.Rules, s intake.Submission, problems problem.List) (id string, err error) {
+	onChain := s.Arrival != intake.Arrival{}
 	if s, err = t.last(s); err != nil {
 		return "", err
 	}
 	if old, err := t.get(s.ID); err == nil && s.Payment != "" && old.Payment != s.Payment {
-		return "", fmt.Errorf("the submission %.16s is already recorded at this arrival with the payment %q; a second payment needs an arrival of its own", s.ID, old.Payment)
+		return "", badRequest("payment", "the submission %.16s is already recorded at this arrival with the payment %q; a second payment needs an arrival of its own", s.ID, old.Payment)
 	} else if !errors.Is(err, ErrNotFound) {
 		return s.ID, err
+	}
+	if err := t.discloseDue(rules, onChain); err != nil {
+		return "", err
+	}
+	if s, err = t.settle(rules, s); err != nil {
+		return "", err
 	}
 	rivals, err := t.rivals(s)
 	if err != nil {
@@ -71,7 +77,7 @@ func (t *txn) submit(rules intake.Rules, s intake.Submission, problems problem.L
 	if err := t.post(seq, s); err != nil {
 		return "", err
 	}
-	changed, err := t.judgeLater(rules, s)
+	changed, err := t.judgeLater(rules, s, nil)
 	if err != nil {
 		return "", err
 	}
@@ -88,17 +94,21 @@ func (t *txn) submit(rules intake.Rules, s intake.Submission, problems problem.L
 }
 
 // judgeLater applies copy priority again to the submissions that arrived after
-// late. It returns the hashes of late and of those whose standing has changed.
-func (t *txn) judgeLater(rules intake.Rules, late intake.Submission) ([]string, error) {
+// late, which is new, or else has changed from was. It returns the hashes of late
+// and of those whose standing has changed.
+func (t *txn) judgeLater(rules intake.Rules, late intake.Submission, was *intake.Submission) ([]string, error) {
 	hashes := map[string]string{late.ID: late.Hash}
 	if late.Fingerprint == nil {
 		return []string{late.Hash}, nil
 	}
-	later, err := t.load("("+arrivalOrder+") > (?, ?, ?, ?, ?)", late.Arrival.Block, late.Arrival.Event, late.Arrival.Subindex, late.Author, late.Hash)
+	later, err := t.load(arrivesAfter, place(late)...)
 	if err != nil {
 		return nil, err
 	}
 	before := map[string]intake.Submission{} // The changed submissions, as they were.
+	if was != nil {
+		before[late.ID] = *was
+	}
 	for _, s := range later {
 		rivals, err := t.rivals(s)
 		if err != nil {
@@ -116,7 +126,7 @@ func (t *txn) judgeLater(rules intake.Rules, late intake.Submission) ([]string, 
 		}
 		// s may have been judged under other settings, or by another release. It
 		// changes only if it would not have fared the same without the late arrival.
-		rivals = slices.DeleteFunc(rivals, func(r intake.Submission) bool { return r.ID == late.ID })
+		rivals = slices.DeleteFunc(rivals, func(r intake.Submission) bool { return r.ID == late.ID && was == nil })
 		for i, r := range rivals {
 			if old, ok := before[r.ID]; ok {
 				rivals[i] = old

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/cacheon-go/cacheon/copydetect"
@@ -68,7 +69,14 @@ const arrivalOrder = "block, event, subindex, author, hash"
 
 // load returns, in arrival order, the submissions that meet an SQL condition.
 func (t *txn) load(where string, args ...any) ([]intake.Submission, error) {
-	rows, err := t.tx.QueryContext(t.ctx, "SELECT id, author, block, event, subindex, hash, status, state, data FROM submissions LEFT JOIN fingerprints USING (seq) WHERE "+where+" ORDER BY "+arrivalOrder, args...)
+	return t.loadFirst(noLimit, where, args...)
+}
+
+// noLimit is the LIMIT at which SQLite returns all rows.
+const noLimit = -1
+
+func (t *txn) loadFirst(limit int, where string, args ...any) ([]intake.Submission, error) {
+	rows, err := t.tx.QueryContext(t.ctx, "SELECT id, author, block, event, subindex, hash, status, state, data FROM submissions LEFT JOIN fingerprints USING (seq) WHERE "+where+" ORDER BY "+arrivalOrder+" LIMIT "+strconv.Itoa(limit), args...)
 	if err != nil {
 		return nil, err
 	}
@@ -106,9 +114,9 @@ func (t *txn) get(id string) (intake.Submission, error) {
 	case err != nil:
 		return intake.Submission{}, err
 	case len(found) == 0:
-		return intake.Submission{}, fmt.Errorf("%w: %q; give its ID, or at least the first %d digits", ErrNotFound, id, minPrefix)
+		return intake.Submission{}, badRequest("id", "%w: %.80q; give its ID, or at least the first %d digits", ErrNotFound, id, minPrefix)
 	case len(found) > 1:
-		return intake.Submission{}, fmt.Errorf("%d submissions have an ID that starts with %q; give more digits", len(found), id)
+		return intake.Submission{}, badRequest("id", "%d submissions have an ID that starts with %q; give more digits", len(found), id)
 	}
 	return found[0], nil
 }
@@ -235,7 +243,7 @@ func (t *txn) once(c call, f func() (id string, err error)) (intake.Submission, 
 			_, err = t.tx.ExecContext(t.ctx, "INSERT INTO calls SELECT ?, ?, seq FROM submissions WHERE id = ?", c.key, c.request, id)
 		}
 	case err == nil && request != c.request:
-		err = fmt.Errorf("%w: %q", ErrKeyReused, c.key)
+		err = badRequest("key", "%w: %.80q", ErrKeyReused, c.key)
 	}
 	if err != nil {
 		return intake.Submission{}, err

@@ -21,12 +21,20 @@ type Bundle struct {
 	Label string
 	// Slot is activation.silu_and_mul if empty.
 	Slot string
+	// Arena, if set, is named in the manifest, whose target is then forward_pass.
+	Arena string
 	// Extra is appended to the source.
 	Extra string
 }
 
 // Of describes a bundle of the given works.
 func Of(works ...int) Bundle { return Bundle{Works: works} }
+
+// In returns the bundle as a node bundle for an arena of the later rules.
+func (b Bundle) In(arena string) Bundle {
+	b.Arena = arena
+	return b
+}
 
 // FS returns the bundle's files.
 func (b Bundle) FS() fstest.MapFS {
@@ -40,6 +48,13 @@ func (b Bundle) FS() fstest.MapFS {
 		fmt.Fprintf(&source, "    x = work_%d(x, out)\n", n)
 	}
 	source.WriteString("    out.copy_(x)\n" + b.Extra)
+	if b.Arena != "" {
+		return fstest.MapFS{
+			"manifest.toml": {Data: fmt.Appendf(nil, "bundle_id = \"sample%s\"\nabi_version = \"cacheon-op-abi-v0\"\n\n[competition]\ntarget = \"forward_pass\"\nmode = \"slot\"\narena = %q\n\n"+
+				"[[ops]]\nslot = \"model.layers.*.mlp\"\nsource = \"k.py\"\nentry = \"run\"\n", b.Label, b.Arena)},
+			"k.py": {Data: []byte(source.String() + "    return out\n")},
+		}
+	}
 	return fstest.MapFS{
 		"manifest.toml": {Data: fmt.Appendf(nil, "bundle_id = \"sample%s\"\nabi_version = \"cacheon-op-abi-v0\"\n\n[[ops]]\nslot = %q\nsource = \"k.py\"\nentry = \"run\"\n",
 			b.Label, cmp.Or(b.Slot, "activation.silu_and_mul"))},
@@ -90,6 +105,11 @@ func Pass(run int, speedup string) intake.Result {
 		SelectionCommitment: id("selection"), SecretCommitment: id("secret"), SelectionEvidence: id("evidence"),
 		Audit: intake.Audit{Seed: id("seed"), Evidence: id("audit")},
 	}}
+}
+
+// Audited returns the one PASS that qualifies under the later rules, at a block.
+func Audited(speedup string, block int64) intake.Result {
+	return intake.Result{Decision: intake.Pass, Speedup: speedup, Block: block, Binding: intake.Binding{Audit: intake.Audit{Evidence: "audit"}}}
 }
 
 // Fail returns a qualification FAIL.
