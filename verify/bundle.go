@@ -57,7 +57,7 @@ func Admitted(ctx context.Context, b *manifest.Bundle, opts Options, run func(*m
 		} else if err != nil {
 			return err
 		}
-		r.Graphs = GraphVerdict{NoDecision, "graph_evidence_missing", "nothing was captured"}
+		r.Graphs = judgeNodeGraphs(r.Rows)
 		r.conclude(opts)
 		return nil
 	})

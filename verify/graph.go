@@ -53,6 +53,27 @@ func judgeGraphs(rows []Row) GraphVerdict {
 	return GraphVerdict{Decision: Pass, Code: "graph_verification_pass"}
 }
 
+// judgeNodeGraphs is judgeGraphs for the rows of a node bundle. A simulated capture can fail one, but proves nothing.
+func judgeNodeGraphs(rows []Row) GraphVerdict {
+	proofs := map[GraphProof]bool{}
+	for _, row := range rows {
+		for _, p := range row.Problems {
+			if row.Outcome == Fail && slices.Contains([]string{"graph_capture_failed", "graph_replay_failed", "candidate_never_executed"}, p.Code) {
+				return GraphVerdict{Fail, p.Code, p.Message}
+			}
+		}
+		proofs[row.Graph] = proofs[row.Graph] || row.Outcome != NotApplicable
+	}
+	switch {
+	case proofs[GraphsNotVerified]:
+	case proofs[GraphsSimulated]:
+		return GraphVerdict{NoDecision, "graph_evidence_incomplete", "a simulated capture found no fault, but only a GPU gives proof"}
+	case proofs[GraphsVerified]:
+		return GraphVerdict{Decision: Pass, Code: "graph_verification_pass"}
+	}
+	return GraphVerdict{NoDecision, "graph_evidence_missing", "nothing was captured"}
+}
+
 // applicable returns the cases that apply, in the order in which the validator visits them.
 func (r Row) applicable() []Case {
 	cases := slices.DeleteFunc(slices.Clone(r.Cases), func(c Case) bool { return c.Outcome == NotApplicable })

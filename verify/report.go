@@ -62,6 +62,8 @@ const (
 	GraphsNotRequired GraphProof = "not-required"
 	GraphsVerified    GraphProof = "verified"
 	GraphsNotVerified GraphProof = "NOT_VERIFIED"
+	// GraphsSimulated means that a node was captured and replayed in a simulation on the CPU. That is no proof.
+	GraphsSimulated GraphProof = "simulated"
 )
 
 // A Row is the result for one variant of one slot.
@@ -156,12 +158,16 @@ type NodeRun struct {
 	// Model names the model that was served, and SGLang is the engine's release.
 	Model  string `json:"model"`
 	SGLang string `json:"sglang"`
+	// ModelName is that model as [Options.Model] takes it.
+	ModelName string `json:"model_name"`
 	// Modules counts those that the address matched.
 	Modules int `json:"modules"`
 	// Calls counts those that went to the row's entry, and OwnCalls those of
 	// them in which it did not call the module's stock forward.
 	Calls    int `json:"calls"`
 	OwnCalls int `json:"own_calls"`
+	// Replayed counts those of Calls that were made by a graph.
+	Replayed int `json:"replayed"`
 	// WorstError is the largest relative error among the rows that were accepted, routing flips aside.
 	WorstError compare.Float `json:"worst_error"`
 	// Windows counts those that the audit closed for the address, and WorstShare

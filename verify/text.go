@@ -138,6 +138,11 @@ func (r Row) nodeString() string {
 		lines = append(lines, fmt.Sprintf("  %d of %d calls ran the bundle's own code; worst accepted row=%.2g; audit windows=%d, the worst at %.0f%%",
 			n.OwnCalls, n.Calls, n.WorstError, n.Windows, 100*n.WorstShare))
 	}
+	if n.Replayed > 0 && r.Machine.Device == CUDA {
+		lines = append(lines, fmt.Sprintf("  %d of those calls were replays of SGLang's decode graphs", n.Replayed))
+	} else if n.Replayed > 0 {
+		lines = append(lines, fmt.Sprintf("  %d of those calls were replays of a simulated capture, which is no graph proof", n.Replayed))
+	}
 	for _, c := range r.Cases {
 		if c.Saved != "" {
 			lines = append(lines, "  the failing call is in "+c.Saved)

@@ -88,8 +88,6 @@ func unsupported(b *manifest.Bundle, opts verify.Options) error {
 		return fmt.Errorf("the rule set %s has no nodes", rules.Name())
 	case opts.Case != "":
 		return errors.New("a node's batches build on one another, so no case runs alone")
-	case opts.Device == verify.CUDA, opts.RequireGraphs:
-		return problem.List{problem.Errorf("environment_unavailable", "nodes are verified on the CPU, and without graphs")}
 	}
 	return checkRanks(opts)
 }

@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -126,6 +127,9 @@ func (s *serving) broke() *failure {
 
 // blame turns a fault of the candidate's worker into a failure, and finds out by experiment whose it is.
 func (s *serving) blame(ctx context.Context, f *fault) error {
+	if s.unloaded {
+		return s.unserved(ctx, errors.New(f.Message))
+	}
 	s.ran.Add(f.Ran)
 	c := s.current
 	if c == nil {
@@ -144,11 +148,17 @@ func (s *serving) blame(ctx context.Context, f *fault) error {
 	if f.During == "engine" {
 		stage, f.Fix = "in the engine, after this node had answered, ", s.outline
 	}
-	output := f.Output
+	output, refused := f.Output, f.Kind == faultRefused && s.capturing
+	if refused {
+		f.Kind = verify.FaultRaised
+	}
 	if remote.CheckFault(&f.Fault) != nil {
 		return s.broke()
 	}
-	f.Output = output
+	if f.Output = output; refused {
+		f.Kind = faultRefused
+		return s.fail(c, f.Problem(stage))
+	}
 	remote.Blame(&f.Fault, func(facility string) string { return s.try(ctx, facility) })
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -177,7 +187,9 @@ func (s *serving) otherRelease(f *fault) bool {
 	return len(words) > 1 && (words[0] == "from" || words[0] == "import") && strings.HasPrefix(words[1]+".", "sglang.")
 }
 
-func (s *serving) covered() unrun.Run { return unrun.Run{Rows: s.rows, Record: s.ran} }
+func (s *serving) covered() unrun.Run {
+	return unrun.Run{Rows: s.rows, Record: s.ran, Architecture: s.machine.Architecture, Captured: s.capturing}
+}
 
 // try returns how a facility fails in a fresh worker that loads no bundle, or "" if it works.
 func (t *trial) try(ctx context.Context, facility string) string {
@@ -197,7 +209,8 @@ func (t *trial) unserved(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return unservedError{problem.List{unusable(t.model.name, "cannot be served on this CPU: %.3000v", err)}}
+	device := map[bool]string{false: "CPU", true: "GPU"}[t.machine.Device == verify.CUDA]
+	return unservedError{problem.List{unusable(t.model.name, "cannot be served on this %s: %.3000v", device, err)}}
 }
 
 // An unservedError says that stock SGLang cannot run a model here. Its addresses may still be checked.

@@ -25,9 +25,10 @@ type message struct {
 	Model *served `json:"model"`
 	// Route asks which row serves a call. The candidate's worker waits for the answer.
 	Route *struct {
-		Module  string        `json:"module"`
-		DType   catalog.DType `json:"dtype"`
-		LastDim int           `json:"last_dim"`
+		Module    string        `json:"module"`
+		DType     catalog.DType `json:"dtype"`
+		LastDim   int           `json:"last_dim"`
+		Capturing bool          `json:"capturing"`
 	} `json:"route"`
 	// Begin comes before the bundle's code is called, so that a crash can be tied to its call.
 	Begin *call `json:"begin"`
@@ -36,6 +37,8 @@ type message struct {
 	End *struct {
 		Ran   unrun.Record `json:"ran"`
 		Stray *stray       `json:"stray"`
+		// Nanoseconds holds the times that were asked for.
+		Nanoseconds []float64 `json:"nanoseconds"`
 	} `json:"end"`
 	// Event comes from a scheduler's worker.
 	Event *event `json:"event"`

@@ -17,9 +17,9 @@ func (t *trial) report(failed, refused *failure, ran unrun.Record) []verify.Row 
 	rows := make([]verify.Row, len(t.rows))
 	for i, declared := range t.rows {
 		tally := &t.tallies[i]
-		tally.Model, tally.SGLang = t.model.String(), t.served.SGLang
+		tally.Model, tally.ModelName, tally.SGLang = t.model.String(), t.model.name, t.served.SGLang
 		rows[i] = verify.Row{
-			Slot: declared.Slot, Variant: declared.Variant, DType: t.opts.DType, Ranks: ranksOf(t.opts), Machine: verify.Machine{Device: verify.CPU},
+			Slot: declared.Slot, Variant: declared.Variant, DType: t.opts.DType, Ranks: ranksOf(t.opts), Machine: t.machine,
 			Outcome: verify.NumericalPass, ParityOutcome: cmp.Or(tally.audit, verify.NotApplicable), Graph: verify.GraphsNotVerified,
 			Node: &tally.NodeRun, Cases: append([]verify.Case{}, tally.cases...), Probes: []verify.Case{}, Problems: problem.List{},
 		}
@@ -32,11 +32,12 @@ func (t *trial) report(failed, refused *failure, ran unrun.Record) []verify.Row 
 			t.finished(&rows[i], i)
 		}
 	}
+	t.reportGraphs(rows)
 	first := slices.IndexFunc(rows, func(row verify.Row) bool { return row.Outcome.Passed() })
 	if failed != nil || first < 0 {
 		return rows
 	}
-	if found := unrun.Find(t.bundle, t.arena, unrun.Run{Rows: t.ranRows(), Record: ran}); len(found) > 0 {
+	if found := unrun.Find(t.bundle, t.arena, unrun.Run{Rows: t.ranRows(), Record: ran, Architecture: t.machine.Architecture, Captured: t.captured}); len(found) > 0 {
 		// The first row whose source holds the code answers for it.
 		if i := slices.IndexFunc(t.rows, func(row manifest.Row) bool { return row.Source == found[0].Path }); i >= 0 && rows[i].Outcome.Passed() {
 			first = i

@@ -19,7 +19,8 @@ const startLimit = 10 * time.Minute
 // A setting is the GPU and graph mode under which a variant is chosen, as it would be in the arena.
 type setting struct {
 	architecture string
-	capturing    bool
+	// capturing means that decode batches are served from graphs.
+	capturing bool
 }
 
 // A serving is one run of the workload with the bundle bound. It ends at the first failure.
@@ -29,6 +30,8 @@ type serving struct {
 	// rehearsal means that stock and the twin answer in the candidate's own process,
 	// before each of its calls, as in the validator. Only the audit is kept.
 	rehearsal bool
+	// unloaded means that the bundle is not loaded, and stock serves its nodes in both workers.
+	unloaded bool
 
 	candidate, stock *link
 	bound            map[string]string // the address of each bound module
@@ -49,6 +52,9 @@ func (s *serving) run(ctx context.Context) error {
 	if err := s.start(ctx); err != nil {
 		return err
 	}
+	if s.capturing {
+		return s.serveGraphs(ctx)
+	}
 	work := newWorkload(s.opts.Seed, int(s.model.Vocabulary))
 	for _, b := range work.batches {
 		if err := s.serve(ctx, b); err != nil {
@@ -66,7 +72,11 @@ func (s *serving) run(ctx context.Context) error {
 	if s.rehearsal {
 		return nil
 	}
-	// A request with no batch makes the worker check that the whole model is unchanged.
+	return s.finish(ctx)
+}
+
+// finish has the candidate's worker check that the whole model is unchanged. A request with no batch asks for that.
+func (s *serving) finish(ctx context.Context) error {
 	s.batch = batch{}
 	s.candidate.send(map[string]any{}, nil, s.limit)
 	_, err := s.await(ctx)
@@ -85,15 +95,12 @@ func (s *serving) short() bool {
 
 func (s *serving) start(ctx context.Context) (err error) {
 	s.opts.Progress("starting SGLang with " + s.model.String())
-	files := map[string][]byte{}
-	for _, f := range s.bundle.Files() {
-		files[f.Path] = []byte(f.Data)
-	}
-	if s.candidate, err = s.fork(ctx, s.bundle, map[string]any{"role": "candidate", "files": files, "rehearsal": s.rehearsal}); err != nil {
+	kind := map[bool]string{true: "captured"}[s.capturing]
+	if err = s.forkCandidate(ctx, map[string]any{"kind": kind}); err != nil {
 		return err
 	}
 	if !s.rehearsal {
-		if s.stock, err = s.fork(ctx, nil, map[string]any{"role": "stock", "families": families(s.bundle.Rules())}); err != nil {
+		if s.stock, err = s.fork(ctx, nil, map[string]any{"role": "stock", "kind": kind, "families": families(s.bundle.Rules())}); err != nil {
 			return err
 		}
 		m, err := s.stock.trusted(ctx, startLimit)
@@ -102,19 +109,40 @@ func (s *serving) start(ctx context.Context) (err error) {
 		}
 		s.served = m.Model
 	}
+	return s.load(ctx)
+}
+
+func (s *serving) forkCandidate(ctx context.Context, setup map[string]any) (err error) {
+	b, files := s.bundle, map[string][]byte{}
+	if s.unloaded {
+		b = nil
+	} else {
+		for _, f := range b.Files() {
+			files[f.Path] = []byte(f.Data)
+		}
+	}
+	maps.Copy(setup, map[string]any{"role": "candidate", "files": files, "rehearsal": s.rehearsal})
+	s.candidate, err = s.fork(ctx, b, setup)
+	return err
+}
+
+// load waits for the candidate's worker to build the model, and has it bind the bundle.
+func (s *serving) load(ctx context.Context) (err error) {
 	if _, err := s.candidate.trusted(ctx, startLimit); err != nil {
 		return s.unserved(ctx, err)
 	}
 	if s.bound, err = s.bind(); err != nil {
 		return err
 	}
-	names := slices.Sorted(maps.Keys(s.bound))
-	if !s.rehearsal {
+	names := slices.AppendSeq([]string{}, maps.Keys(s.bound))
+	if slices.Sort(names); s.stock != nil {
 		s.stock.send(map[string]any{"bind": names}, nil, s.limit)
 	}
-	var rows []map[string]string
+	rows := []map[string]string{}
 	for _, row := range s.rows {
-		rows = append(rows, map[string]string{"source": row.Source, "entry": row.Entry, "prepare": row.Prepare})
+		if !s.unloaded {
+			rows = append(rows, map[string]string{"source": row.Source, "entry": row.Entry, "prepare": row.Prepare})
+		}
 	}
 	s.candidate.send(map[string]any{"bind": names, "rows": rows}, nil, s.limit)
 	_, err = s.await(ctx)
@@ -169,7 +197,7 @@ func (s *serving) await(ctx context.Context) (*message, error) {
 		case m.Fault != nil:
 			return nil, s.blame(ctx, m.Fault)
 		case m.Route != nil:
-			s.candidate.send(map[string]any{"row": s.route(m.Route.Module, m.Route.DType, m.Route.LastDim)}, nil, s.limit)
+			s.candidate.send(map[string]any{"row": s.route(m.Route.Module, m.Route.DType, m.Route.LastDim, m.Route.Capturing)}, nil, s.limit)
 		case m.Begin != nil && s.isBound(m.Begin):
 			s.current = m.Begin
 		case m.Call != nil && s.isBound(m.Call):
@@ -190,10 +218,13 @@ func (s *serving) isBound(c *call) bool {
 }
 
 // route returns the index of the row that serves a call, or -1 for stock.
-func (s *serving) route(module string, dtype catalog.DType, lastDim int) int {
-	chosen, _ := resolve.Route(s.rows, s.bound[module], resolve.NodeCall(dtype, lastDim, s.architecture, s.capturing))
+func (s *serving) route(module string, dtype catalog.DType, lastDim int, capturing bool) int {
+	chosen, _ := resolve.Route(s.rows, s.bound[module], resolve.NodeCall(dtype, lastDim, s.architecture, capturing))
 	s.seen[s.bound[module]] = fmt.Sprintf("dtype %s and last dimension %d", dtype, lastDim)
-	if chosen == nil {
+	if s.machine.Architecture != "" {
+		s.seen[s.bound[module]] += " on " + s.machine.Architecture
+	}
+	if chosen == nil || s.unloaded {
 		return -1
 	}
 	return slices.IndexFunc(s.rows, func(row manifest.Row) bool { return row.Slot == chosen.Slot && row.Variant == chosen.Variant })
@@ -217,5 +248,6 @@ func (s *serving) called(ctx context.Context, theirs *message) error {
 		return nil
 	}
 	defer func() { s.previous = theirs.Call }()
+	s.dropPadding(theirs, ours)
 	return s.judge(theirs, ours)
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -31,10 +32,17 @@ type trial struct {
 	// world is set while several ranks serve, each with its own copy of the trial.
 	world *world
 	rank  int
+	// machine is where the workers run. Its zero value stands for the CPU.
+	machine verify.Machine
+	// cacheRows, if set, replaces the workload's size of the KV cache.
+	cacheRows int
 
 	served  *served
 	tallies []rowTally
 	seen    map[string]string // for each address, what routing saw of its latest call
+	// captured means that the bundle got through the run under graphs. If stock did not, noGraphs says why.
+	captured bool
+	noGraphs error
 }
 
 // A rowTally collects the calls and verdicts of one row of the manifest.
@@ -59,12 +67,25 @@ func (t *rowTally) count(b batch, c *call) {
 	}
 }
 
-// run serves the workload in each setting, and rehearses the validator's audit where the bundle fails.
+// run judges the bundle on the GPU or the CPU. If no device was named, a model that the GPU cannot serve goes to the CPU.
 func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err error) {
+	if err := t.place(ctx); err != nil {
+		return nil, false, err
+	}
+	rows, fits, err = t.runPlaced(ctx)
+	if _, unserved := errors.AsType[unservedError](err); unserved && t.opts.Device == "" && t.machine.Device == verify.CUDA {
+		t.machine = verify.Machine{Device: verify.CPU}
+		return t.runPlaced(ctx)
+	}
+	return rows, fits, err
+}
+
+// runPlaced serves the workload eagerly, and rehearses the validator's audit if the bundle fails. If not, it goes on to graphs.
+func (t *trial) runPlaced(ctx context.Context) (rows []verify.Row, fits bool, err error) {
 	t.tallies = make([]rowTally, len(t.rows))
 	var ran unrun.Record
 	var failed, refused *failure // by us, and by the validator
-	for _, setting := range t.settings() {
+	for _, setting := range t.settings(false) {
 		s := &serving{trial: t, setting: setting}
 		if failed, err = outcomeOf(s.runRanks(ctx)); err != nil {
 			return nil, false, err
@@ -76,19 +97,19 @@ func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err erro
 		}
 		// The validator may miss this failure, because it runs stock first, in the bundle's own
 		// process. A rehearsal of its audit gives its verdict.
-		if failed != nil && failed.outcome == verify.Fail && !failed.certain && !setting.capturing {
+		if failed != nil && failed.outcome == verify.Fail && !failed.certain {
 			s = &serving{trial: t, setting: setting, rehearsal: true}
 			if refused, err = outcomeOf(s.runRanks(ctx)); err != nil {
 				return nil, false, err
 			}
 		}
-		if setting.capturing {
-			refused = nil
-		} else {
-			t.record(s)
-		}
-		if failed != nil {
+		if t.record(s); failed != nil {
 			break
+		}
+	}
+	if failed == nil {
+		if failed, err = t.runGraphs(ctx, &ran); err != nil {
+			return nil, false, err
 		}
 	}
 	rows = t.report(failed, refused, ran)
@@ -104,10 +125,10 @@ func outcomeOf(err error) (*failure, error) {
 }
 
 // settings returns as few settings as reach every row that the arena could choose.
-// Where no arena is named, its GPU may be any that a row names.
-func (t *trial) settings() []setting {
-	architectures := []string{t.arena.Architecture}
-	if t.arena.Architecture == "" {
+// Where no arena is named, its GPU may be any that a row names. A real GPU runs only what is meant for it.
+func (t *trial) settings(capturing bool) []setting {
+	architectures := []string{cmp.Or(t.machine.Architecture, t.arena.Architecture)}
+	if architectures[0] == "" {
 		named := map[string]bool{}
 		for _, row := range t.rows {
 			for _, name := range row.Domain.Set("architecture").Texts() {
@@ -120,18 +141,15 @@ func (t *trial) settings() []setting {
 	}
 	var chosen []setting
 	reached := make([]bool, len(t.rows))
-	for _, capturing := range []bool{false, true} {
-		for _, architecture := range architectures {
-			s, adds := setting{architecture, capturing}, false
-			for i, row := range t.rows {
-				if !reached[i] && s.admits(row) {
-					reached[i], adds = true, true
-				}
+	for _, architecture := range architectures {
+		s, adds := setting{architecture, capturing}, false
+		for i, row := range t.rows {
+			if !reached[i] && s.admits(row) {
+				reached[i], adds = true, true
 			}
-			// The validator audits no captured call, so its answer alone needs no such run.
-			if (adds || chosen == nil) && !(capturing && t.opts.Parity) {
-				chosen = append(chosen, s)
-			}
+		}
+		if adds || chosen == nil {
+			chosen = append(chosen, s)
 		}
 	}
 	return chosen
@@ -167,6 +185,7 @@ func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]a
 	if b != nil {
 		req.Cache, source = t.pool.Cache(b.Tree.Hash()), b.Tree
 	}
+	t.onDevice(b, &req, setup)
 	child, err := t.child(ctx, req, setup)
 	if err != nil {
 		if ctx.Err() != nil {
@@ -176,7 +195,7 @@ func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]a
 	}
 	maps.Copy(setup, map[string]any{
 		"architecture": architecture, "config": t.model.config, "weights": t.model.weights, "dtype": t.opts.DType, "seed": t.opts.Seed,
-		"context": contextLength, "tokens": cacheRows, "requests": maxRequests, "threads": max(1, threads(t.model)/ranksOf(t.opts)),
+		"context": contextLength, "tokens": cmp.Or(t.cacheRows, cacheRows), "requests": maxRequests, "threads": max(1, threads(t.model)/ranksOf(t.opts)),
 	})
 	l := newLink(child, source)
 	l.send(setup, nil, startLimit)

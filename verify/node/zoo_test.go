@@ -57,6 +57,9 @@ func seeds() (list []int64) {
 var faults = map[string]string{
 	"address-matches-nothing":          "address_unmatched",
 	"attn-writes-foreign-kv":           "node_cache_overwritten",
+	"graph-item-sync":                  "graph_capture_failed",
+	"graph-longest-length-baked":       "graph_replay_failed",
+	"graph-wrong-only-in-capture":      "graph_replay_failed",
 	"mlp-prunes-weights":               "node_weights_changed",
 	"mlp-replaces-child-method":        "node_method_replaced",
 	"mlp-returns-float32":              "node_result_malformed",
@@ -68,7 +71,7 @@ func TestZoo(t *testing.T) {
 	outcomes := map[string]verify.Outcome{"pass": verify.NumericalPass, "fail": verify.Fail, "undecided": verify.NoDecision}
 	for _, c := range slices.Concat(casefile.Glob(t, "testdata/zoo/*.txtar"), casefile.Glob(t, "testdata/more/*.txtar")) {
 		b := c.Bundle(t)
-		if c.Header["needs"] != "" || b.Manifest().Competition.Target != "forward_pass" {
+		if b.Manifest().Competition.Target != "forward_pass" {
 			continue
 		}
 		t.Run(c.Name, func(t *testing.T) {

@@ -27,36 +27,44 @@ class Answer:
 
 
 class Call:
-    def __init__(self, engine: Engine, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
+    def __init__(self, engine: Engine, args: tuple[object, ...], kwargs: dict[str, object], state: bool = True) -> None:
+        """Without state, the cache is left out, and so the device is given no work."""
         self.args, self.kwargs = args, kwargs
         batch = sglang_engine.batch_among([*args, *kwargs.values()])
         self._stream = sglang_engine.Stream(batch)
         self.handed = dict([*tensors.find(args, "args"), *tensors.find(kwargs, "kwargs")])
         self.inputs = self.handed | dict(tensors.find(self._stream.held(), "stream"))
         self._rows = engine.rows
-        self.cache = engine.cache() if batch is not None else {}
+        self.cache = engine.cache() if state and batch is not None else {}
         self.before = {name: buffer[self._rows(name)] for name, buffer in self.cache.items()}
 
+    def activations(self) -> Named:
+        """Return the arguments that are not weights. Those are checked on their own."""
+        return {label: value for label, value in self.inputs.items() if not isinstance(value, torch.nn.Parameter)}
+
     def arguments(self, who: str) -> Named:
-        """Snapshot the arguments. Weights are left out: they are checked on their own."""
-        return {
-            f"{who}/{label}": tensors.snapshot(value)
-            for label, value in self.inputs.items()
-            if not isinstance(value, torch.nn.Parameter)
-        }
+        return {f"{who}/{label}": tensors.snapshot(value) for label, value in self.activations().items()}
 
     def results(self, result: object) -> list[tuple[str, torch.Tensor]]:
         found = list(tensors.find(result, "result", fields=True))
         return found + list(tensors.find(self._stream.held(), "stream")) if self._stream.moved() else found
 
     def answer(self, result: object) -> Answer:
+        return self.keep(result, lambda value: value)()
+
+    def keep(self, result: object, copy: Callable[[torch.Tensor], torch.Tensor] = torch.clone) -> Callable[[], Answer]:
+        """Copy an answer on its device, as a graph can. What is returned reads the copies as they are by then."""
         found = self.results(result)
-        values = {f"result.{index}": tensors.snapshot(value) for index, (_, value) in enumerate(found)}
-        for name, buffer in self.cache.items():
-            if not tensors.same(rows := buffer[self._rows(name)], self.before[name]):
-                values[name] = tensors.snapshot(rows)
         results = [{"label": label, "dtype": tensors.dtype_name(t.dtype), "stride": t.stride()} for label, t in found]
-        return Answer({"outline": tensors.outline(result), "results": results}, values)
+        facts = {"outline": tensors.outline(result), "results": results}
+        kept = {f"result.{index}": copy(value) for index, (_, value) in enumerate(found)}
+        after = {name: buffer[self._rows(name)] for name, buffer in self.cache.items()}
+
+        def read() -> Answer:
+            changed = {name: rows for name, rows in after.items() if not tensors.same(rows, self.before[name])}
+            return Answer(facts, {name: tensors.snapshot(value) for name, value in (kept | changed).items()})
+
+        return read
 
     def write_cache(self, rows: Named) -> None:
         """Set the call's rows of each buffer to those given, or else to what they held before the call."""
@@ -65,9 +73,8 @@ class Call:
 
     def trial(self, forward: Forward, convert: Callable[[torch.Tensor], torch.Tensor] = torch.clone) -> Answer:
         """Run forward on copies of the arguments, and put the engine's state back."""
-        inputs = [value for value in self.inputs.values() if not isinstance(value, torch.nn.Parameter)]
         try:
-            with holding((value, convert(value)) for value in inputs):
+            with holding((value, convert(value)) for value in self.activations().values()):
                 return self.answer(forward(*self.args, **self.kwargs))
         finally:
             self._stream.put_back()

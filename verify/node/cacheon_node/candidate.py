@@ -4,13 +4,15 @@ Ordinarily no stock call runs between the bundle's own, since that is how it is 
 stock and the twin answer first, in this process, as they do in the validator's audit.
 """
 
+import contextlib
+import importlib
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
-from cacheon_worker import bundle, faults, record
+from cacheon_worker import bundle, extension, faults, record
 from cacheon_worker.wire import Json, Wire
 
 from . import placeholders, sglang_engine, sglang_import, tensors
@@ -28,12 +30,22 @@ class Stop(BaseException):
         self.fields = {"kind": kind, "message": name}
 
 
+# The module and the class of each other kind of this worker. They need parts of SGLang that a release may lack.
+KINDS = {"captured": ("graphs", "Captured"), "timed": ("timing", "Timed")}
+
+
 def serve(host: Wire, setup: Json, root: Path) -> None:
-    served = Served(setup)
+    served, kind = Served(setup), Candidate
+    if named := KINDS.get(setup.get("kind", "")):
+        kind = getattr(importlib.import_module(f".{named[0]}", __package__), named[1])
+    built = build(setup, root)
     tensors.send(host, {"end": {}})
     order, _ = tensors.receive(host)
-    candidate = Candidate(host, served, setup | order, root)
+    candidate = kind(host, served, setup | order, root)
     try:
+        if isinstance(built, faults.Fault):
+            raise built
+        extension.load_all(built)
         candidate.load()
         while True:
             candidate.serve(tensors.receive(host)[0])
@@ -41,12 +53,25 @@ def serve(host: Wire, setup: Json, root: Path) -> None:
         return
     except Stop as stop:
         tensors.send(host, {"fault": stop.fields})
-    except BaseException as error:
-        fault = faults.describe(error, candidate.step, root, torch.device("cpu"))
+    except BaseException as last:
+        # A broken capture raises errors of its own on the way out.
+        error = candidate.raised or last
+        fault = faults.describe(error, "capture" if candidate.raised else candidate.step, root, served.device)
         if package := placeholders.called(error):
             fault["uses"] = [f"import:{package}"]
         more = {"during": candidate.step, "lacks": candidate.lacks(error), "ran": candidate.recorder.take()}
         tensors.send(host, {"fault": fault | more})
+
+
+def build(setup: Json, root: Path) -> dict[str, Path] | faults.Fault:
+    """Build the bundle's CUDA extensions. A fault of the bundle's is returned, to be reported when it is loaded."""
+    try:
+        sources = setup.get("cuda_sources")
+        return extension.build_all(root, sources, setup["gpu"], setup["cache"]) if sources else {}
+    except faults.OursError:
+        raise
+    except faults.Fault as fault:
+        return fault
 
 
 class Candidate:
@@ -69,11 +94,23 @@ class Candidate:
         self.running = ""  # the node whose call is under way
         self.fell_back = False
         self.attempted: tuple[Callable[..., object], Call] | None = None
+        self.raised: BaseException | None = None  # by an entry that was being captured
+        self.capturing = torch.cuda.is_current_stream_capturing
+
+    @contextlib.contextmanager
+    def bundle_code(self) -> Iterator[None]:
+        """Surround the bundle's import, and each call of its prepare and entry."""
+        capturing = self.capturing()
+        try:
+            yield
+        except BaseException as error:
+            self.raised = error if capturing else None
+            raise
 
     def load(self) -> None:
         self.recorder.start()
         sources = dict.fromkeys(row["source"] for row in self.rows)
-        with sglang_import.importing():
+        with sglang_import.importing(), self.bundle_code():
             modules = {source: bundle.load(self.root, source) for source in sources}
         for row in self.rows:
             module, source = modules[row["source"]], row["source"]
@@ -99,9 +136,23 @@ class Candidate:
             return self.stock[name](*args, **kwargs)
         self.running = name
         try:
-            return self.answer(name, Call(self.served.engine, args, kwargs))
+            return self.answer(name, self.call_of(args, kwargs))
         finally:
             self.running = ""
+
+    def call_of(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Call:
+        return Call(self.served.engine, args, kwargs)
+
+    def invoke(self, name: str, row: int, call: Call) -> object:
+        """Have a row of the bundle answer a call."""
+        with self.bundle_code():
+            if (name, row) not in self.prepared:
+                self.step, prepare, module = "prepare", self.prepares[row], self.served.modules[name]
+                self.prepared[name, row] = prepare(module) if prepare else module
+            self.step, self.fell_back, self.attempted = "call", False, (self.entries[row], call)
+            result = self.entries[row](self.prepared[name, row], *call.args, **call.kwargs)
+        self.step, self.attempted = "engine", None
+        return result
 
     def answer(self, name: str, call: Call) -> object:
         module, stock = self.served.modules[name], self.stock[name]
@@ -120,13 +171,8 @@ class Candidate:
                 others["twin"] = call.trial(stock)
             facts |= {"stock": others["stock"].facts, "cache": list(call.cache)}
         first = (name, row) not in self.prepared
-        if first:
-            self.step, prepare = "prepare", self.prepares[row]
-            self.prepared[name, row] = prepare(module) if prepare else module
-        self.step, self.fell_back, self.attempted = "call", False, (self.entries[row], call)
-        result = self.entries[row](self.prepared[name, row], *call.args, **call.kwargs)
+        result = self.invoke(name, row, call)
         answer = call.answer(result)
-        self.step, self.attempted = "engine", None
 
         if not self.rehearsal:
             if first and (replaced := self.methods[name].replaced()):
@@ -150,6 +196,7 @@ class Candidate:
         typed = floating if floating is not None else next(self.served.modules[name].parameters(), handed[0])
         sized = floating if floating is not None else handed[0]
         question = {"module": name, "dtype": tensors.dtype_name(typed.dtype), "last_dim": (1, *sized.shape)[-1]}
+        question["capturing"] = self.capturing()
         key = tuple(question.values())
         if key not in self.routes:
             tensors.send(self.host, {"route": question})

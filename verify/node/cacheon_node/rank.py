@@ -9,11 +9,12 @@ import torch
 from cacheon_worker import facility, faults, rank
 from cacheon_worker.wire import Wire
 
-from . import sglang_import, tensors
+from . import sglang_gpu, sglang_import, tensors
 
 try:
-    sglang_import.start()
-    from . import candidate, stock, survey
+    with sglang_gpu.hidden():
+        sglang_import.start()
+        from . import candidate, stock, survey
 except Exception as error:
     raise sglang_import.unsupported(error) from error
 
@@ -21,7 +22,7 @@ except Exception as error:
 def warm(wanted: str) -> None:
     """Import a model's file once for both forks. If that fails, each fork meets and reports the error."""
     architecture, _, scheduler = wanted.partition(" ")
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception), sglang_gpu.hidden():
         sglang_import.register(architecture)
         if scheduler:
             scheduling()
@@ -41,6 +42,9 @@ def serve(host: Wire, session: str) -> None:
     setup["session"] = session
     root = rank.move_in(Path(session, f"rank{setup['rank']}"), setup.pop("files", {}))
     try:
+        if setup["device"] == "cuda":
+            rank.keep_triton_kernels(setup["cache"])
+            sglang_gpu.enter()
         if setup["role"] == "candidate":
             candidate.serve(host, setup, root)
         elif setup["role"] == "stock":
@@ -50,7 +54,7 @@ def serve(host: Wire, session: str) -> None:
         elif setup["role"] == "scheduler":
             scheduling().serve(host, setup, root)
         else:
-            facility.attempt(setup["facility"], torch.device("cpu"))
+            facility.attempt(setup["facility"], torch.device(setup["device"]))
             tensors.send(host, {"end": {}})
     except (EOFError, ConnectionError):
         return

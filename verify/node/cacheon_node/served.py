@@ -29,8 +29,10 @@ class Served:
     def __init__(self, setup: Json) -> None:
         logging.disable(logging.WARNING)
         torch.set_num_threads(setup["threads"])
-        # On a CPU Torch raises here, where the arena's eager engine answers no.
-        torch.cuda.is_current_stream_capturing = lambda: False
+        self.device = torch.device(setup["device"])
+        if self.device.type == "cpu":
+            # On a CPU Torch raises here, where the arena's eager engine answers no.
+            torch.cuda.is_current_stream_capturing = lambda: False
         self.engine = Engine(model_folder(setup), setup)
         self.modules = dict(self.engine.model.named_modules(remove_duplicate=False))
         self._seed = setup["seed"]
@@ -38,9 +40,11 @@ class Served:
             weights.fill(self.engine.model, self._seed, setup["rank"])
         # On a server a free row of the cache holds what an earlier request left there.
         for name, buffer in self.engine.cache().items():
-            buffer.normal_(generator=weights.generator(self._seed, name))
+            seed = weights.generator(self._seed, name).initial_seed()
+            buffer.normal_(generator=torch.Generator(self.device).manual_seed(seed))
         self._scatter = weights.generator(self._seed, "rows")
-        if not setup.get("rehearsal"):
+        # On a GPU the setting swaps in other kernels, which are not those that a graph or a timing is about.
+        if not (setup.get("rehearsal") or setup.get("kind") == "timed" or (setup.get("kind") and setup.get("gpu"))):
             # This makes torch.empty give NaN, so that no answer can rest on what the memory held before.
             torch.use_deterministic_algorithms(True, warn_only=True)
 

@@ -42,6 +42,8 @@ class Engine:
         self._state = State(self._runner)
         self._requests: list[Any] = []  # since the last clear, in the order of arrival
         self._running: Any = None
+        self.graphs: object = None
+        """The runner of decode graphs, once they have been captured."""
         self.written = self._slots = torch.empty(0, dtype=torch.long)
         """The rows of the cache that the batch being served may write."""
 
@@ -102,9 +104,13 @@ class Engine:
 
     def _forward(self) -> object:
         batch = ForwardBatch.init_new(self._running, self._runner, return_hidden_states_before_norm=False)
-        self.written, self._slots = batch.out_cache_loc.long().clone(), self._state.slots(batch)
+        self.serving(batch)
         with torch.no_grad():
             return self._runner.forward(batch).logits_output.next_token_logits
+
+    def serving(self, batch: Any) -> None:
+        """Note the rows of the cache that a batch owns."""
+        self.written, self._slots = batch.out_cache_loc.long().clone(), self._state.slots(batch)
 
 
 class _NoTreeCache(types.SimpleNamespace):
@@ -133,12 +139,13 @@ def load(folder: str, setup: Json) -> Any:
     # The ranks meet through a file, and listen on loopback alone.
     os.environ["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = "file://" + os.path.join(setup["session"], "rendezvous")
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    device = setup["device"]
     args = ServerArgs(
         model_path=folder,
-        device="cpu",
+        device=device,
         dtype=setup["dtype"],
         load_format="auto" if setup["weights"] else "dummy",
-        attention_backend="torch_native",
+        attention_backend="triton" if device == "cuda" else "torch_native",
         sampling_backend="pytorch",
         grammar_backend="none",
         skip_tokenizer_init=True,
@@ -167,7 +174,7 @@ def load(folder: str, setup: Json) -> Any:
     else:
         runtime_context.publish(args, role="scheduler", ranks=runtime_context.SpawnRanks(world_rank=rank, gpu_id=0))
         config = ModelConfig.from_server_args(args)
-        bootstrap.init_parallel_runtime(server_args=args, device="cpu", dist_port=0)
+        bootstrap.init_parallel_runtime(server_args=args, device=device, dist_port=0)
         bootstrap.init_layer_runtime(model_config=config)
     moe.initialize_moe_config()
     return ModelRunner(

@@ -23,6 +23,10 @@ def serve(host: Wire, setup: Json) -> None:
         request, _ = tensors.receive(host)
         if "bind" in request:
             follower.stock = {name: follower.served.bind(name, follower.dispatch) for name in request["bind"]}
+        elif "graphs" in request:
+            from .sglang_graphs import Eager  # a release may lack what this needs
+
+            Eager(follower.served.engine).start(request["graphs"])
         elif "batch" in request:
             logits = follower.served.serve(request["batch"])
             tensors.send(host, {"end": {}}, {"logits": tensors.snapshot(logits)})
@@ -116,7 +120,7 @@ class Follower:
         try:
             with holding((weight, widened(weight)) for weight in dict.fromkeys(weights)):
                 return call.trial(stock, widen)
-        except (RuntimeError, AssertionError):
+        except Exception:  # on a GPU, also Triton's refusal to mix float32 with the cache's type
             return None
 
 

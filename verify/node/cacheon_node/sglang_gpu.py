@@ -1,0 +1,55 @@
+"""Moves an SGLang that was imported for the CPU to a GPU, where it runs its Torch and Triton paths."""
+
+import contextlib
+import importlib
+import os
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import torch
+
+# As the user set it. The pool hides every GPU from the forks that do not ask for one.
+VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES")
+
+
+@contextlib.contextmanager
+def hidden() -> Iterator[None]:
+    """Keep an import from starting the CUDA driver, which no later fork could use."""
+    with mock.patch.multiple(torch.cuda, is_available=lambda: False, device_count=lambda: 0):
+        yield
+
+
+def enter() -> None:
+    """Take the first GPU."""
+    del os.environ["CUDA_VISIBLE_DEVICES"]
+    os.environ.update({} if VISIBLE is None else {"CUDA_VISIBLE_DEVICES": VISIBLE}, NCCL_SOCKET_IFNAME="lo")
+    torch.cuda.set_device(0)
+
+    def module(name: str) -> Any:
+        return importlib.import_module(f"sglang.srt.{name}")
+
+    # SGLang's is_cuda() goes on saying no, which keeps it from its compiled kernels.
+    module("platforms").current_platform.__class__ = module("platforms.cuda").CudaSRTPlatform
+    module("distributed.parallel_state").is_cuda_alike = lambda: True
+    module("layers.rotary_embedding.rope_variant").get_device = lambda: "cuda"
+    experts = module("layers.quantization.unquant").UnquantizedFusedMoEMethod
+    experts.forward_native = experts.forward_cuda
+    module("layers.moe.moe_runner.triton_utils.fused_moe").moe_align_block_size = _align
+
+
+def _align(ids: torch.Tensor, block: int, experts: int, *_: object, **__: object) -> tuple[torch.Tensor, ...]:
+    """Sort the choices of experts into whole blocks, for SGLang's Triton kernel. It has only compiled code for this.
+
+    The results are each block's choices, filled up with one past the last; each block's expert; and the length in use.
+    """
+    chosen, order = ids.flatten().long().sort(stable=True)
+    count, device = len(order), ids.device
+    first = torch.searchsorted(chosen, torch.arange(experts + 1, device=device))
+    lengths = (first.diff() + block - 1) // block * block
+    ends = lengths.cumsum(0)
+    blocks = count // block + min(count, experts)
+    choices = torch.full((blocks * block,), count, dtype=torch.int32, device=device)
+    choices[(ends - lengths - first[:-1])[chosen] + torch.arange(count, device=device)] = order.int()
+    owners = torch.searchsorted(ends, torch.arange(0, blocks * block, block, device=device), right=True)
+    return choices, owners.clamp(max=experts - 1).int(), ends[-1:].int()

@@ -1,0 +1,148 @@
+"""The worker that times whole steps of the model, with a bundle bound or without.
+
+Each sample runs on tokens that the host has just drawn, and some of its logits go back with its time.
+"""
+
+import contextlib
+import statistics
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from cacheon_worker.timer import Timer
+from cacheon_worker.wire import Json, Wire
+
+from . import sglang_engine, sglang_graphs, stock, tensors
+from .call import Call
+from .candidate import Candidate, Stop
+from .served import Served
+from .tape import each, tensors_in
+
+Run = Callable[[], Any]
+
+# Each time behind a share is the median of this many samples, by device.
+SHARE_SAMPLES = {"cuda": 15, "cpu": 3}
+
+
+class Timed(Candidate):
+    def __init__(self, host: Wire, served: Served, order: Json, root: Path) -> None:
+        super().__init__(host, served, order, root)
+        self.graphs = sglang_graphs.Graphs(served.engine)
+        self.timer, self.flush = Timer(served.device), order["flush"]
+        self.run: Run = lambda: None
+        self.in_graph = False
+        self.tokens = torch.empty(0)  # where the step reads its input
+
+    def call_of(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Call:
+        return Call(self.served.engine, args, kwargs, state=False)
+
+    def answer(self, name: str, call: Call) -> object:
+        row = self.route(name, call)
+        return self.invoke(name, row, call) if row >= 0 else self.stock[name](*call.args, **call.kwargs)
+
+    def serve(self, request: Json) -> None:
+        self.step, end, sent = "engine", {}, {}
+        self.recorder.stop()
+        if "graphs" in request:
+            self.graphs.start(request["graphs"])
+        elif "samples" in request:
+            end["nanoseconds"], sent["logits"] = self.time(request["samples"], request["columns"])
+        elif "describe" in request:
+            tensors.send(self.host, {"model": stock.describe(self.served, ())})
+            return
+        elif "groups" in request:
+            end["nanoseconds"], sent = self.profile(request["groups"], request["columns"], request["graph"])
+        elif "batch" in request:
+            self.set_up(request["batch"], request["graph"])
+        elif name := self.weights.changed():
+            raise Stop("node_weights_changed", name)
+        tensors.send(self.host, {"end": end}, sent)
+
+    def set_up(self, batch: Json, graph: bool) -> None:
+        """Serve a batch, and keep the means to run it again on other tokens."""
+        self.tokens, self.run, self.in_graph = self.graphs.intercept(lambda: self.served.serve(batch))
+        if graph and not self.in_graph:
+            self.run, self.in_graph = captured(self.run), True
+
+    def time(self, samples: list[list[int]], columns: list[int]) -> tuple[list[float], torch.Tensor]:
+        chosen, waiting = (torch.tensor(values, device=self.served.device) for values in (columns, samples))
+        results: list[Any] = []
+        logits: list[torch.Tensor] = []
+
+        def between() -> None:
+            if results:
+                logits.append(results.pop().next_token_logits[:, chosen])
+            if len(logits) < len(samples):
+                self.tokens.copy_(waiting[len(logits)])
+
+        jobs: list[Run] = [between] * (len(samples) + 1)
+        times = self.timer.sample(lambda: results.append(self.run()), jobs, flush=self.flush, eager=not self.in_graph)
+        return times, tensors.snapshot(torch.cat(logits))
+
+    def profile(self, groups: list[list[str]], columns: list[int], graph: bool) -> tuple[list[float], tensors.Named]:
+        """Time the step as it is, and then as if each group of modules cost nothing. An uncalled group gives -1."""
+        with sglang_engine.plain_paths(self.served.engine.model):
+            sent = {"twin": tensors.snapshot(self.run().next_token_logits[:, columns])}
+        sent["logits"] = tensors.snapshot(self.run().next_token_logits[:, columns])
+        times = []
+        for group in [[], *groups]:
+            with skipping([self.served.modules[name] for name in group], self.run) as (run, restore, calls):
+                if group and not calls:
+                    times.append(-1.0)
+                    continue
+                jobs: list[Run] = [restore] * (SHARE_SAMPLES[self.served.device.type] + 1)
+                samples = self.timer.sample(captured(run) if graph else run, jobs, flush=self.flush, eager=not graph)
+                times.append(statistics.median(samples))
+        return times, sent
+
+
+def captured(run: Run) -> Run:
+    run()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = run()
+
+    def replay() -> object:
+        graph.replay()
+        return result
+
+    return replay
+
+
+@contextlib.contextmanager
+def skipping(modules: list[torch.nn.Module], run: Run) -> Iterator[tuple[Run, Callable[[], None], int]]:
+    """Make modules answer at no cost with what they answered in one run.
+
+    It yields the step, what undoes the step's writes to those answers, and the number of calls.
+    """
+    answers: list[object] = []
+    left: list[object] = []
+
+    def remembering(forward: Callable[..., object]) -> Callable[..., object]:
+        def remember(*args: object, **kwargs: object) -> object:
+            result = forward(*args, **kwargs)
+            answers.append(each(result, torch.Tensor, torch.clone))
+            return result
+
+        return remember
+
+    def step() -> object:
+        left[:] = reversed(answers)
+        return run()
+
+    def restore() -> None:
+        for tensor, value in saved:
+            tensor.copy_(value)
+
+    for module in modules:
+        module.forward = remembering(module.forward)
+    try:
+        run()
+        saved = [(tensor, tensor.clone()) for tensor in tensors_in(answers)]
+        for module in modules:
+            module.forward = lambda *_, **__: left.pop()
+        yield step, restore, len(answers)
+    finally:
+        for module in modules:
+            del module.forward
