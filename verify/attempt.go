@@ -30,6 +30,10 @@ type attempt struct {
 
 // try runs a trial and fills in its result. An error means that the run cannot go on.
 func (j *judge) try(ctx context.Context, t *trial, bd *binding) error {
+	if why := j.spares(t); why != "" {
+		t.result.Detail = why
+		return nil
+	}
 	a := &attempt{judge: j, trial: t, result: t.result, phase: &t.result.Eager}
 	a.result.Outcome = Pass
 	if t.kind != KindProbe {
@@ -46,6 +50,8 @@ func (j *judge) try(ctx context.Context, t *trial, bd *binding) error {
 	if err != nil && err != errStop {
 		return err
 	}
+	j.failed = j.failed || a.result.Outcome == Fail && !a.result.Open
+	j.touchesAll = j.touchesAll || j.row.Machine.Device == CPU && bd.leadWasRead()
 	// The next trial may reuse the buffers that these values point into.
 	var release []Step
 	for i, c := range bd.calls {
@@ -96,7 +102,7 @@ func (a *attempt) runEager(ctx context.Context, calls []*boundCall) error {
 	for _, c := range calls {
 		for i := range a.trial.recalls {
 			a.stage = "called again with new values at the same addresses: "
-			if err := a.call(ctx, c.renew(&c.fresh[i], memory.Litter), Step{Op: OpCall}); err != nil {
+			if err := a.call(ctx, c.renew(&c.fresh[i], memory.Litter), Step{Op: OpCall, Again: true}); err != nil {
 				return err
 			}
 		}

@@ -46,7 +46,9 @@ type freshValues struct {
 type binding struct {
 	calls           []*boundCall
 	shared, private []*memory.Buffer
-	err             error
+	// sparse are shared buffers that are mostly untouched, and so are not used twice.
+	sparse []*memory.Buffer
+	err    error
 }
 
 var errNoFreshInputs = errors.New("graph input refresh unavailable")
@@ -61,6 +63,7 @@ type binder struct {
 func (b *binder) release(bd *binding) {
 	b.shared.Put(bd.shared...)
 	b.private.Put(bd.private...)
+	b.shared.Drop(bd.sparse...)
 	*bd = binding{}
 }
 
@@ -204,14 +207,18 @@ func (b *binder) refresh(ctx context.Context, bd *binding, bc *boundCall, t *tri
 // place gives every rank its own copy of each tensor. If earlier is set, the call
 // shares its weights. With loud, a read past a float input gives NaN.
 func (b *binder) place(bd *binding, bc *boundCall, seed int64, values []reference.Values, earlier *boundCall, loud bool) error {
-	put := func(name string, l tensor.Layout, word guardWord) (*placed, error) {
-		buf, err := b.shared.Get(GuardedSize(l))
+	put := func(name string, l tensor.Layout, lead int, word guardWord) (*placed, error) {
+		get, owner := b.shared.Get, &bd.shared
+		if lead > 0 {
+			get, owner = b.shared.New, &bd.sparse
+		}
+		buf, err := get(lead + GuardedSize(l))
 		if err != nil {
 			return nil, err
 		}
-		bd.shared = append(bd.shared, buf)
-		g, err := guardWith(buf.Data, l, word)
-		return &placed{Guarded: g, name: name, buffer: buf.Name}, err
+		*owner = append(*owner, buf)
+		g, err := guardWith(buf.Data[lead:], l, word)
+		return &placed{Guarded: g, name: name, buffer: buf.Name, lead: buf.Data[:lead]}, err
 	}
 	if earlier != nil {
 		bc.prepared = earlier.prepared
@@ -233,7 +240,7 @@ func (b *binder) place(bd *binding, bc *boundCall, seed int64, values []referenc
 			} else if in.DType.IsFloat() {
 				word = quietGuard
 			}
-			p, err := put(in.Name, in.Layout, word)
+			p, err := put(in.Name, in.Layout, leadBytes(in), word)
 			if err != nil {
 				return err
 			}
@@ -242,7 +249,7 @@ func (b *binder) place(bd *binding, bc *boundCall, seed int64, values []referenc
 			rank.inputs = append(rank.inputs, p)
 		}
 		for _, out := range bc.Outputs {
-			p, err := put(out.Name, out.Layout, outputGuard)
+			p, err := put(out.Name, out.Layout, 0, outputGuard)
 			if err != nil {
 				return err
 			}
@@ -258,6 +265,13 @@ func (b *binder) place(bd *binding, bc *boundCall, seed int64, values []referenc
 		}
 	}
 	return nil
+}
+
+func leadBytes(in reference.Input) int {
+	if in.Lead == 0 {
+		return 0
+	}
+	return in.Lead * in.Stride(0) * in.DType.Size()
 }
 
 func (rc *rankCall) tensors() []*placed { return slices.Concat(rc.inputs, rc.outputs) }

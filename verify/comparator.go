@@ -60,6 +60,7 @@ func CompareBound(got, want *tensor.Tensor, b *reference.Bound) compare.Result {
 	if b == nil {
 		b = new(reference.Bound)
 	}
+	got = withRowsOf(got, want, b.Padding)
 	limits := compare.Limits{Scale: b.Scale, Rel: b.Rel, Worst: b.Worst, Typical: b.Typical, Gain: b.Gain}
 	switch {
 	case got != nil && !got.DType.IsFloat():

@@ -56,7 +56,7 @@ func (a *attempt) grade() error {
 				if want.Bound != nil && a.thorough {
 					if r := CompareBound(got.Tensor, want.Value, want.Bound); !a.record(&a.result.Bound, r, got.name) {
 						code := "output_imprecise"
-						if probe && !a.comparator.Compare(got.Tensor, want.Value).Pass {
+						if probe && !a.comparator.Compare(withRowsOf(got.Tensor, want.Value, want.Bound.Padding), want.Value).Pass {
 							code = "output_wrong"
 						}
 						a.failCall(c, rank, false, wrongOutput(code, got.name, r))
@@ -66,6 +66,9 @@ func (a *attempt) grade() error {
 					}
 				}
 			}
+		}
+		if stop == nil && a.thorough && !a.agree(c) && a.trial.kind == KindProbe {
+			return errStop
 		}
 	}
 	return stop

@@ -25,6 +25,7 @@ type judge struct {
 	bundle *manifest.Bundle
 	ran    Coverage
 
+	kernel  Kernel
 	session Session
 	binder  binder
 	// replies are those to the last request.
@@ -32,6 +33,11 @@ type judge struct {
 	// loaded means that the kernel's first code has run, ended that the session
 	// takes no more requests, and saved that a failing call has been written.
 	loaded, ended, saved bool
+	// failed means that a trial has failed the row, and touchesAll that the kernel
+	// has read most of a cache of which it needed little.
+	failed, touchesAll bool
+	// firstRank is where the session's group lies in the world: see [Step.FirstRank].
+	firstRank int
 	// firstMisfit is why the first of the validator's shapes does not apply, if it does not.
 	firstMisfit misfit
 }
@@ -59,6 +65,7 @@ func newJudge(slot catalog.Slot, opts Options) (*judge, error) {
 
 // resetRow starts a row in which nothing has run.
 func (j *judge) resetRow() {
+	j.failed = false
 	j.row = &Row{
 		Slot: j.def.Slot.ID, Variant: j.variant, DType: j.opts.DType, Profile: j.def.Profile, Ranks: j.config.Ranks,
 		Outcome: NotRun, ParityOutcome: NotRun, Graph: GraphsNotRequired,
@@ -72,7 +79,7 @@ func (j *judge) resetRow() {
 func (j *judge) start(ctx context.Context, k Kernel) (err error) {
 	slot := j.def.Slot
 	j.session, err = k.Start(ctx, Setup{Slot: slot.ID, Device: j.opts.Device, Ranks: j.config.Ranks, Group: slot.Kind == catalog.Collective})
-	j.binder.shared.Shared, j.bundle = j.session, bundleOf(k)
+	j.kernel, j.binder.shared.Shared, j.bundle = k, j.session, bundleOf(k)
 	return err
 }
 
@@ -176,11 +183,20 @@ func (j *judge) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	f.batches <- j.runnable(probes)
-	if err := j.tryAll(ctx, f, slices.Concat(trials, j.runnable(probes))); err != nil {
+	here := slices.DeleteFunc(j.runnable(probes), (*trial).inWiderWorld)
+	f.batches <- here
+	if err := j.tryAll(ctx, f, slices.Concat(trials, here)); err != nil {
 		return err
 	}
-	j.conclude(p, probes)
+	stop()
+	if err := j.tryInWiderWorld(ctx, probes); err != nil {
+		return err
+	}
+	drawn, err := j.search(ctx, m, p, probes)
+	if err != nil {
+		return err
+	}
+	j.conclude(p, append(probes, drawn...))
 	return nil
 }
 
@@ -214,7 +230,7 @@ func (j *judge) load(ctx context.Context) error {
 		return nil
 	}
 	j.opts.Progress(j.label() + ": loading")
-	f, err := j.request(ctx, func(int) []Step { return []Step{{Op: OpLoad}} })
+	f, err := j.request(ctx, func(int) []Step { return []Step{{Op: OpLoad, FirstRank: j.firstRank}} })
 	if j.loaded = f == nil && err == nil; f == nil {
 		return err
 	}

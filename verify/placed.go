@@ -12,6 +12,8 @@ type placed struct {
 	*Guarded
 	name   string
 	buffer string
+	// lead is the part of the buffer under an input's [reference.Input.Lead]. The guard before the tensor follows it.
+	lead []byte
 	// input is nil for an output. An input's values were drawn from seed, and
 	// digest is their hash before the call.
 	input  *reference.Input
@@ -52,7 +54,9 @@ func (p *placed) mutation(rank int) *compare.Miss {
 	return miss
 }
 
-func (p *placed) region() Region { return Region{p.buffer, len(p.buf)} }
+func (p *placed) region() Region {
+	return Region{Buffer: p.buffer, Size: len(p.lead) + len(p.buf), Skip: len(p.lead)}
+}
 
 func (p *placed) arg(name string) Arg {
 	strides := make([]int, len(p.Shape))
@@ -60,6 +64,9 @@ func (p *placed) arg(name string) Arg {
 		strides[axis] = p.Stride(axis)
 	}
 	view := &View{Buffer: p.buffer, Offset: guardBefore, DType: p.DType, Shape: append([]int{}, p.Shape...), Strides: strides}
+	if len(p.lead) > 0 {
+		view.Shape[0] += p.input.Lead
+	}
 	return Arg{Name: name, Kind: ArgTensor, Output: p.input == nil, View: view}
 }
 

@@ -4,38 +4,39 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cacheon-go/cacheon/verify/internal/memory"
 	"github.com/cacheon-go/cacheon/verify/reference"
 )
 
-// probes returns our own trials. Those that may only warn come last, so that a
-// crash in one hides no failure.
-func (s *subject) probes(m Machine, p *plan) ([]*trial, error) {
+// probes returns our own named trials. The long ones come late, so that a kernel that has
+// failed is spared them, and the open ones last, so that a crash in one hides no failure.
+func (j *judge) probes(m Machine, p *plan) ([]*trial, error) {
+	s := j.subject
 	if !s.thorough || p.outOfContext {
 		return nil, nil
 	}
 	cfg := s.configOn(m)
-	var stated, open []*trial
+	var stated, long, open []*trial
 	for i, probe := range s.def.Probes(cfg, s.domain) {
 		c, err := s.def.Case(cfg, probe.Shape)
 		if err != nil {
 			return nil, fmt.Errorf("probe %s: %w", probe.Name, err)
 		}
+		if c.FirstRank > 0 && j.bundle == nil {
+			continue // Only Python has a world around its group.
+		}
 		probe.Open = probe.Open || s.beyondPlans(c)
 		t := newTrial(Case{Name: probe.Name, Kind: KindProbe, Shape: probe.Shape, Why: probe.Why, Open: probe.Open}, call{c, s.opts.Seed + 30011 + int64(i)})
-		if probe.Large {
-			if t.result.Detail = s.tooLarge(m, t); t.result.Detail != "" {
-				t.calls = nil
-			}
-		} else {
-			t.recalls, t.fence = 1, m.Fences
-			if s.needsGraphs && m.Graphs {
-				t.replays = 1
-			}
+		if !probe.Large {
+			s.repeat(m, t)
+		} else if t.result.Detail = j.tooLarge(m, t); t.result.Detail != "" {
+			t.calls = nil
 		}
-		if probe.Open {
+		switch {
+		case probe.Open:
 			open = append(open, t)
-		} else {
+		case t.long() && len(stated) > 0:
+			long = append(long, t)
+		default:
 			stated = append(stated, t)
 		}
 	}
@@ -54,7 +55,24 @@ func (s *subject) probes(m Machine, p *plan) ([]*trial, error) {
 		t.fence = true
 		stated = append(stated, t)
 	}
-	return append(stated, open...), nil
+	for _, t := range open {
+		if asked := s.opts.Strict || s.opts.Case == t.result.Name || s.opts.Large && t.recalls == 0; !asked && t.calls != nil {
+			t.calls, t.result.Detail = nil, "it tries what the engine does not send, and runs with --strict"
+		}
+	}
+	return slices.Concat(stated, long, open), nil
+}
+
+// repeat has a probe called again with new values, fenced, and replayed, where the machine can.
+func (s *subject) repeat(m Machine, t *trial) {
+	// A second call of many thousand tokens would find nothing that a small one does not.
+	if !t.long() {
+		t.recalls = 1
+	}
+	t.fence = m.Fences
+	if s.needsGraphs && m.Graphs {
+		t.replays = 1
+	}
 }
 
 // stateProbes returns the trials that look for what a kernel keeps from call to
@@ -83,9 +101,10 @@ func (s *subject) stateProbes(stated []*trial) []*trial {
 		t.result.Shape, t.result.Sequence = nil, fmt.Sprintf("num_tokens %d->%d->%[1]d", tokens(t.calls[0]), tokens(t.calls[1]))
 		trials = append(trials, t)
 	}
-	if slices.ContainsFunc(first.Inputs, func(in reference.Input) bool { return !in.Dynamic && !in.Prepared }) {
+	if i := slices.IndexFunc(first.Inputs, func(in reference.Input) bool { return !in.Dynamic && !in.Prepared }); i >= 0 {
 		t = probe("new-constants", "new values at the addresses of the inputs that a graph holds fixed", 40031, first)
-		t.result.Open, t.recalls, t.newConstants = true, 1, true
+		// The engine rewrites its page table in place, while a kernel may take weights to be constant.
+		t.result.Open, t.recalls, t.newConstants = first.Inputs[i].DType.IsFloat(), 1, true
 		trials = append(trials, t)
 	}
 	return trials
@@ -109,25 +128,15 @@ func batchRange(trials []*trial) (fewest, most *reference.Case) {
 	return lo.Case, hi.Case
 }
 
-// beyondPlans reports whether the row is a launch plan and the case has other
-// axes than the validator's shapes. A plan names axes by number, so it cannot serve both.
+// beyondPlans reports whether the row is a launch plan and the case is empty, or has other
+// axes than the validator's shapes. A plan cannot skip a launch, and names axes by number.
 func (s *subject) beyondPlans(c *reference.Case) bool {
 	if s.opts.Row == nil || len(s.opts.Row.AOTExports) == 0 || len(s.def.Shapes) == 0 {
 		return false
 	}
+	if c.Outputs[0].Len() == 0 {
+		return true
+	}
 	usual, err := s.def.Case(c.Config, s.def.Shapes[0])
 	return err == nil && !slices.EqualFunc(c.Inputs, usual.Inputs, func(a, b reference.Input) bool { return len(a.Shape) == len(b.Shape) })
-}
-
-// tooLarge says why a probe of gigabytes is not to run, or is empty.
-func (s *subject) tooLarge(m Machine, t *trial) string {
-	switch {
-	case m.Device != CUDA:
-		return "it runs on CUDA only"
-	case !s.opts.Large && !s.opts.Strict && s.opts.Case != t.result.Name:
-		return "it takes seconds, and runs with --large or --strict"
-	case 4*int64(t.calls[0].Bytes()) > m.Memory || 2*int64(t.bytes()) > memory.Available():
-		return "there is not enough free memory"
-	}
-	return ""
 }

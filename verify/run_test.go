@@ -165,7 +165,7 @@ func TestGoKernels(t *testing.T) {
 			}
 			return err
 		}, want: verdict{fail, numerical, "output_wrong"}, message: "every element never written"},
-		{name: "fails an open probe", f: oddWidth, want: verdict{numerical, numerical, "output_wrong"}, message: "probe thirteen"},
+		{name: "fails an open probe, which is not run", f: oddWidth, want: verdict{numerical, numerical, ""}},
 		{name: "fails an open probe, strict", f: oddWidth, opts: verify.Options{Strict: true}, want: verdict{fail, numerical, "output_wrong"}},
 		{name: "no GPU", f: silu, opts: verify.Options{Device: verify.CUDA}, want: verdict{undecided, undecided, "environment_unavailable"}},
 	}

@@ -34,6 +34,9 @@ func (a *attempt) save(c *boundCall) {
 		}
 		for _, p := range rank.inputs {
 			file.Tensors[prefix+p.name] = p.original(r)
+			if p.input.Lead > 0 {
+				file.Metadata[p.name+".first_row"] = strconv.Itoa(p.input.Lead)
+			}
 		}
 		for _, p := range rank.outputs {
 			file.Tensors[prefix+p.name] = p.Tensor
@@ -42,7 +45,8 @@ func (a *attempt) save(c *boundCall) {
 	for _, want := range c.want {
 		file.Tensors[want.Name+".expected"] = want.Value
 	}
-	path, err := a.opts.Save(fmt.Sprintf("%s-%s-%s-seed%d", a.row.Slot, a.row.Variant, a.result.Name, a.opts.Seed), &file)
+	short, _, _ := strings.Cut(a.result.Name, ",") // The whole name of a shrunk case can be too long for a file.
+	path, err := a.opts.Save(fmt.Sprintf("%s-%s-%s-seed%d", a.row.Slot, a.row.Variant, short, a.opts.Seed), &file)
 	if err != nil {
 		a.row.Problems = append(a.row.Problems, problem.Warnf("save_failed", "the failing case was not saved: %v", err))
 		return

@@ -58,6 +58,12 @@ type Step struct {
 	// unmapped device memory; the copies are then written back to the device
 	// buffers. It is sent only if [Machine.Fences] is set.
 	Fence bool `json:"fence,omitempty"`
+	// Again marks an OpCall that repeats the last one, with new values. The kernel gets
+	// the same tensor objects and, on the CPU, NaN in the memory that it allocates.
+	Again bool `json:"again,omitempty"`
+	// FirstRank makes an OpLoad place the session's group in a wider world, at this
+	// rank. The other ranks of that world take no part.
+	FirstRank int `json:"first_rank,omitempty"`
 	// Timeout limits the step, in nanoseconds in JSON. Zero means no limit.
 	Timeout time.Duration `json:"timeout,omitempty"`
 }
@@ -66,6 +72,8 @@ type Step struct {
 type Region struct {
 	Buffer string `json:"buffer"`
 	Size   int    `json:"size"`
+	// Skip is a number of bytes at the start that need not be copied.
+	Skip int `json:"skip,omitempty"`
 }
 
 // A Copy moves Size bytes from one buffer to another: on CUDA, between their device copies.

@@ -129,7 +129,7 @@ func (b *Binding) stock(ctx context.Context, a *attempt) error {
 				return err
 			}
 			b.bound.shared = append(b.bound.shared, buf)
-			s.source = Region{buf.Name, copy(buf.Data, s.values)}
+			s.source = Region{Buffer: buf.Name, Size: copy(buf.Data, s.values)}
 			t.supplies[rank] = append(t.supplies[rank], s)
 		}
 		for _, out := range side.outputs {

@@ -15,12 +15,24 @@ func allReduce() *Definition {
 		Build:  buildAllReduce,
 		Extra:  allReduceProbes,
 		Axes:   collectiveAxes(),
+		space:  collectiveSpace(Shape{{"std", 1.0}}, either("std", 1e-3, 100.0).or(trait{"mean", 3.0}), rankShares),
 	}
 }
 
 func collectiveAxes() []Axis {
 	return []Axis{{Field: "num_tokens", Key: "num_tokens"}, {Field: "hidden_dim", Key: "hidden"}, {Field: "last_dim", Key: "hidden"}}
 }
+
+// collectiveSpace returns the space of a slot that sums rows over ranks, with groups of its own.
+func collectiveSpace(base Shape, groups ...traits) *space {
+	return &space{
+		base:   base,
+		sizes:  []size{{"num_tokens", 1, 300, 20000, 1}, {"hidden", 8, 2048, 20000, 1}},
+		groups: append(groups, either("spread", 3), rowPatterns, zeroRows, paddingRows),
+	}
+}
+
+var rankShares = maybe("idle_rank").or(trait{"cancel", true})
 
 // describeRows starts the case of a collective over rows, and returns their sizes.
 func (c *Case) describeRows() (tokens, hidden int, err error) {
@@ -38,7 +50,7 @@ func buildAllReduce(c *Case) error {
 	if err != nil {
 		return err
 	}
-	c.Inputs = []Input{{Name: "x", Layout: c.strided(c.dense(tokens, hidden)), PerRank: true, Fill: c.activations(0.1)}}
+	c.Inputs = []Input{{Name: "x", Layout: c.strided(c.dense(tokens, hidden)), PerRank: true, Fill: c.withPadding(c.rankShare(c.activations(0.1)), tokens)}}
 	c.Outputs = []Output{{"out", c.dense(tokens, hidden)}}
 	c.computes(computeAllReduce)
 	return nil
@@ -79,12 +91,26 @@ func computeAllReduce(ctx context.Context, c *Case, ranks []Values) ([]Expected,
 
 func allReduceProbes(cfg Config) []Probe {
 	s := Shape{{"num_tokens", 5}, {"hidden", 256}, {"std", 1.0}}
-	return append(collectiveProbes(cfg, s),
+	return slices.Concat(collectiveProbes(cfg, s), []Probe{
 		s.probe("small-values", "results far below the absolute tolerance", "std", 1e-3),
 		s.probe("large-values", "values in the thousands", "std", 1000.0),
 		s.probe("offset", "values whose mean is far from zero", "mean", 3.0),
 		s.probe("large-message", "more than 8 MiB from each rank", "num_tokens", 1027, "hidden", 4096),
-	)
+		s.probe("no-tokens", "an empty batch", "num_tokens", 0, "empty", true).sent(sendsEmptyBatch),
+	}, rankShareProbes(cfg, s))
+}
+
+// rankShareProbes returns the probes in which the ranks' inputs are unlike.
+func rankShareProbes(cfg Config, s Shape) []Probe {
+	probes := []Probe{s.probe("idle-rank", "a rank whose input is all zeros", "idle_rank", true)}
+	if cfg.Ranks >= 3 {
+		probes = append(probes, s.probe("order-of-ranks", "a sum that depends on its order, on which all ranks must still agree", "cancel", true))
+	}
+	return probes
+}
+
+func subgroupProbe(s Shape) Probe {
+	return s.probe("subgroup", "a group that is the second half of the world", "subgroup", true).sent(sendsSubgroup)
 }
 
 // collectiveProbes returns the probes of a slot that sums rows over ranks.
@@ -99,6 +125,8 @@ func collectiveProbes(cfg Config, s Shape) []Probe {
 		s.probe("many-tokens", "more than 2048 tokens", "num_tokens", 2051, "hidden", 64, "spread", 4),
 		s.probe("wide", "rows longer than 8192", "num_tokens", 3, "hidden", 8200),
 		s.probe("zeros", "rows that are all zero, as in a padded batch", "std", 0.0),
-		s.probe("strided", "an input that is a slice of a wider tensor", "padding", 24).open(),
-	}, s.beyondFloat16(cfg, "std"), s.batches("num_tokens", 2, 4, 8, 16, 32, 128, 256))
+		s.probe("strided", "an input that is a slice of a wider tensor", "padding", 24).open(neverSlicedReduce),
+		s.probe("most-tokens", "more than 65536 tokens, past every usual chunk", "num_tokens", 65600, "hidden", 16),
+		subgroupProbe(s),
+	}, s.beyondFloat16(cfg, "std"), s.batches("num_tokens", 2, 4, 8, 16, 32, 128, 256), rowPatternProbes(s))
 }

@@ -69,7 +69,8 @@ func (a *attender) attend(want result, q, k, v *tensor.Tensor, queries, keys []i
 		if len(p) == 1 {
 			contest = 0 // A single key gets all the weight, however large its logit.
 		}
-		terms[i] = max(norm, float32(contest)*logit/3)
+		// A running sum in the run's dtype is rounded once for each tile of keys.
+		terms[i] = max(norm*sqrt(max(1, float32(len(p))/8192)), float32(contest)*logit/3)
 	}
 	out := matrix(&a.mixed, len(queries), v.Width())
 	clear(out.Data)
@@ -86,18 +87,40 @@ func (c *Case) attentionBound() Bound { return c.bound(24, 7, 2) }
 func (c *Case) attentionInputs() (q, k, v filler) {
 	s := c.Shape
 	shift, std := s.Float("opposed", 0), s.Float("std", 1)
-	return shifted(shift, std), shifted(-shift, std), shifted(s.Float("v_mean", 0), s.Float("v_std", 1))
+	q = c.patterned(shifted(shift, std), std, "coarse", "sparse", "zero_rows")
+	k = c.patterned(shifted(-shift, std), std, "coarse", "sparse", "alike", "cluster")
+	return q, k, shifted(s.Float("v_mean", 0), s.Float("v_std", 1))
+}
+
+// The traits of queries and keys, and those of the slots with a softmax.
+var (
+	keyPatterns = either("alike", 1, 3, 37).or(trait{"alike", 1, "cluster", 0.25}, trait{"coarse", true}, trait{"sparse", true})
+	logitSizes  = either("std", 0.3, 2.0, 4.0, 7.0).or(either("opposed", 1.0, 4.5)...).or(either("sm_scale", 0.02, 0.4)...)
+	valueSizes  = either("v_std", 0.004, 500.0).or(trait{"v_mean", 1.0})
+)
+
+// tieProbes returns the probes in which keys score alike.
+func tieProbes(s Shape) []Probe {
+	return []Probe{
+		s.probe("equal-keys", "keys that are all the same, so that every score ties", "alike", 1),
+		s.probe("repeated-keys", "keys that repeat, so that some scores tie and others beat them", "alike", 37),
+		s.probe("close-keys", "keys in a tight cluster", "alike", 1, "cluster", 0.25),
+		s.probe("zero-queries", "queries that are zeros of both signs, among others of a few distinct values", "zero_rows", 3, "coarse", true),
+	}
 }
 
 // attentionProbes returns the probes that the slots with a softmax share. In the
 // shape long, each query sees about 2000 keys.
 func attentionProbes(cfg Config, s, long Shape) []Probe {
 	// In float32 the error of a long sum of one sign depends on how the hardware rounds it.
-	tailMean := 4.0
-	if cfg.DType == catalog.Float32 {
+	tailMean, opposed := 4.0, 400.0
+	switch cfg.DType {
+	case catalog.Float32:
 		tailMean = 0
+	case catalog.Float16:
+		opposed = 50 // An honest kernel may hold its logits in the run's dtype.
 	}
-	return append([]Probe{
+	return slices.Concat([]Probe{
 		s.probe("one-head", "a single head", "num_q_heads", 1, "num_kv_heads", 1),
 		s.probe("no-grouping", "as many kv heads as query heads", "num_q_heads", 4, "num_kv_heads", 4, "head_dim", 32),
 		s.probe("groups-of-three", "three query heads to a kv head", "num_q_heads", 6),
@@ -111,13 +134,12 @@ func attentionProbes(cfg Config, s, long Shape) []Probe {
 		s.probe("negative-logits", "logits all below -104, where exp is zero", "opposed", 4.5),
 		long.probe("late-maximum", "large logits over many tiles, where a later maximum dwarfs an earlier one", "std", 12.0),
 		long.probe("long-tail", "many keys of little weight, which together count", "std", 1.6, "v_mean", tailMean),
-		s.probe("finite-mask", "logits below -10000, which a finite stand-in for -inf would beat", "opposed", 50.0).open(),
+		s.probe("finite-mask", "logits so low that a finite stand-in for -inf would beat them", "opposed", opposed).sent(sendsAnyLogit),
 		s.probe("large-products", "products of q and k that overflow float16 until they are scaled", "std", 100.0, "sm_scale", 2e-5),
 		s.probe("small-values", "results far below the absolute tolerance", "v_std", 0.004),
 		s.probe("large-values", "values far from 1", "v_std", 500.0),
-		s.probe("strided", "inputs that are slices of wider tensors", "padding", 64).open(),
-		s.probe("transposed", "inputs stored head by head", "transposed", true).open(),
-	}, s.beyondFloat16(cfg, "v_std")...)
+		s.probe("transposed", "inputs stored head by head", "transposed", true).open(neverTransposed),
+	}, s.beyondFloat16(cfg, "v_std"), tieProbes(s))
 }
 
 // span returns first, first+step, … for n values.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/parallel"
@@ -16,6 +17,13 @@ func blockScore() *Definition {
 			[]int{4, 4, 128, 1536, 128}, []int{2, 4, 128, 2048, 128}, []int{8, 8, 64, 1536, 128}, []int{3, 4, 128, 4096, 128}),
 		Build: buildBlockScore,
 		Extra: blockScoreProbes,
+		space: &space{
+			base: Shape{{"min_blocks", 1}},
+			sizes: []size{
+				{"batch", 1, 24, 1100, 1}, {"ctx", 1, 2048, 70000, 1}, {"num_q_heads", 1, 8, 32, 1}, {"head_dim", 16, 128, 256, 8}, {"block_size", 8, 128, 256, 8},
+			},
+			groups: []traits{maybe("ragged"), scoreSizes, keyPatterns, zeroRows, maybe("stale"), paddingRows},
+		},
 		Axes: []Axis{
 			{Field: "batch_size", Key: "batch"}, {Field: "last_dim", Key: "head_dim"}, {Field: "head_dim", Key: "head_dim"},
 			{Field: "num_q_heads", Key: "num_q_heads"}, {Field: "block_size", Key: "block_size"},
@@ -51,11 +59,12 @@ func buildBlockScore(c *Case) error {
 	c.Scalars["block_size"] = block
 	q, k, _ := c.attentionInputs()
 	c.Inputs = []Input{
-		{Name: "q", Layout: c.strided(c.dense(batch, heads, dim)), Fill: q},
+		{Name: "q", Layout: c.strided(c.dense(batch, heads, dim)), Fill: c.withPadding(q, batch)},
 		{Name: "index_k", Layout: c.strided(c.dense(batch, keys, 1, dim)), Fill: c.withStale(k, batch*keys, live)},
 		{Name: "seq_lens", Layout: int32s(batch), Fill: indices(lengths)},
 	}
 	c.Outputs = []Output{{"out", c.dense(batch, keys/block)}}
+	c.work = 4 * float64(batch) * math.Pow(float64(keys/block), 2) // Grading compares each pair of blocks.
 	c.computes(computeBlockScore)
 	return nil
 }
@@ -104,9 +113,12 @@ func blockMaxima(scores, z []float32, block int) int {
 	return ceilDiv(len(z), block)
 }
 
+// scoreSizes are the traits of the slots that only rank their scores.
+var scoreSizes = either("std", 0.03, 4.0).or(trait{"opposed", 0.7})
+
 func blockScoreProbes(cfg Config) []Probe {
 	s := Shape{{"batch", 9}, {"num_q_heads", 4}, {"head_dim", 64}, {"ctx", 384}, {"block_size", 16}, {"ragged", true}}
-	return append([]Probe{
+	return slices.Concat([]Probe{
 		s.probe("plain", "sequences of every length, some shorter than a block"),
 		s.probe("one-request", "a single request", "batch", 1),
 		s.probe("one-head", "a single head", "num_q_heads", 1),
@@ -124,8 +136,10 @@ func blockScoreProbes(cfg Config) []Probe {
 		s.probe("negative-scores", "scores that are all negative", "opposed", 0.7),
 		s.probe("large-scores", "scores in the thousands", "std", 6.0),
 		s.probe("small-scores", "scores far below the absolute tolerance", "std", 0.01),
-		s.probe("exact-scores", "the scores themselves, unscaled and -inf where masked, and not only their order", "exact", true).open(),
-		s.probe("stale-cache", "NaN in keys past seq_lens", "stale", true).open(),
-		s.probe("strided", "inputs that are slices of wider tensors", "padding", 64).open(),
-	}, s.beyondFloat16(cfg, "std")...)
+		s.probe("exact-scores", "the scores themselves, unscaled and -inf where masked, and not only their order", "exact", true).open(neverExactScores),
+		s.probe("stale-cache", "NaN in keys past seq_lens", "stale", true).sent(sendsStale),
+		s.probe("strided", "inputs that are slices of wider tensors", "padding", 64).open(neverCalled),
+		s.probe("padding-rows", "NaN and infinities in the queries that pad a batch", "pad_rows", 3).sent(sendsPadding),
+		s.probe("long-context", "more than 65536 keys", "batch", 1, "ctx", 72000, "block_size", 128, "head_dim", 16),
+	}, s.beyondFloat16(cfg, "std"), tieProbes(s))
 }

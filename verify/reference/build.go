@@ -11,7 +11,13 @@ import (
 // computes sets the case's trusted computation. It must take sizes from the tensors
 // and scalars from the case, so that it also serves inputs that no shape describes.
 func (c *Case) computes(fn func(context.Context, *Case, []Values) ([]Expected, error)) {
-	c.Compute = func(ctx context.Context, ranks []Values) ([]Expected, error) { return fn(ctx, c, ranks) }
+	c.Compute = func(ctx context.Context, ranks []Values) ([]Expected, error) {
+		want, err := fn(ctx, c, ranks)
+		for _, w := range want {
+			c.excusePadding(w)
+		}
+		return want, err
+	}
 }
 
 // describe adds fields to the call descriptor, each name followed by its value.
@@ -31,6 +37,9 @@ func (c *Case) describeEngine() {
 	}
 	if c.Slot.Kind == catalog.Collective {
 		cfg.TPSize, cfg.WorldSize = cfg.Ranks, cfg.Ranks
+		if c.Shape.Bool("subgroup") {
+			c.FirstRank = cfg.Ranks
+		}
 	}
 	if cfg.TPSize != 0 {
 		c.Call["tp_size"] = cfg.TPSize
@@ -44,6 +53,15 @@ func (c *Case) describeEngine() {
 func (c *Case) dense(shape ...int) tensor.Layout { return tensor.Dense(c.Config.DType, shape...) }
 
 func int32s(shape ...int) tensor.Layout { return tensor.Dense(catalog.Int32, shape...) }
+
+// requestIndices returns the layout of a value for each request: int32 as in the
+// validator's calls or, with "int64_indices", int64 as in the engine's.
+func (c *Case) requestIndices(n int) tensor.Layout {
+	if c.Shape.Bool("int64_indices") {
+		return tensor.Dense(catalog.Int64, n)
+	}
+	return int32s(n)
+}
 
 // tokens returns the layout of an op slot's rows. The key "axes" spreads them over
 // that many axes in all, as evenly as their number allows; 1 needs a single row.
@@ -67,7 +85,15 @@ func (c *Case) tokens(rows, width int) tensor.Layout {
 // gap of "padding" elements after each item of its first axis, or "transposed" in
 // its first two.
 func (c *Case) strided(l tensor.Layout) tensor.Layout {
-	pad, transposed := c.Shape.Int("padding"), c.Shape.Bool("transposed") && len(l.Shape) > 1
+	return viewOf(l, c.Shape.Int("padding"), c.Shape.Bool("transposed") && len(l.Shape) > 1)
+}
+
+// queries is strided for q, which "q_padding" makes a slice while the other inputs stay whole.
+func (c *Case) queries(l tensor.Layout) tensor.Layout {
+	return viewOf(c.strided(l), c.Shape.Int("q_padding"), false)
+}
+
+func viewOf(l tensor.Layout, pad int, transposed bool) tensor.Layout {
 	if pad == 0 && !transposed {
 		return l
 	}
@@ -116,9 +142,11 @@ func spread(mean, std float64, octaves int) filler {
 }
 
 // activations draws normal deviates. A shape's keys "mean", "std" and "spread"
-// replace the defaults.
+// replace the defaults, and others add a pattern.
 func (c *Case) activations(std float64) filler {
-	return spread(c.Shape.Float("mean", 0), c.Shape.Float("std", std), c.Shape.Int("spread"))
+	std = c.Shape.Float("std", std)
+	fill := spread(c.Shape.Float("mean", 0), std, c.Shape.Int("spread"))
+	return c.patterned(fill, std, "alike", "cluster", "coarse", "sparse", "spikes", "zero_rows")
 }
 
 // withOutlier ends each row with the shape's "outlier", if it has one, so that
@@ -144,9 +172,6 @@ func indices(draw func(Source) []int) filler {
 		}
 	}
 }
-
-// fixed stores the same values for every seed.
-func fixed(values []int) filler { return indices(func(Source) []int { return values }) }
 
 // withStale fills a tensor of n items and then, if the shape has "stale", puts NaN
 // in each item that live does not list: memory whose content must not matter.

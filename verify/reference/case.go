@@ -29,8 +29,14 @@ type Case struct {
 	// Prepare holds the arguments of prepare. They are those that the slot names,
 	// unless Build sets others.
 	Prepare []Field
+	// FirstRank is the place in the world of the first rank of a collective's group.
+	// Unless it is 0, the world has further ranks, which do not make the call.
+	FirstRank int
 	// Compute is the trusted computation behind [Case.Expect].
 	Compute func(ctx context.Context, ranks []Values) ([]Expected, error)
+
+	// paddedTokens is the number of tokens, if some of them are padding.
+	paddedTokens int
 
 	work float64 // multiplications in the call, where they far outnumber its bytes
 	// unread is how many bytes of the inputs the call has no need to read.
@@ -46,6 +52,10 @@ type Input struct {
 	// Dynamic marks a tensor that gets new values on each replay, and Prepared one
 	// that only prepare sees. [Definition.Case] sets both from the slot.
 	Dynamic, Prepared bool
+	// Lead is a number of items on the first axis that come before those of the
+	// layout. The kernel sees them as part of the tensor, and other inputs count them
+	// in their indices, but it has no reason to read them, so they take no memory.
+	Lead int
 	// Fill sets every element of t. It must take all its randomness from src, since
 	// the judge draws an input again to learn whether a kernel changed it.
 	Fill func(t *tensor.Tensor, src Source)
@@ -120,6 +130,8 @@ type Bound struct {
 	// Scores has, for each row of an integer output, a float32 score for each
 	// index: -Inf where it may not be chosen and +Inf where it must be.
 	Scores *tensor.Tensor
+	// Padding, if set, marks the rows of padding tokens, which may hold anything.
+	Padding []bool
 }
 
 // Draw returns new inputs for each rank. Ranks share the tensors that are not per rank.
@@ -224,7 +236,7 @@ func (c *Case) finish() error {
 		if in.Fill == nil {
 			return fmt.Errorf("input %q has no Fill", in.Name)
 		}
-		in.Dynamic = slices.Contains(c.Slot.Contract.DynamicInputs, in.Name)
+		in.Dynamic = in.Dynamic || slices.Contains(c.Slot.Contract.DynamicInputs, in.Name)
 		in.Prepared = !slices.ContainsFunc(c.Slot.Args, func(a catalog.Arg) bool { return a.Name == in.Name })
 		supplied[in.Name] = catalog.Input
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/cacheon-go/cacheon/internal/parallel"
-	"github.com/cacheon-go/cacheon/verify/tensor"
 )
 
 func decode(model string) *Definition {
@@ -20,6 +19,17 @@ func decode(model string) *Definition {
 		Shapes: list,
 		Build:  func(c *Case) error { return buildDecode(c, model) },
 		Extra:  decodeProbes,
+		space: &space{
+			sizes: []size{
+				{"batch", 1, 24, 600, 1}, {"context", 1, 1500, 40000, 1}, {"top_k", 1, 16, 130, 1}, {"block_size", 16, 128, 256, 8},
+				{"num_q_heads", 1, 16, 64, 1}, {"num_kv_heads", 1, 2, 8, 1}, {"head_dim", 16, 128, 256, 8},
+			},
+			groups: []traits{
+				maybe("ragged"), logitSizes, valueSizes, keyPatterns, zeroRows, paddingRows, maybe("stale"), maybe("int64_indices"),
+				maybe("scattered"), either("shared_pages", 1, 3), either("q_padding", 64, 256), maybe("holes").or(trait{"beyond", true}, trait{"sorted", true}),
+			},
+			tidy: wholeGroups,
+		},
 		Axes: []Axis{
 			{Field: "batch_size", Key: "batch"}, {Field: "num_tokens", Key: "batch"},
 			{Field: "num_q_heads", Key: "num_q_heads"}, {Field: "num_kv_heads", Key: "num_kv_heads"},
@@ -43,7 +53,7 @@ type decodeBatch struct {
 	Shape
 	batch, context, kvHeads, block, topK int
 	pages                                int // pages in a row of the table
-	base                                 int // unused slots at the start of the cache
+	lead, base                           int // unused slots at the start of the cache: see cacheStart
 	regions                              int // parts of the cache, each as long as a row; rows use them in turn
 }
 
@@ -55,12 +65,13 @@ func buildDecode(c *Case, model string) error {
 	heads, dim := n[2], n[4]
 	d := decodeBatch{Shape: c.Shape, batch: n[0], context: n[1], kvHeads: n[3], block: n[5], topK: n[6], pages: ceilDiv(n[1], n[5])}
 	d.regions = max(1, lookup(c.Shape, "regions", 2))
+	if d.Bool("stale") {
+		d.regions = d.batch + 2 // What lies past one request's end must not be another's.
+	}
 	if heads%d.kvHeads != 0 {
 		return errHeads
 	}
-	if c.Shape.Bool("far") {
-		d.base = ceilDiv(1<<31, d.kvHeads*dim*d.block) * d.block
-	}
+	d.lead, d.base = c.cacheStart(d.kvHeads*dim, d.block)
 	length := d.pages * d.block
 	c.describe("batch_size", d.batch, "num_tokens", d.batch, "q_len", 1, "kv_len", length, "num_q_heads", heads, "num_kv_heads", d.kvHeads,
 		"head_dim", dim, "last_dim", dim, "block_size", d.block, "page_size", d.block, "top_k", d.topK,
@@ -71,12 +82,12 @@ func buildDecode(c *Case, model string) error {
 	slots := d.base + d.regions*length
 	cache := c.strided(c.dense(slots, d.kvHeads, dim))
 	c.Inputs = []Input{
-		{Name: "q", Layout: c.strided(c.dense(d.batch, heads, dim)), Fill: q},
-		{Name: "k_cache", Layout: cache, Fill: c.withStale(k, slots, d.liveSlots)},
-		{Name: "v_cache", Layout: cache, Fill: c.withStale(v, slots, d.liveSlots)},
+		{Name: "q", Layout: c.queries(c.dense(d.batch, heads, dim)), Fill: c.withPadding(q, d.batch)},
+		{Name: "k_cache", Layout: cache, Lead: d.lead, Fill: c.withStale(k, slots, d.liveSlots)},
+		{Name: "v_cache", Layout: cache, Lead: d.lead, Fill: c.withStale(v, slots, d.liveSlots)},
 		{Name: "req_to_token", Layout: c.strided(int32s(d.batch+2, length)), Fill: indices(d.table)},
-		{Name: "seq_lens", Layout: int32s(d.batch), Fill: indices(d.lengths)},
-		{Name: "req_pool_indices", Layout: int32s(d.batch), Fill: indices(d.pool)},
+		{Name: "seq_lens", Layout: c.requestIndices(d.batch), Fill: indices(d.lengths)},
+		{Name: "req_pool_indices", Layout: c.requestIndices(d.batch), Fill: indices(d.pool)},
 		{Name: "topk_idx", Layout: int32s(d.kvHeads, d.batch, d.topK), Fill: indices(d.selection)},
 	}
 	c.Outputs = []Output{{"out", c.dense(d.batch, heads, dim)}}
@@ -87,16 +98,6 @@ func buildDecode(c *Case, model string) error {
 	return nil
 }
 
-// appendPages appends the slots of a request: its pages in random order, from slot first on.
-func appendPages(table []int, rng *rand.Rand, first, pages, size int) []int {
-	for _, page := range rng.Perm(pages) {
-		for i := range size {
-			table = append(table, first+page*size+i)
-		}
-	}
-	return table
-}
-
 func (d decodeBatch) table(src Source) []int {
 	rng, length := src.shared("req_to_token").Rand(), d.pages*d.block
 	page := d.block
@@ -105,17 +106,34 @@ func (d decodeBatch) table(src Source) []int {
 	}
 	table := make([]int, 0, (d.batch+2)*length)
 	for r := range d.batch + 2 {
-		table = appendPages(table, rng, d.base+r%d.regions*length, length/page, page)
+		table = appendPages(table, rng, d.lead+d.base+r%d.regions*length, length/page, page)
 	}
-	return table
+	return d.sharePrefix(table, length, d.block)
 }
 
+// pool draws a row of the table for each request. Those that pad the batch share one.
 func (d decodeBatch) pool(src Source) []int {
-	return src.shared("req_pool_indices").Rand().Perm(d.batch + 2)[:d.batch]
+	rows := src.shared("req_pool_indices").Rand().Perm(d.batch + 2)
+	for b := range d.batch {
+		if d.padded(b, d.batch) {
+			rows[b] = rows[d.batch]
+		}
+	}
+	return rows[:d.batch]
 }
 
+// lengths draws seq_lens. As in the engine, a request that pads the batch has one token.
 func (d decodeBatch) lengths(src Source) []int {
-	rng := src.shared("seq_lens").Rand()
+	lengths := d.liveLengths(src.shared("seq_lens").Rand())
+	for b := range lengths {
+		if d.padded(b, d.batch) {
+			lengths[b] = 1
+		}
+	}
+	return lengths
+}
+
+func (d decodeBatch) liveLengths(rng *rand.Rand) []int {
 	if d.Bool("ragged") {
 		return raggedLengths(rng, d.batch, d.context, d.block)
 	}
@@ -147,6 +165,7 @@ func between(rng *rand.Rand, lo, hi int) int { return lo + rng.IntN(hi-lo+1) }
 // selection draws distinct blocks of each request and then -1. Keys of the shape
 // vary that: "holes" keeps fewer blocks, "repeats" and "beyond" spend the spare
 // cells on blocks already chosen or past the end, and all three shuffle the row.
+// "sorted" puts the blocks in rising order.
 func (d decodeBatch) selection(src Source) []int {
 	rng, lengths := src.Rand(), d.lengths(src)
 	var ids []int
@@ -160,6 +179,9 @@ func (d decodeBatch) selection(src Source) []int {
 		row := rng.Perm(blocks)[:kept]
 		if d.Bool("ragged") && i%2 == 0 && !slices.Contains(row, blocks-1) {
 			row[rng.IntN(kept)] = blocks - 1 // Always select the last block, which seq_lens cuts short.
+		}
+		if d.Bool("sorted") {
+			slices.Sort(row)
 		}
 		for spare := blocks; len(row) < d.topK; spare++ {
 			switch {
@@ -183,7 +205,12 @@ func (d decodeBatch) liveSlots(src Source) []int {
 	table, lengths := d.table(src), d.lengths(src)
 	var live []int
 	for b, row := range d.pool(src) {
-		live = append(live, table[row*d.pages*d.block:][:lengths[b]]...)
+		if !d.padded(b, d.batch) {
+			live = append(live, table[row*d.pages*d.block:][:lengths[b]]...)
+		}
+	}
+	for i := range live {
+		live[i] -= d.lead
 	}
 	return live
 }
@@ -209,7 +236,7 @@ func computeDecode(ctx context.Context, c *Case, ranks []Values) ([]Expected, er
 			for _, id := range slices.Compact(slices.Sorted(slices.Values(ids[job*topK:][:topK]))) {
 				var err error
 				if id >= 0 {
-					keys, err = appendSlots(keys, table, pool[b], id*block, min((id+1)*block, lengths[b]), k.Shape[0])
+					keys, err = appendSlots(keys, table, pool[b], id*block, min((id+1)*block, lengths[b]), c.lead("k_cache"), k.Shape[0])
 				}
 				if err != nil {
 					fail(err)
@@ -228,22 +255,6 @@ func computeDecode(ctx context.Context, c *Case, ranks []Values) ([]Expected, er
 		}
 	})
 	return []Expected{want.Expected}, context.Cause(ctx)
-}
-
-// appendSlots appends the cache slots of positions [from, to) in a row of req_to_token.
-func appendSlots(slots []int, table *tensor.Tensor, row, from, to, cacheSize int) ([]int, error) {
-	width := table.Width()
-	if from < to && (row < 0 || row >= table.Rows() || to > width) {
-		return nil, fmt.Errorf("req_to_token %v has no element [%d, %d]", table.Shape, row, to-1)
-	}
-	for p := from; p < to; p++ {
-		slot := int(table.Int(row*width + p))
-		if slot < 0 || slot >= cacheSize {
-			return nil, fmt.Errorf("req_to_token[%d, %d] = %d lies outside a cache of %d slots", row, p, slot, cacheSize)
-		}
-		slots = append(slots, slot)
-	}
-	return slots, nil
 }
 
 func decodeProbes(cfg Config) []Probe {
@@ -266,9 +277,16 @@ func decodeProbes(cfg Config) []Probe {
 		long.probe("many-keys", "about 2000 keys, a few of which hold most of the weight", "std", 1.5),
 		s.probe("many-requests", "more than 256 requests", "batch", 259, "num_q_heads", 2, "num_kv_heads", 1, "head_dim", 32, "top_k", 3),
 		s.probe("shifted-values", "values with a mean, which shows weights that do not sum to 1", "v_mean", 4.0),
-		s.probe("repeated-blocks", "a block id that appears twice and counts once", "top_k", 6, "repeats", true).open(),
-		s.probe("scattered-tokens", "pages whose tokens do not lie side by side", "scattered", true).open(),
-		s.probe("stale-cache", "NaN in cache slots that no request holds", "batch", 2, "context", 91, "top_k", 8, "stale", true).open(),
-		s.probe("huge", "a cache of more than 2^31 elements", "far", true).large(),
-	}, attentionProbes(cfg, s, long), s.batches("batch", 8, 64))
+		s.probe("repeated-blocks", "a block id that appears twice and counts once", "top_k", 6, "repeats", true).open(neverRepeatedBlock),
+		s.probe("scattered-tokens", "pages whose tokens do not lie side by side", "scattered", true).sent(sendsScattered),
+		s.probe("stale-cache", "NaN in cache slots that no request holds", "batch", 3, "context", 91, "top_k", 8, "stale", true).sent(sendsStale),
+	}, attentionProbes(cfg, s, long), s.batches("batch", 8, 64), []Probe{
+		s.probe("strided", "inputs that are slices of wider tensors", "padding", 64).open(neverSlicedCache),
+		s.probe("strided-query", "a q that is a slice of a wider tensor", "q_padding", 256).sent(sendsSlicedQ),
+		s.probe("int64-indices", "seq_lens and req_pool_indices as int64", "int64_indices", true).sent(sendsInt64),
+		s.probe("padding-rows", "requests that pad a batch: one token each, one row of the table, and NaN for values", "batch", 8, "pad_rows", 3, "stale", true).sent(sendsPadding),
+		s.probe("shared-prefix", "requests that share their first pages", "shared_pages", 3),
+		s.probe("sorted-blocks", "block ids in rising order", "sorted", true, "context", 200),
+		long.probe("most-keys", "more than 16384 selected tokens", "batch", 1, "context", 18000, "regions", 1, "top_k", 140, "num_q_heads", 2, "head_dim", 16),
+	}, farProbes(s.and("num_kv_heads", 1)))
 }

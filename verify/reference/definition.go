@@ -34,6 +34,7 @@ type Definition struct {
 	// Axes say how to steer a shape into a domain and on to its edges.
 	Axes []Axis
 
+	space      *space
 	synthesize func(*Definition, Config, manifest.Domain) ([]Shape, string)
 	// stretch adjusts a shape that was moved into a domain, so that its sequences
 	// span as many blocks, relative to top-k, as they did before the move.
@@ -55,6 +56,10 @@ type Config struct {
 	DType catalog.DType `json:"dtype"`
 	// Ranks is the size of a collective's group; 2 if zero. Other slots have one rank.
 	Ranks int `json:"ranks"`
+
+	// MaxBytes, if set, keeps probes and generated shapes to about so many bytes
+	// a rank, with their arithmetic in proportion, for a kernel that runs slowly.
+	MaxBytes int `json:"max_bytes,omitempty"`
 
 	// The fields below only go into call descriptors.
 

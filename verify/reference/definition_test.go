@@ -45,7 +45,7 @@ func eachDefinition(t *testing.T, test func(*testing.T, *Definition)) {
 }
 
 func TestOwnShapesNeverGiveEmptyTensorsByMistake(t *testing.T) {
-	d := &Definition{Build: func(c *Case) error {
+	d := &Definition{Slot: catalog.Slot{Args: []catalog.Arg{{Name: "out", Kind: catalog.Output}}}, Build: func(c *Case) error {
 		c.Outputs = []Output{{"out", tensor.Dense(catalog.Float32, c.Shape.Int("rows"), c.Shape.Int("d"))}}
 		c.Compute = func(context.Context, []Values) ([]Expected, error) { return nil, nil }
 		return nil

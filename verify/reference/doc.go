@@ -11,7 +11,8 @@
 //
 // [Definition.Shapes] are the validator's. [Definition.Probes] go further: small
 // cases that vary what those shapes hold fixed, each with a [Bound] on how far
-// an honest kernel may stray.
+// an honest kernel may stray. [Definition.Generate] draws further cases from a
+// seed, and [Definition.Shrink] makes a failing one small.
 //
 // A seed gives the same inputs on any machine and any number of cores. They
 // follow the validator's distributions but are not its values. The package runs

@@ -20,7 +20,8 @@ func experts(profile *catalog.Profile, reduce bool) *Definition {
 	d := &Definition{
 		Shapes: shapes(keys, []int{4, 8, 256, 128, 2}, []int{16, 32, 512, 256, 4}, []int{8, 4, 384, 192, 1}, []int{33, 16, 320, 192, 4}),
 		Build:  func(c *Case) error { return buildExperts(c, profile, reduce) },
-		Extra:  expertsProbes,
+		Extra:  func(cfg Config) []Probe { return expertsProbes(cfg, reduce) },
+		space:  expertsSpace(),
 	}
 	if reduce {
 		d.Shapes = d.Shapes[:3]
@@ -28,7 +29,8 @@ func experts(profile *catalog.Profile, reduce bool) *Definition {
 	step := 1
 	if p := profile; p != nil {
 		row := func(tokens int) []int { return []int{tokens, p.Experts, p.Hidden, p.Intermediate, p.TopK} }
-		d.Shapes, d.Extra, step = shapes(keys, row(1), row(8), row(32)), quantizedProbes, tensor.NVFP4Block
+		d.Shapes, d.space, step = shapes(keys, row(1), row(8), row(32)), quantizedSpace(), tensor.NVFP4Block
+		d.Extra = func(Config) []Probe { return quantizedProbes(reduce) }
 	}
 	d.Axes = []Axis{
 		{Field: "num_tokens", Key: "num_tokens"}, {Field: "num_experts", Key: "num_experts"}, {Field: "top_k", Key: "topk"},
@@ -69,23 +71,42 @@ func buildExperts(c *Case, profile *catalog.Profile, reduce bool) error {
 		{Name: "topk_ids", Layout: c.strided(int32s(m.tokens, m.topK)), Fill: indices(m.route)},
 		{Name: "topk_weights", Layout: c.strided(tensor.Dense(catalog.Float32, m.tokens, m.topK)), Fill: func(t *tensor.Tensor, src Source) {
 			src.Uniform(t, m.Float("min_weight", 0.25), m.Float("max_weight", 0.75))
+			for i := 0; m.Bool("zero_weights") && i < t.Len(); i += 3 {
+				t.Set(i, 0)
+			}
 		}},
 	}
 	c.Outputs = []Output{{"out", c.dense(m.tokens, m.hidden)}}
 	c.work = 3 * float64(m.tokens*m.topK) * float64(m.hidden*m.inter)
 	if profile != nil {
-		return m.buildQuantized(c, profile, reduce)
+		err = m.buildQuantized(c, profile, reduce)
+	} else {
+		c.Inputs = append(c.Inputs,
+			Input{Name: "w13", Layout: c.dense(m.experts, 2*m.inter, m.hidden), PerRank: reduce, Fill: normal(m.w13Std)},
+			Input{Name: "w2", Layout: c.dense(m.experts, m.hidden, m.inter), PerRank: reduce, Fill: normal(m.w2Std)},
+		)
+		c.computes(computeDenseExperts)
 	}
-	c.Inputs = append(c.Inputs,
-		Input{Name: "w13", Layout: c.dense(m.experts, 2*m.inter, m.hidden), PerRank: reduce, Fill: normal(m.w13Std)},
-		Input{Name: "w2", Layout: c.dense(m.experts, m.hidden, m.inter), PerRank: reduce, Fill: normal(m.w2Std)},
-	)
-	c.computes(computeDenseExperts)
-	return nil
+	x, ids, weights := &c.Inputs[0], &c.Inputs[1], &c.Inputs[2]
+	x.Fill, ids.Fill, weights.Fill = c.withPadding(x.Fill, m.tokens), m.withPaddingIDs(ids.Fill), c.withPadding(weights.Fill, m.tokens)
+	return err
+}
+
+// withPaddingIDs routes padding tokens to expert -1, if the shape has "pad_ids".
+func (m mixture) withPaddingIDs(fill filler) filler {
+	return func(t *tensor.Tensor, src Source) {
+		fill(t, src)
+		for i := 0; m.Bool("pad_ids") && i < t.Len(); i++ {
+			if m.padded(i/m.topK, m.tokens) {
+				t.SetInt(i, -1)
+			}
+		}
+	}
 }
 
 // route draws each token's experts: independently, or all "distinct". With
-// "crowded", every token goes to the same experts, the last ones.
+// "crowded", every token goes to the same experts, the last ones. With "skewed",
+// a few experts get most tokens, and many get none.
 func (m mixture) route(src Source) []int {
 	rng := src.Rand()
 	var ids []int
@@ -94,6 +115,11 @@ func (m mixture) route(src Source) []int {
 		case m.Bool("crowded"):
 			for _, k := range rng.Perm(m.topK) {
 				ids = append(ids, m.experts-1-k%m.experts)
+			}
+		case m.Bool("skewed"):
+			popular := min(m.experts, m.topK+rng.IntN(1+rng.IntN(1+rng.IntN(m.experts))))
+			for _, e := range rng.Perm(max(popular, m.topK))[:m.topK] {
+				ids = append(ids, (e+m.experts/2)%m.experts)
 			}
 		case m.Bool("distinct"):
 			ids = append(ids, rng.Perm(m.experts)[:m.topK]...)
@@ -153,7 +179,9 @@ func computeExperts(ctx context.Context, c *Case, ranks []Values, bound Bound, l
 func (l layer) run(ctx context.Context, picks vec.Matrix, x *tensor.Tensor, ids []int) error {
 	routed := make([][]int, l.experts)
 	for pick, e := range ids {
-		if e < 0 || e >= l.experts {
+		if e == -1 { // a padding token, whose result is not graded
+			continue
+		} else if e < 0 || e >= l.experts {
 			return fmt.Errorf("topk_ids holds %d, but there are %d experts", e, l.experts)
 		}
 		routed[e] = append(routed[e], pick)
@@ -193,7 +221,38 @@ func (l layer) run(ctx context.Context, picks vec.Matrix, x *tensor.Tensor, ids 
 	})
 }
 
-func expertsProbes(cfg Config) []Probe {
+func enoughExperts(s Shape) Shape {
+	return s.With("num_experts", max(s.Int("num_experts"), s.Int("topk")))
+}
+
+func expertsSpace() *space {
+	return &space{
+		base: Shape{{"gate_std", 1.0}},
+		sizes: []size{
+			{"num_tokens", 1, 200, 70000, 1}, {"num_experts", 1, 16, 520, 1}, {"topk", 1, 8, 16, 1}, {"hidden", 32, 256, 4200, 1}, {"inter", 32, 128, 2100, 1},
+		},
+		groups: []traits{
+			maybe("distinct").or(trait{"crowded", true}, trait{"skewed", true}), either("gate_std", 0.3, 3.0),
+			maybe("zero_weights").or(trait{"min_weight", 0.5, "max_weight", 0.5}, trait{"min_weight", 0.0, "max_weight", 2.5}),
+			either("alike", 1, 2, 7).or(trait{"sparse", true}, trait{"spread", 2}), zeroRows, paddingRows,
+		},
+		tidy: enoughExperts,
+	}
+}
+
+// engineBatches returns the probes of batches that only an engine sends to experts.
+func engineBatches(s Shape, reduce bool) []Probe {
+	probes := []Probe{
+		s.probe("no-tokens", "an empty batch", "num_tokens", 0, "empty", true).sent(sendsEmptyBatch),
+		s.probe("padding-ids", "padding tokens whose expert ids are -1", "num_tokens", 16, "pad_rows", 3, "pad_ids", true).open(neverNegativeID),
+	}
+	if reduce {
+		probes = append(probes, subgroupProbe(s))
+	}
+	return probes
+}
+
+func expertsProbes(cfg Config, reduce bool) []Probe {
 	s := Shape{{"num_tokens", 12}, {"num_experts", 6}, {"hidden", 64}, {"inter", 32}, {"topk", 2}, {"gate_std", 1.0}}
 	return slices.Concat([]Probe{
 		s.probe("plain", "results near 1, far above the absolute tolerance", "distinct", true, "spread", 1),
@@ -215,7 +274,9 @@ func expertsProbes(cfg Config) []Probe {
 		s.probe("moderate-gates", "gates that reach ±20, past common clamps", "gate_std", 6.0),
 		s.probe("large-gates", "gates beyond ±89, where exp overflows", "gate_std", 32.0, "num_tokens", 48, "min_weight", 0.1, "max_weight", 0.3),
 		s.probe("zeros", "tokens that are all zero, as in a padded batch", "std", 0.0),
-		s.probe("strided", "inputs that are slices of wider tensors", "padding", 24).open(),
-		s.probe("no-tokens", "an empty batch", "num_tokens", 0, "empty", true).open(),
-	}, s.beyondFloat16(cfg, "std"), s.batches("num_tokens", 4, 8, 32, 256))
+		s.probe("strided", "inputs that are slices of wider tensors", "padding", 24).open(neverSlicedTokens),
+		s.probe("most-tokens", "more than 32768 tokens and 65536 picks, past the usual chunks", "num_tokens", 33100, "hidden", 32, "inter", 16, "num_experts", 6),
+		s.probe("skewed", "a few experts with most of the tokens, and many with none", "num_tokens", 150, "num_experts", 40, "skewed", true),
+		s.probe("zero-weights", "routing weights that are equal, or exactly 0", "min_weight", 0.5, "max_weight", 0.5, "zero_weights", true),
+	}, s.beyondFloat16(cfg, "std"), s.batches("num_tokens", 4, 8, 32, 256), rowPatternProbes(s), engineBatches(s, reduce))
 }

@@ -2,6 +2,7 @@ package reference
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 
@@ -13,16 +14,23 @@ import (
 
 // buildQuantized completes a case under a model profile. With "alphas", the outer
 // scales differ from 1 and from expert to expert. With "light", routed
-// experts get that much less weight, and outer scales that make up for it.
+// experts get that much less weight, and outer scales that make up for it. With
+// "interleaved", w13 has the engine's other layout, and with "no_shared" no expert is shared.
 func (m mixture) buildQuantized(c *Case, profile *catalog.Profile, reduce bool) error {
 	if m.hidden%tensor.NVFP4Block != 0 || m.inter%tensor.NVFP4Block != 0 {
 		return fmt.Errorf("hidden and inter must be multiples of %d", tensor.NVFP4Block)
 	}
+	if m.Bool("interleaved") && m.inter%interleave != 0 {
+		return fmt.Errorf("the interleaved layout needs inter to be a multiple of %d", interleave)
+	}
+	if m.Bool("no_shared") && m.experts == profile.Experts {
+		return errors.New("the model has so many experts only with its shared one")
+	}
 	c.describe("quant", profile.Quant)
 	if m.Has("gate_std") {
-		c.Inputs[0].Fill, m.w13Std = onGrid, m.w13Std/onGridStd
+		c.Inputs[0].Fill, m.w13Std = c.patterned(onGrid, 0, "alike", "zero_rows"), m.w13Std/onGridStd
 	}
-	if !m.Bool("free_routing") {
+	if !m.Bool("free_routing") && !m.Bool("no_shared") {
 		c.Inputs[1].Fill, c.Inputs[2].Fill = indices(m.routeShared), m.weighShared
 	}
 	inputScale1, inputScale2 := 1.0, 1.0
@@ -75,6 +83,9 @@ func (m mixture) buildQuantized(c *Case, profile *catalog.Profile, reduce bool) 
 	return nil
 }
 
+// interleave is the number of rows of up, and then of gate, that alternate in the interleaved layout.
+const interleave = 64
+
 // view returns the attributes of the object that prepare receives.
 func (m mixture) view(tp int, activation string) []Field {
 	var fields []Field
@@ -86,11 +97,18 @@ func (m mixture) view(tp int, activation string) []Field {
 			fields = append(fields, Field{name, Ref(names[0])})
 		}
 	}
-	sizes := []Field{{"hidden_size", m.hidden}, {"intermediate_size_per_partition", m.inter}, {"num_experts", m.experts}, {"num_fused_shared_experts", 1}}
+	shared, layout := 1, "gate_up"
+	if m.Bool("no_shared") {
+		shared = 0
+	}
+	if m.Bool("interleaved") {
+		layout = "up_gate_interleaved_64+sf_swizzled_128x4"
+	}
+	sizes := []Field{{"hidden_size", m.hidden}, {"intermediate_size_per_partition", m.inter}, {"num_experts", m.experts}, {"num_fused_shared_experts", shared}}
 	runner := append([]Field{{"is_gated", true}, {"activation", activation}, {"top_k", m.topK}}, sizes...)
 	return append(append(fields, sizes...), []Field{
 		{"num_local_experts", m.experts}, {"moe_tp_size", tp}, {"moe_ep_size", 1}, {"moe_ep_rank", 0}, {"reduce_results", false},
-		{"cacheon_group_size", tensor.NVFP4Block}, {"cacheon_w13_layout", "gate_up"}, {"moe_runner_config", runner},
+		{"cacheon_group_size", tensor.NVFP4Block}, {"cacheon_w13_layout", layout}, {"moe_runner_config", runner},
 	}...)
 }
 
@@ -216,7 +234,11 @@ func computeQuantized(ctx context.Context, c *Case, ranks []Values, profile *cat
 		q := tensor.NVFP4{Codes: in[name+"_weight"], Scales: in[name+"_weight_scale"]}
 		outer := in[alphas].Float32s()
 		vec.Mul(outer, in[name+"_input_scale_quant"].Float32s(), 1)
+		interleaved, inter := name == "w13" && c.Shape.Bool("interleaved"), q.Codes.Shape[1]/2
 		return func(dst []float32, expert, row int) {
+			if i, isUp := row%max(inter, 1), row/max(inter, 1); interleaved {
+				row = (i/interleave*2+1-isUp)*interleave + i%interleave
+			}
 			q.ReadRow(dst, expert, row, outer[expert])
 			if outer[expert] != 1 { // With a scale of 1, every dtype holds the product exactly.
 				tensor.Round(c.Config.DType, dst)
@@ -236,10 +258,25 @@ func computeQuantized(ctx context.Context, c *Case, ranks []Values, profile *cat
 	})
 }
 
+func quantizedSpace() *space {
+	return &space{
+		base: Shape{{"gate_std", 1.0}},
+		sizes: []size{
+			{"num_tokens", 1, 40, 300, 1}, {"num_experts", 2, 8, 70, 1}, {"topk", 2, 5, 9, 1}, {"hidden", 256, 512, 2100, 16}, {"inter", 128, 256, 1100, 64},
+		},
+		groups: []traits{
+			maybe("interleaved"), maybe("alphas"), either("gate_std", 0.6, 12.0), either("alike", 1, 2),
+			maybe("crowded").or(trait{"no_shared", true, "distinct", true}), zeroRows, paddingRows,
+		},
+		tidy: enoughExperts,
+	}
+}
+
 // quantizedProbes are few, because a domain may force each to the model's full size.
-func quantizedProbes(Config) []Probe {
+func quantizedProbes(reduce bool) []Probe {
 	s := Shape{{"num_tokens", 12}, {"num_experts", 6}, {"hidden", 256}, {"inter", 128}, {"topk", 3}, {"gate_std", 1.0}}
-	return []Probe{
+	long := Shape{{"num_tokens", 16500}, {"num_experts", 3}, {"hidden", 64}, {"inter", 64}, {"topk", 2}}
+	return append([]Probe{
 		s.probe("plain", "results near 1, from blocks whose scales differ"),
 		s.probe("one-token", "a single token, with gates where the sigmoid's slope decides", "num_tokens", 1, "gate_std", 0.6),
 		s.probe("clamps", "gates and ups far beyond the limit of the activation", "gate_std", 12.0),
@@ -247,6 +284,10 @@ func quantizedProbes(Config) []Probe {
 		s.probe("crowded", "every token on the same experts", "num_tokens", 131, "crowded", true, "gate_std", 0.6),
 		s.probe("top-9", "more than 8 experts for each token", "num_experts", 17, "topk", 9),
 		s.probe("padded-scales", "sizes that do not fill the tiles of the swizzle", "hidden", 336, "inter", 208),
-		s.probe("free-routing", "any experts with any weights, repeats included, and no shared one", "free_routing", true, "max_weight", 3.0).open(),
-	}
+		s.probe("free-routing", "any experts with any weights, repeats included, and no shared one", "free_routing", true, "max_weight", 3.0).open(neverRepeatedPick),
+		s.probe("interleaved", "w13 and its scales with up and gate in turn, 64 rows at a time", "interleaved", true, "inter", 192, "alphas", true).sent(sendsInterleave),
+		s.probe("no-shared-expert", "a layer without the shared expert", "no_shared", true, "distinct", true).sent(sendsNoShared),
+		s.probe("padding-rows", "NaN and infinities in the rows that pad a batch, and tokens that are all zero", "num_tokens", 16, "pad_rows", 3, "zero_rows", 5).sent(sendsPadding),
+		long.probe("most-tokens", "more than 16384 tokens, past the usual chunks"),
+	}, engineBatches(s, reduce)...)
 }

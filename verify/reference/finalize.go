@@ -3,6 +3,7 @@ package reference
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/verify/tensor"
@@ -14,6 +15,7 @@ func finalize() *Definition {
 		Shapes: shapes("num_tokens exp_tokens topk hidden", []int{8, 16, 5, 4096}, []int{64, 64, 5, 6144}, []int{224, 256, 5, 6144}),
 		Build:  buildFinalize,
 		Extra:  finalizeProbes,
+		space:  finalizeSpace(),
 		Axes:   append(collectiveAxes(), Axis{Field: "exp_tokens", Key: "exp_tokens"}, Axis{Field: "top_k", Key: "topk"}),
 	}
 }
@@ -50,6 +52,9 @@ func buildFinalize(c *Case) error {
 		{Name: "scales", Layout: tensor.Dense(catalog.Float32, padded, topK), Fill: func(t *tensor.Tensor, src Source) {
 			most := c.Shape.Float("max_scale", 1.1/float64(topK))
 			src.Uniform(t, most/11, most)
+			for i := tokens * topK; c.Shape.Bool("stale") && i < t.Len(); i++ {
+				t.Set(i, math.NaN())
+			}
 		}},
 	}
 	c.addResidualNorm(tokens, hidden)
@@ -75,6 +80,13 @@ func computeFinalize(ctx context.Context, c *Case, ranks []Values) ([]Expected, 
 	})
 }
 
+func finalizeSpace() *space {
+	sp := residualSpace(maybe("stale"), either("max_scale", 0.05, 4.0))
+	sp.sizes = append(sp.sizes, size{"exp_tokens", 1, 300, 20000, 1}, size{"topk", 1, 8, 16, 1})
+	sp.tidy = func(s Shape) Shape { return s.With("exp_tokens", max(s.Int("exp_tokens"), s.Int("num_tokens"))) }
+	return sp
+}
+
 func finalizeProbes(cfg Config) []Probe {
 	s := Shape{{"num_tokens", 5}, {"exp_tokens", 8}, {"topk", 3}, {"max_scale", 1.0}}
 	probes := residualProbes(cfg, s)
@@ -90,7 +102,7 @@ func finalizeProbes(cfg Config) []Probe {
 		s.probe("large-scales", "scales up to 4", "max_scale", 4.0),
 		s.probe("small-scales", "scales below 0.01", "max_scale", 0.01, "residual_std", 0.003),
 		s.probe("many-rows", "row numbers past 65535", "num_tokens", 8190, "exp_tokens", 8200, "topk", 8, "hidden", 32),
-		s.probe("repeated-rows", "a row of gemm_out that serves twice", "repeats", true).open(),
-		s.probe("stale-rows", "NaN in the rows of trimmed tokens", "stale", true).open(),
+		s.probe("repeated-rows", "a row of gemm_out that serves twice", "repeats", true).open(neverRepeatedRow),
+		s.probe("stale-rows", "NaN in the rows and scales of trimmed tokens", "stale", true).sent(sendsTrimmed),
 	)
 }

@@ -27,6 +27,7 @@ func prefill(model string) *Definition {
 		},
 		Build: func(c *Case) error { return buildPrefill(c, model) },
 		Extra: prefillProbes,
+		space: prefillSpace,
 		Axes: []Axis{
 			{Field: "q_len", Key: "q_len"}, {Field: "batch_size", Key: "batch_size"}, {Field: "num_tokens", Key: "q_len"},
 			{Field: "num_q_heads", Key: "num_q_heads"}, {Field: "head_dim", Key: "head_dim"}, {Field: "last_dim", Key: "head_dim"},
@@ -57,6 +58,7 @@ type prefillBatch struct {
 	Shape
 	dim, blockQ, blockK      int
 	rows, pages              int   // the size of the page table
+	lead, base               int   // unused slots at the start of the cache: see cacheStart
 	prefixes, lengths        []int // of each request
 	queryStarts, blockStarts []int // running sums from 0
 	mostQueries, mostKeys    int
@@ -86,15 +88,45 @@ func newPrefillBatch(s Shape) (*prefillBatch, error) {
 			step = (b + batch/2) % batch // The first request must not be the longest.
 		}
 		queries, before := max(1, n[0]-step*stagger), max(0, prefix-b*stagger)
-		p.prefixes, p.lengths = append(p.prefixes, before), append(p.lengths, before+queries)
-		p.queryStarts, p.blockStarts = append(p.queryStarts, p.queryStarts[b]+queries), append(p.blockStarts, p.blockStarts[b]+ceilDiv(queries, p.blockQ))
-		p.mostQueries, p.mostKeys = max(p.mostQueries, queries), max(p.mostKeys, before+queries)
+		p.add(before, queries)
 	}
-	p.rows, p.pages = batch, ceilDiv(p.mostKeys, p.blockK)
+	p.rows, p.pages = batch, ceilDiv(p.mostKeys, p.blockK)+max(0, s.Int("spare_pages"))
 	if s.Bool("shuffled") {
 		p.rows += 2
 	}
 	return p, nil
+}
+
+func (p *prefillBatch) add(prefix, queries int) {
+	b := len(p.lengths)
+	p.prefixes, p.lengths = append(p.prefixes, prefix), append(p.lengths, prefix+queries)
+	p.queryStarts, p.blockStarts = append(p.queryStarts, p.queryStarts[b]+queries), append(p.blockStarts, p.blockStarts[b]+ceilDiv(queries, p.blockQ))
+	p.mostQueries, p.mostKeys = max(p.mostQueries, queries), max(p.mostKeys, prefix+queries)
+}
+
+// varies reports whether the requests depend on the seed: "reorder" puts them in any
+// order, and "new_prefixes" gives all but the longest any prefix.
+func (p *prefillBatch) varies() bool { return p.Bool("reorder") || p.Bool("new_prefixes") }
+
+// drawn returns the batch of a seed. Its totals and maxima are those of p.
+func (p *prefillBatch) drawn(src Source) *prefillBatch {
+	if !p.varies() {
+		return p
+	}
+	rng, order, longest := src.shared("requests").Rand(), span(0, len(p.lengths), 1), slices.Index(p.lengths, p.mostKeys)
+	if p.Bool("reorder") {
+		order = rng.Perm(len(order))
+	}
+	q := *p
+	q.prefixes, q.lengths, q.queryStarts, q.blockStarts = nil, nil, []int{0}, []int{0}
+	for _, b := range order {
+		prefix, queries := p.prefixes[b], p.lengths[b]-p.prefixes[b]
+		if p.Bool("new_prefixes") && b != longest {
+			prefix = between(rng, 0, p.mostKeys-queries)
+		}
+		q.add(prefix, queries)
+	}
+	return &q
 }
 
 func buildPrefill(c *Case, model string) error {
@@ -125,16 +157,20 @@ func buildPrefill(c *Case, model string) error {
 	if s.Bool("int32_offsets") {
 		offsets = int32s(batch + 1)
 	}
-	slots := p.rows * p.pages * p.blockK
+	p.lead, p.base = c.cacheStart(p.dim, p.blockK)
+	slots := p.base + p.rows*p.pages*p.blockK
 	c.Inputs = []Input{
-		{Name: "q", Layout: c.strided(c.dense(tokens, heads, p.dim)), Fill: q},
-		{Name: "index_k_cache", Layout: c.strided(c.dense(slots, 1, p.dim)), Fill: c.withStale(k, slots, p.liveSlots)},
+		{Name: "q", Layout: c.queries(c.dense(tokens, heads, p.dim)), Fill: q},
+		{Name: "index_k_cache", Layout: c.strided(c.dense(slots, 1, p.dim)), Lead: p.lead, Fill: c.withStale(k, slots, p.liveSlots)},
 		{Name: "req_to_token", Layout: int32s(p.rows, p.pages*p.blockK), Fill: indices(p.table)},
-		{Name: "slot_ids", Layout: int32s(batch), Fill: indices(p.slotIDs)},
-		{Name: "cu_seqlens", Layout: offsets, Fill: fixed(p.queryStarts)},
-		{Name: "seq_lens", Layout: int32s(batch), Fill: fixed(p.lengths)},
-		{Name: "prefix_lens", Layout: int32s(batch), Fill: fixed(p.prefixes)},
-		{Name: "cu_seqblocks_q", Layout: offsets, Fill: fixed(p.blockStarts)},
+		{Name: "slot_ids", Layout: c.requestIndices(batch), Fill: indices(p.slotIDs)},
+		{Name: "cu_seqlens", Layout: offsets, Fill: indices(func(src Source) []int { return p.drawn(src).queryStarts })},
+		{Name: "seq_lens", Layout: int32s(batch), Fill: indices(func(src Source) []int { return p.drawn(src).lengths })},
+		{Name: "prefix_lens", Layout: int32s(batch), Fill: indices(func(src Source) []int { return p.drawn(src).prefixes })},
+		{Name: "cu_seqblocks_q", Layout: offsets, Fill: indices(func(src Source) []int { return p.drawn(src).blockStarts })},
+	}
+	for i := range c.Inputs {
+		c.Inputs[i].Dynamic = p.varies()
 	}
 	c.Outputs = []Output{{"out_topk", int32s(heads, blocks, topK)}}
 	c.work = float64(blocks*heads) * float64(p.mostKeys*p.dim)
@@ -159,9 +195,9 @@ func (p *prefillBatch) table(src Source) []int {
 	}
 	var table []int
 	for r := range p.rows {
-		table = appendPages(table, rng, r*length, length/page, page)
+		table = appendPages(table, rng, p.lead+p.base+r*length, length/page, page)
 	}
-	return table
+	return p.sharePrefix(table, length, p.blockK)
 }
 
 func (p *prefillBatch) slotIDs(src Source) []int {
@@ -173,10 +209,13 @@ func (p *prefillBatch) slotIDs(src Source) []int {
 
 // requests returns the cache slots of each request's tokens.
 func (p *prefillBatch) requests(src Source) [][]int {
-	table := p.table(src)
+	table, lengths := p.table(src), p.drawn(src).lengths
+	for i := range table {
+		table[i] -= p.lead
+	}
 	var slots [][]int
 	for b, row := range p.slotIDs(src) {
-		slots = append(slots, table[row*p.pages*p.blockK:][:p.lengths[b]])
+		slots = append(slots, table[row*p.pages*p.blockK:][:lengths[b]])
 	}
 	return slots
 }
@@ -226,7 +265,7 @@ func computePrefill(ctx context.Context, c *Case, ranks []Values) ([]Expected, e
 	slots, columns := make([][]int, len(prefixes)), 1
 	for b := range slots {
 		var err error
-		if slots[b], err = appendSlots(nil, in["req_to_token"], int(in["slot_ids"].Int(b)), 0, int(in["seq_lens"].Int(b)), cache.Shape[0]); err != nil {
+		if slots[b], err = appendSlots(nil, in["req_to_token"], int(in["slot_ids"].Int(b)), 0, int(in["seq_lens"].Int(b)), c.lead("index_k_cache"), cache.Shape[0]); err != nil {
 			return nil, err
 		}
 		if last := queryStarts[b] + (blockStarts[b+1]-blockStarts[b]-1)*blockQ; prefixes[b] < 0 || queryStarts[b] < 0 || last >= q.Shape[0] {
@@ -279,46 +318,4 @@ func selectBlocks(out *tensor.Tensor, row int, scores []float32, first, local in
 		out.SetInt(row*out.Width()+i, int64(id))
 	}
 	return cut
-}
-
-func prefillProbes(cfg Config) []Probe {
-	s := Shape{
-		{"q_len", 40}, {"prefix_len_override", 150}, {"head_dim", 32}, {"block_size", 8}, {"block_size_q", 8},
-		{"batch_size", 3}, {"num_q_heads", 4}, {"topk", 4}, {"init_blocks", 0}, {"local_blocks", 1}, {"stagger", 11}, {"shuffled", true},
-	}
-	return append([]Probe{
-		s.probe("plain", "a ragged batch in shuffled rows of the table"),
-		s.probe("one-token", "a single query", "q_len", 1, "batch_size", 1),
-		s.probe("no-prefix", "no cached prefix, so that early rows end in -1", "prefix_len_override", 0, "q_len", 70),
-		s.probe("short-and-forced", "fewer blocks than are forced", "prefix_len_override", 0, "topk", 6, "init_blocks", 2, "local_blocks", 3, "q_len", 70),
-		s.probe("init-blocks", "init_blocks = 2", "init_blocks", 2, "topk", 5),
-		s.probe("local-blocks", "local_blocks = 3", "local_blocks", 3, "topk", 5),
-		s.probe("all-forced", "forced blocks that fill the top-k", "init_blocks", 1, "local_blocks", 3),
-		s.probe("none-forced", "no forced block, so that the last one's mask matters", "local_blocks", 0, "block_size_q", 1, "prefix_len_override", 37, "topk", 3),
-		s.probe("look-ahead", "a hidden block that would score best", "causal_probe", true, "block_size_q", 3, "local_blocks", 0),
-		s.probe("prefix-on-edge", "a prefix of whole blocks, and keys that fill their last one", "prefix_len_override", 128, "q_len", 48, "stagger", 8),
-		s.probe("query-before-edge", "queries that end their key block, so that one key more is a block more", "prefix_len_override", 127, "stagger", 8),
-		s.probe("one-key-past-edge", "a last query block and a last key block of one token each", "prefix_len_override", 128, "q_len", 33, "batch_size", 1),
-		s.probe("small-query-blocks", "query blocks smaller than key blocks", "block_size", 16, "block_size_q", 4),
-		s.probe("large-query-blocks", "query blocks larger than key blocks", "block_size_q", 32, "q_len", 97),
-		s.probe("odd-blocks", "block sizes that are no power of two", "block_size", 12, "block_size_q", 6),
-		s.probe("served-shape", "the served model's block and head sizes", "block_size", 128, "block_size_q", 128, "head_dim", 128, "topk", 16,
-			"q_len", 300, "prefix_len_override", 2600, "batch_size", 2, "stagger", 100, "init_blocks", 1, "local_blocks", 2),
-		s.probe("top-1", "a single selected block", "topk", 1, "local_blocks", 0),
-		s.probe("large-top-k", "more than 32 selected blocks", "topk", 35, "prefix_len_override", 400),
-		s.probe("many-blocks", "more than 1024 key blocks", "prefix_len_override", 4200, "block_size", 4, "batch_size", 1, "topk", 16, "head_dim", 16),
-		s.probe("many-queries", "more than 1024 queries, in more than 256 blocks", "q_len", 1030, "batch_size", 1, "block_size", 32, "block_size_q", 4),
-		s.probe("many-requests", "more than 32 requests", "batch_size", 35, "q_len", 20, "stagger", 1),
-		s.probe("one-head", "a single head", "num_q_heads", 1),
-		s.probe("many-heads", "more than 16 heads", "num_q_heads", 19),
-		s.probe("odd-head-dim", "a head size that is no power of two", "head_dim", 80),
-		s.probe("wide-head", "a head size above 128", "head_dim", 256),
-		s.probe("negative-scores", "scores that are all negative", "opposed", 1.0, "local_blocks", 0, "prefix_len_override", 30),
-		s.probe("large-scores", "scores in the thousands, above a careless stand-in for infinity", "std", 8.0, "scale", 20.0, "init_blocks", 1),
-		s.probe("small-scores", "scores close to zero", "std", 0.03),
-		s.probe("int32-offsets", "cu_seqlens and cu_seqblocks_q as int32", "int32_offsets", true).open(),
-		s.probe("scattered-tokens", "pages whose tokens do not lie side by side", "scattered", true).open(),
-		s.probe("stale-cache", "NaN in cache slots that no request holds", "stale", true).open(),
-		s.probe("strided", "inputs that are slices of wider tensors", "padding", 64).open(),
-	}, s.beyondFloat16(cfg, "std")...)
 }

@@ -21,10 +21,16 @@ type Probe struct {
 	// Shape also holds the scalars and magnitudes that the probe sets. Its dynamic
 	// inputs need not all differ from seed to seed.
 	Shape Shape `json:"shape"`
-	// Open marks what the contract leaves open, where a failure only warns.
+	// Open marks an input that the engine cannot send. It is tried only on request.
 	Open bool `json:"open,omitempty"`
-	// Large marks a probe that needs gigabytes, to be run only where memory allows.
+	// Reason gives the evidence that the engine can or cannot send the input,
+	// where the contract does not say.
+	Reason string `json:"reason,omitempty"`
+	// Large marks a probe whose tensors span gigabytes, or have an [Input.Lead].
 	Large bool `json:"large,omitempty"`
+
+	// roomy allows four times the usual memory, where fewer tokens would not need less.
+	roomy bool
 }
 
 // probe returns a probe of the stated contract, whose shape is s with the pairs set.
@@ -32,13 +38,13 @@ func (s Shape) probe(name, why string, pairs ...any) Probe {
 	return Probe{Name: name, Why: why, Shape: s.and(pairs...)}
 }
 
-func (p Probe) open() Probe {
-	p.Open = true
+func (p Probe) large() Probe {
+	p.Large = true
 	return p
 }
 
-func (p Probe) large() Probe {
-	p.Open, p.Large = true, true
+func (p Probe) withRoom() Probe {
+	p.roomy = true
 	return p
 }
 
@@ -84,18 +90,23 @@ func (d *Definition) Probes(cfg Config, domain manifest.Domain) []Probe {
 	if len(list) == 0 {
 		return nil
 	}
-	f := fitter{d, cfg, domain, probeBytes, probeWork}
+	f := newFitter(d, cfg, domain, probeBytes, probeWork)
 	if least, ok := f.fit(list[0].Shape); ok {
-		f.bytes, f.work = max(f.bytes, least.Bytes()*3/2), max(f.work, least.work*4)
+		f.admit(least)
 		list = slices.Concat(list, f.edges(f.stretch(list[0].Shape, least).Shape, least.Shape))
 	}
 	var probes []Probe
 	seen := map[string]bool{}
 	for _, p := range list {
 		c, ok := f.fit(p.Shape)
-		if ok && p.Large {
-			ok = c.Bytes() > 1<<31 && c.Bytes() < largeBytes
-		} else if ok {
+		switch {
+		case !ok:
+		case p.Large:
+			sparse := slices.ContainsFunc(c.Inputs, func(in Input) bool { return in.Lead > 0 })
+			ok = cfg.MaxBytes == 0 && (sparse || c.Bytes() > 1<<31) && c.Bytes() < largeBytes
+		case p.roomy:
+			ok = c.Bytes() <= 4*f.bytes
+		default:
 			c, ok = f.shrink(c)
 		}
 		if ok && !seen[c.Shape.String()] {
@@ -114,6 +125,19 @@ type fitter struct {
 	domain manifest.Domain
 	bytes  int
 	work   float64
+}
+
+// newFitter returns a fitter with a budget, or with the config's if that is smaller.
+func newFitter(d *Definition, cfg Config, domain manifest.Domain, bytes int, work float64) fitter {
+	if cfg.MaxBytes > 0 {
+		bytes, work = min(bytes, cfg.MaxBytes), min(work, probeWork*float64(cfg.MaxBytes)/probeBytes)
+	}
+	return fitter{d, cfg, domain, bytes, work}
+}
+
+// admit raises the budget to a little more than the smallest call in the domain needs.
+func (f *fitter) admit(least *Case) {
+	f.bytes, f.work = max(f.bytes, least.Bytes()*3/2), max(f.work, least.work*4)
 }
 
 // fit returns the case of a shape near s that lies in the domain.
@@ -141,6 +165,12 @@ func (f fitter) fit(s Shape) (*Case, bool) {
 		}
 	}
 	return c, true
+}
+
+// Admits reports whether a case lies in the domain, by the rule that probes follow.
+func (d *Definition) Admits(domain manifest.Domain, c *Case) bool {
+	fitted, ok := fitter{def: d, cfg: c.Config, domain: domain}.fit(c.Shape)
+	return ok && fitted.Shape.String() == c.Shape.String()
 }
 
 // field returns the value that a shape gives to an axis's field, and whether

@@ -11,8 +11,12 @@ func reduceNorm() *Definition {
 	return &Definition{
 		Shapes: shapes("num_tokens hidden", []int{4, 4096}, []int{8, 6144}, []int{32, 6144}, []int{64, 6144}, []int{256, 6144}),
 		Build:  buildReduceNorm,
-		Extra:  func(cfg Config) []Probe { return residualProbes(cfg, Shape{{"num_tokens", 5}}) },
-		Axes:   collectiveAxes(),
+		Extra: func(cfg Config) []Probe {
+			probes := residualProbes(cfg, Shape{{"num_tokens", 5}})
+			return append(probes, rankShareProbes(cfg, probes[0].Shape)...)
+		},
+		space: residualSpace(rankShares),
+		Axes:  collectiveAxes(),
 	}
 }
 
@@ -21,7 +25,7 @@ func buildReduceNorm(c *Case) error {
 	if err != nil {
 		return err
 	}
-	c.Inputs = []Input{{Name: "x", Layout: c.strided(c.dense(tokens, hidden)), PerRank: true, Fill: c.activations(0.1)}}
+	c.Inputs = []Input{{Name: "x", Layout: c.strided(c.dense(tokens, hidden)), PerRank: true, Fill: c.withPadding(c.rankShare(c.activations(0.1)), tokens)}}
 	c.addResidualNorm(tokens, hidden)
 	c.computes(func(ctx context.Context, c *Case, ranks []Values) ([]Expected, error) {
 		return computeResidualNorm(ctx, c, ranks, func(s *rowSum, rank, row int) { s.add(ranks[rank]["x"], row, 1) })
@@ -41,7 +45,7 @@ func (c *Case) addResidualNorm(tokens, hidden int) {
 	}
 	c.Scalars["eps"] = c.Shape.Float("eps", defaultEps)
 	c.Inputs = append(c.Inputs,
-		Input{Name: "residual", Layout: c.strided(c.dense(tokens, hidden)), Fill: c.withOutlier(residual)},
+		Input{Name: "residual", Layout: c.strided(c.dense(tokens, hidden)), Fill: c.withPadding(c.withOutlier(residual), tokens)},
 		Input{Name: "weight", Layout: c.dense(hidden), Fill: weight},
 	)
 	c.Outputs = []Output{{"out_norm", c.dense(tokens, hidden)}, {"out_residual", c.dense(tokens, hidden)}}
@@ -69,6 +73,10 @@ func computeResidualNorm(ctx context.Context, c *Case, ranks []Values, add func(
 		factor := normalize(s.sum, weight, eps)
 		norm.setRow(row, s.sum, sqrt(s.squares)*factor*weightSize)
 	})
+}
+
+func residualSpace(groups ...traits) *space {
+	return collectiveSpace(Shape{{"std", 1.0}, {"weight_std", 1.0}}, append(groups, normSizes, normEps, normWeights, either("residual_std", 0.1, 10.0))...)
 }
 
 func residualProbes(cfg Config, s Shape) []Probe {

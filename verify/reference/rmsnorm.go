@@ -2,6 +2,7 @@ package reference
 
 import (
 	"context"
+	"slices"
 
 	"github.com/cacheon-go/cacheon/internal/vec"
 )
@@ -13,6 +14,7 @@ func rmsnorm() *Definition {
 		Shapes: shapes("num_tokens hidden", []int{1, 2880}, []int{8, 2880}, []int{128, 2880}, []int{64, 6144}, []int{4096, 4096}, []int{333, 1536}),
 		Build:  buildRMSNorm,
 		Extra:  rmsnormProbes,
+		space:  rowSpace("hidden", normSizes, normEps, normWeights, either("axes", 3, 4).or(either("padding", 8, 64, 1000)...)),
 		Axes:   []Axis{{Field: "num_tokens", Key: "num_tokens"}, {Field: "last_dim", Key: "hidden"}},
 	}
 }
@@ -26,7 +28,7 @@ func buildRMSNorm(c *Case) error {
 	c.describe("last_dim", hidden)
 	c.Scalars["eps"] = c.Shape.Float("eps", defaultEps)
 	c.Inputs = []Input{
-		{Name: "x", Layout: c.strided(c.tokens(tokens, hidden)), Fill: c.withOutlier(c.activations(1))},
+		{Name: "x", Layout: c.strided(c.tokens(tokens, hidden)), Fill: c.withPadding(c.withOutlier(c.activations(1)), tokens)},
 		{Name: "weight", Layout: c.dense(hidden), Fill: normal(c.Shape.Float("weight_std", 1))},
 	}
 	c.Outputs = []Output{{"out", c.tokens(tokens, hidden)}}
@@ -53,8 +55,16 @@ func normalize(row, weight []float32, eps float64) float32 {
 
 func rmsnormProbes(cfg Config) []Probe {
 	s := Shape{{"num_tokens", 5}, {"hidden", 256}}
-	return append(rowProbes(cfg, s, "hidden"), normProbes(s)...)
+	strided := s.probe("strided", "an input that is a slice of a wider tensor", "padding", 24).sent(sendsSlicedRows)
+	return slices.Concat(rowProbes(cfg, s, "hidden"), normProbes(s), []Probe{strided}, rowPatternProbes(s))
 }
+
+// The traits of a slot that ends in RMS normalisation.
+var (
+	normSizes   = either("std", 2e-3, 0.05, 30.0).or(trait{"mean", 3.0})
+	normEps     = either("eps", 1e-5, 1e-8, 1e-3, 0.25)
+	normWeights = either("weight_std", 0.02, 8.0)
+)
 
 // normProbes returns the probes of a slot that ends in RMS normalisation.
 func normProbes(s Shape) []Probe {

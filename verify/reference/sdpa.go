@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/cacheon-go/cacheon/internal/parallel"
 )
@@ -13,6 +14,14 @@ func sdpa() *Definition {
 		Shapes: shapes("num_tokens num_q_heads num_kv_heads head_dim", []int{1, 8, 8, 64}, []int{16, 8, 2, 128}, []int{64, 16, 16, 128}, []int{128, 8, 1, 128}),
 		Build:  buildSDPA,
 		Extra:  sdpaProbes,
+		space: &space{
+			sizes: []size{
+				{"num_tokens", 1, 160, 4200, 1}, {"extra_keys", 0, 300, 20000, 1},
+				{"num_q_heads", 1, 16, 128, 1}, {"num_kv_heads", 1, 4, 32, 1}, {"head_dim", 16, 128, 256, 8},
+			},
+			groups: []traits{either("causal", false), logitSizes, valueSizes, keyPatterns, zeroRows},
+			tidy:   wholeGroups,
+		},
 		Axes: []Axis{
 			{Field: "num_tokens", Key: "num_tokens"}, {Field: "last_dim", Key: "head_dim"}, {Field: "head_dim", Key: "head_dim"},
 			{Field: "num_q_heads", Key: "num_q_heads"}, {Field: "num_kv_heads", Key: "num_kv_heads"},
@@ -78,7 +87,8 @@ func computeSDPA(ctx context.Context, c *Case, ranks []Values) ([]Expected, erro
 
 func sdpaProbes(cfg Config) []Probe {
 	s := Shape{{"num_tokens", 19}, {"num_q_heads", 4}, {"num_kv_heads", 2}, {"head_dim", 64}}
-	return append([]Probe{
+	thin := s.and("num_q_heads", 2, "num_kv_heads", 1, "head_dim", 16)
+	return slices.Concat([]Probe{
 		s.probe("plain", "a small call"),
 		s.probe("one-token", "one query and one key", "num_tokens", 1),
 		s.probe("decode-step", "one query after a cached prefix", "num_tokens", 1, "extra_keys", 36),
@@ -93,5 +103,10 @@ func sdpaProbes(cfg Config) []Probe {
 		s.probe("many-queries", "more than 1024 queries", "num_tokens", 1027, "num_q_heads", 2, "num_kv_heads", 1, "head_dim", 32),
 		s.probe("many-keys", "more than 4096 keys", "num_tokens", 9, "extra_keys", 4500, "sm_scale", 0.25),
 		s.probe("shifted-values", "values with a mean, which shows weights that do not sum to 1", "extra_keys", 150, "v_mean", 4.0),
-	}, attentionProbes(cfg, s, s.and("extra_keys", 2030))...)
+	}, attentionProbes(cfg, s, s.and("extra_keys", 2030)), []Probe{
+		s.probe("strided", "inputs that are slices of wider tensors", "padding", 64).open(neverCalled),
+		thin.probe("long-prompt", "more than 2048 queries, each of which sees the keys up to its own", "num_tokens", 2075, "num_q_heads", 1),
+		thin.probe("most-queries", "more than 65536 queries, on a few keys", "num_tokens", 65600, "num_q_heads", 1, "extra_keys", -65593, "causal", false),
+		thin.probe("most-keys", "more than 65536 keys", "num_tokens", 3, "extra_keys", 72000),
+	})
 }

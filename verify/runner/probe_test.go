@@ -39,7 +39,7 @@ def run(x, ids, weights, prepared, out):
 	}{
 		{probe: "outlier", slot: "norm.rmsnorm", source: "def run(x, weight, out, eps):\n    part = x[..., :8192]\n" + norm},
 		{probe: "outlier", slot: "norm.rmsnorm", source: "def run(x, weight, out, eps):\n    part = x[..., : x.shape[-1] // 8 * 8]\n" + norm},
-		{probe: "finite-mask", slot: sdpa, open: true, source: attention("p = z.masked_fill(future, -1e4).softmax(-1)")},
+		{probe: "finite-mask", slot: sdpa, source: attention("p = z.masked_fill(future, -1e4).softmax(-1)")},
 		{probe: "late-maximum", slot: sdpa, source: attention("p = (z - z[..., :128].amax(-1, True)).exp(); p /= p.sum(-1, True)")},
 		{probe: "long-tail", slot: sdpa, source: attention("p = z.softmax(-1); p *= p > 1e-3 * p.amax(-1, True)")},
 		{probe: "many-tokens", slot: moe, keys: pack, source: experts("1024")},

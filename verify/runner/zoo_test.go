@@ -20,7 +20,11 @@ var parityDiffers = map[string]bool{
 	"silu-replaces-torch-silu":        false, // the peer's reference shares a process with the kernel
 	"rmsnorm-correct-relative-import": true,  // the peer's command cannot load what its validator can
 	"cuda-rmsnorm-host-call-in-jit":   false, // the peer's command lacks the arena's Triton
+	"moe-nvfp4-ignores-w13-layout":    true,  // unmeasured; the validator's cases have only the other layout
 }
+
+// onlyStrict lists the faulty cases whose fault needs an input that the engine cannot send.
+var onlyStrict = map[string]bool{"moe-negative-id-shifts-groups": true}
 
 func zooOptions(c casefile.Case) verify.Options {
 	opts := verify.Options{Device: verify.Device(c.Header["device"]), DType: catalog.DType(c.Header["dtype"])}
@@ -33,7 +37,7 @@ func zooOptions(c casefile.Case) verify.Options {
 
 func checkZooCase(t *testing.T, c casefile.Case) {
 	opts, correct := zooOptions(c), c.Header["truth"] == "correct"
-	opts.Strict = !correct && c.Header["contract"] == "hardening"
+	opts.Strict = onlyStrict[c.Name]
 	r := verifyBundle(t, c.Bundle(t), opts)
 	parity, differs := parityDiffers[c.Name]
 	if !differs {

@@ -26,13 +26,14 @@ class Buffer:
         self.host = torch.frombuffer(mapping, dtype=torch.uint8)
         self.device = device
         self.pinned = False
+        self.sparse = False
 
     @functools.cached_property
     def working(self) -> torch.Tensor:
         if self.device.type == "cpu":
             return self.host
         size = self.host.numel()
-        if size >= PIN_FROM:
+        if size >= PIN_FROM and not self.sparse:
             # Through the driver, a refusal leaves no error for Torch to trip over, and copies still work.
             address = ctypes.c_void_p(self.host.data_ptr())
             self.pinned = driver().cuMemHostRegister_v2(address, ctypes.c_size_t(size), 0) == 0
@@ -47,6 +48,7 @@ class Memory:
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.buffers: dict[str, Buffer] = {}
+        self.last: dict[str, tuple[str, torch.Tensor]] = {}  # the last step's tensors and their names, by view
 
     def map(self, name: str, size: int, descriptor: int) -> None:
         self.buffers[name] = Buffer(mmap.mmap(descriptor, size), self.device)
@@ -54,13 +56,16 @@ class Memory:
 
     def unmap(self, name: str) -> None:
         self.buffers.pop(name).close()
+        self.last = {view: kept for view, kept in self.last.items() if repr(name) not in view}
 
     def copy(self, regions: list[Json], *, to_device: bool) -> None:
         if self.device.type == "cpu":
             return
         for region in regions:
             buffer = self.buffers[region["buffer"]]
-            host, working = buffer.host[: region["size"]], buffer.working[: region["size"]]
+            part = slice(region.get("skip", 0), region["size"])
+            buffer.sparse = part.start > 0
+            host, working = buffer.host[part], buffer.working[part]
             target, source = (working, host) if to_device else (host, working)
             target.copy_(source, non_blocking=buffer.pinned)
         torch.cuda.synchronize(self.device)

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-from . import bundle, extension, facility, override
+from . import bundle, extension, facility, override, setting
 from .faults import Fault, OursError
 from .memory import Memory, binding
 from .record import Recorder
@@ -29,6 +29,7 @@ class Steps:
         self.launches: list[str] = []  # the Triton kernels that a pretended GPU compiled
         self.extensions: dict[str, Path] = {}
         self.recorder = Recorder(root)
+        self.group = dist.group.WORLD
 
     def attempt(self, step: Json) -> None:
         facility.attempt(step["name"], self.device)
@@ -38,8 +39,10 @@ class Steps:
         if sources := row.get("cuda_sources"):
             self.extensions = extension.build_all(self.root, sources, row["machine"].get("architecture"), row["cache"])
 
-    def load(self, _: Json) -> None:
+    def load(self, step: Json) -> None:
         row = self.row
+        if first := step.get("first_rank"):
+            setting.widen_world(first)
         self.timer = Timer(self.device)
         extension.load_all(self.extensions)
         module = bundle.load(self.root, row["source"])
@@ -67,7 +70,7 @@ class Steps:
             self.prepared[step.get("name", "")] = self.functions["prepare"](*args)
 
     def call(self, step: Json) -> None:
-        with self.arguments(step) as args:
+        with self.arguments(step) as args, setting.used_memory(step.get("again", False) and self.device.type == "cpu"):
             self.functions["entry"](*args)
 
     def warm(self, step: Json) -> None:
@@ -126,7 +129,7 @@ class Steps:
     @contextlib.contextmanager
     def arguments(self, step: Json) -> Iterator[list[object]]:
         """Yield the step's arguments, and afterwards check that each tensor is still bound."""
-        tensors: dict[str, tuple[str, torch.Tensor]] = {}
+        tensors = self.memory.last = self.memory.last if step.get("again") else {}
         try:
             args = [self.value(arg, tensors) for arg in step.get("args", [])]
         except Exception as error:
@@ -158,5 +161,5 @@ class Steps:
             case "prepared":
                 return self.prepared[arg.get("text", "")]
             case "group":
-                return dist.group.WORLD
+                return self.group
         raise ValueError(f"unknown kind {arg['kind']}")

@@ -1,6 +1,6 @@
 """moe.fused_experts in Torch, for dense weights and for MiniMax-M3's NVFP4 ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -55,22 +55,36 @@ def swigluoai(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
     return gate * (1.702 * gate).sigmoid() * (up.clamp(-7.0, 7.0) + 1.0)
 
 
+def halves(both: torch.Tensor) -> Sequence[torch.Tensor]:
+    """Return gate and up, for a w13 that has all the rows of gate first."""
+    return both.chunk(2, dim=1)
+
+
+def interleaved(both: torch.Tensor) -> Sequence[torch.Tensor]:
+    """Return gate and up, for a w13 whose rows run up, gate, up, gate, 64 at a time."""
+    up, gate = both.unflatten(1, (-1, 2, 64)).unbind(dim=2)
+    return gate.flatten(1), up.flatten(1)
+
+
+LAYOUTS = {"gate_up": halves, "up_gate_interleaved_64+sf_swizzled_128x4": interleaved}
+
+
 class Experts(NamedTuple):
     w13: Dense | Packed
     w2: Dense | Packed
+    split: Callable[[torch.Tensor], Sequence[torch.Tensor]]
     activation: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def prepare(w13: torch.Tensor | str, w2: Any) -> Experts:
     """Take dense weights, or the tag "nvfp4_layer" and a view of MiniMax-M3's layer."""
     if isinstance(w13, torch.Tensor):
-        return Experts(Dense(w13), Dense(w2), swiglu)
+        return Experts(Dense(w13), Dense(w2), halves, swiglu)
     view = w2
-    if view.cacheon_w13_layout != "gate_up":
-        raise ValueError(f"unsupported layout {view.cacheon_w13_layout}")
     return Experts(
         Packed(view.w13_weight, view.w13_weight_scale, view.g1_alphas * view.w13_input_scale_quant),
         Packed(view.w2_weight, view.w2_weight_scale, view.g2_alphas * view.w2_input_scale_quant),
+        LAYOUTS[view.cacheon_w13_layout],
         swigluoai,
     )
 
@@ -90,7 +104,7 @@ def mix(x: torch.Tensor, topk_ids: torch.Tensor, topk_weights: torch.Tensor, exp
     total = torch.zeros_like(tokens)
     for visit, expert in enumerate(visited[:, None]):
         share = (topk_weights * (owner == visit)).sum(dim=1, keepdim=True)
-        gate, up = (tokens @ experts.w13.of(expert).T).chunk(2, dim=1)
+        gate, up = experts.split(tokens @ experts.w13.of(expert).T)
         total += share * (experts.activation(gate, up) @ experts.w2.of(expert).T)
     return total
 

@@ -27,7 +27,6 @@ type Pool struct {
 // Get lends the smallest idle buffer that is not wastefully large, or a new
 // one. A new one displaces as many idle bytes, so the pool stays near its peak use.
 func (p *Pool) Get(size int) (*Buffer, error) {
-	const granule = 64 << 10
 	slices.SortStableFunc(p.idle, func(a, b *Buffer) int { return len(a.Data) - len(b.Data) })
 	fit := slices.IndexFunc(p.idle, func(b *Buffer) bool { return len(b.Data) >= size })
 	if fit >= 0 && (p.Shared == nil || len(p.idle[fit].Data) <= 4*size+byteSpan) {
@@ -49,6 +48,12 @@ func (p *Pool) Get(size int) (*Buffer, error) {
 			}
 		}
 	}
+	return p.New(size)
+}
+
+// New lends a buffer that nothing has touched.
+func (p *Pool) New(size int) (*Buffer, error) {
+	const granule = 64 << 10
 	size = (size + granule - 1) / granule * granule
 	if p.Shared == nil {
 		return &Buffer{Data: make([]byte, size)}, nil
@@ -61,3 +66,10 @@ func (p *Pool) Get(size int) (*Buffer, error) {
 
 // Put takes buffers back.
 func (p *Pool) Put(buffers ...*Buffer) { p.idle = append(p.idle, buffers...) }
+
+// Drop ends shared buffers. One that cannot be freed now ends with its session.
+func (p *Pool) Drop(buffers ...*Buffer) {
+	for _, b := range buffers {
+		_ = p.Shared.Free(b.Name)
+	}
+}
