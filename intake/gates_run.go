@@ -79,12 +79,19 @@ func (c *checker) verify(ctx context.Context) (Gate, error) {
 		r.Outcome == verify.Fail && g.Problems.Err() != nil:
 		g.Status = GateFailed
 		g.Next = fmt.Sprintf("fix the kernel; `cacheon verify BUNDLE %s` shows more, and takes --save", flagsToRepeat(opts))
+		if errs := g.Problems.Errors(); len(errs) > 0 && !slices.ContainsFunc(errs, func(p problem.Problem) bool { return !aboutDomain(p) }) {
+			g.Next = "change the domain in the metadata"
+		}
 	case unverified(r) != "":
 		g.Status, g.Note = GateNotRun, unverified(r)
 	case g.Problems.Err() != nil:
 		g.Status = GateFailed
 	}
 	return g, nil
+}
+
+func aboutDomain(p problem.Problem) bool {
+	return p.Code == "no_applicable_shape" || p.Code == "domain_uncovered"
 }
 
 // flagsToRepeat spells the conditions of a run, which are not the defaults of `cacheon verify`.
@@ -174,10 +181,13 @@ func describe(r *verify.Report, parity bool) string {
 	return note
 }
 
-// bothAnswers gives our answer, and the validator's where it differs.
+// bothAnswers gives our answer, and the validator's where it differs. A refusal comes first.
 func bothAnswers(parity bool, ours, validators string) string {
 	if parity || ours == validators {
 		return validators
+	}
+	if validators == string(verify.Fail) {
+		return fmt.Sprintf("the validator would refuse it (our own checks: %s)", ours)
 	}
 	return fmt.Sprintf("%s (the validator alone: %s)", ours, validators)
 }

@@ -1,8 +1,10 @@
 package resolve
 
 import (
+	"cmp"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/problem"
@@ -18,7 +20,7 @@ type Change struct {
 	// "scheduler batching".
 	Outside []string `json:"outside,omitempty"`
 	// Features are those that the implementation needs. An input and its rebuild
-	// step imply each other.
+	// step imply each other. "torch", "triton", "cute" and "cuda" stand for what those languages need.
 	Features []catalog.Feature `json:"features,omitempty"`
 }
 
@@ -86,8 +88,16 @@ func Choose(change Change, opts ChooseOptions) Choice {
 	return Choice{Rules: r.Rules, Notice: r.Notice, Submittable: true, Target: r.Target, Mode: r.Mode, Members: r.Members, Features: r.Features, Problems: list}
 }
 
+// languages gives the feature that a kernel in each language needs.
+var languages = map[string]catalog.Feature{
+	"torch": catalog.FeatureEntry, "triton": catalog.FeatureEntry, "cute": catalog.FeatureEntry, "cuda": catalog.FeatureCUDASources,
+}
+
 func withBuildSteps(cat *catalog.Catalog, features []catalog.Feature) []catalog.Feature {
 	features = slices.Clone(features)
+	for i, f := range features {
+		features[i] = cmp.Or(languages[strings.ToLower(string(f))], f)
+	}
 	for _, pair := range buildSteps {
 		switch step, _ := buildStep(cat, pair.step); {
 		case indexInput(features, pair.input) >= 0:

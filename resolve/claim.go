@@ -203,6 +203,10 @@ func unknownIDFix(cat *catalog.Catalog, id string) string {
 	for _, t := range cat.Targets() {
 		ids = append(ids, t.ID)
 	}
+	// A name without its family, such as "silu_and_mul", or a part of one.
+	if whole := slices.DeleteFunc(slices.Clone(ids), func(name string) bool { return len(id) < 3 || !strings.Contains(name, id) }); len(whole) > 0 && !slices.Contains(whole, id) {
+		return "write the full name: " + strings.Join(whole, " or ")
+	}
 	if near := spell.Nearest(id, ids); near != "" && near != id {
 		return fmt.Sprintf("write %q; or, %s", near, staleCatalog)
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 )
 
-//go:embed */manifest.toml */kernels/*.py */metadata/*.json
+//go:embed */manifest.toml */kernels/*.py */kernels/*.cu */rebuild.json */metadata/*.json
 var files embed.FS
 
 // Public returns every starter and sample, one bundle to a folder. It is public

@@ -84,7 +84,7 @@ func (j *judge) domainRefusal(p *plan, ours Outcome) (problem.Problem, bool) {
 			WithFix("Give each range a maximum, and declare fewer or smaller sizes.")
 	case len(p.singles) == 0:
 		refusal = problem.Errorf("no_applicable_shape", "the validator fails %s, since none of its shapes lies in the declared domain (%s)", j.label(), p.firstMisfit.why).
-			WithFix("Widen the domain until one of the slot's shapes fits. A field that the slot's calls lack can never match.")
+			WithFix("%s", p.firstMisfit.advice())
 	default:
 		return refusal, false
 	}

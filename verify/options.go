@@ -49,6 +49,9 @@ type Options struct {
 	// production. Otherwise only op slots and graph_safe rows need it.
 	RequireGraphs bool
 
+	// Shapes are tried too, as the probes given-0, given-1 and so on. Keys that one
+	// leaves out are those of the slot's first shape.
+	Shapes []reference.Shape
 	// Case runs only the case or probe of that name.
 	Case string
 	// SaveDir, if set, gets a safetensors file with the inputs, outputs and
@@ -117,6 +120,8 @@ func (o Options) complete() (Options, error) {
 		return o, fmt.Errorf("device %q is not cpu or cuda", o.Device)
 	case o.WorldSize < 0 || o.TPSize < 0:
 		return o, errors.New("the world size and the tp size cannot be negative")
+	case len(o.Shapes) > 0 && (o.Parity || o.Catalog.UsesAddresses()):
+		return o, errors.New("shapes can be given only for slots, and not for the validator's answer alone: a node's sizes are its model's")
 	case o.Timeout < 0:
 		return o, errors.New("the time limit cannot be negative")
 	}

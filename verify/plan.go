@@ -118,7 +118,9 @@ func (s *subject) plan(m Machine) (*plan, error) {
 	if kind == KindCollectiveSingle {
 		p.trials = append(p.trials, s.sequences(p.singles, s.needsGraphs && m.Graphs)...)
 	}
-	return p, nil
+	given, err := s.given(m, p)
+	p.trials = append(p.trials, given...)
+	return p, err
 }
 
 // fit returns the jittered shape's case or, if only the plain shape lies in the domain, that one's.

@@ -96,7 +96,7 @@ func (s *subject) notApplicable(out misfit, row manifest.Row) problem.Problem {
 		fix := fmt.Sprintf("Let the domain admit %s %v.", m.Field, m.Got)
 		switch {
 		case m.Got == nil:
-			fix = fmt.Sprintf("Remove the limit on %s, which this slot's calls do not carry.", m.Field)
+			fix = out.absentField(m.Field)
 		case m.Field == "graph_mode" && !row.Metadata.GraphSafe:
 			fix = `Declare "graph_safe": true in the metadata, and make the kernel safe to capture.`
 		case m.Field == "quant":

@@ -106,6 +106,8 @@ type misfit struct {
 	context bool
 	// outside names the domain that excludes the call, and why says how.
 	outside, why string
+	// call is the case that does not fit.
+	call *reference.Case
 }
 
 func (m misfit) fits() bool { return m.why == "" }
@@ -119,7 +121,7 @@ func (s *subject) misfit(c *reference.Case) misfit {
 	if d := s.def.DTypes; len(d) > 0 && !slices.Contains(d, c.Config.DType) {
 		return misfit{context: true, outside: "live deep-export dtype", why: "requires " + string(d[0])}
 	}
-	m := misfit{reasons: s.domain.Mismatches(c.Call), outside: "declared capability"}
+	m := misfit{reasons: s.domain.Mismatches(c.Call), outside: "declared capability", call: c}
 	var texts []string
 	for _, reason := range m.reasons {
 		m.context = m.context || manifest.IsContextField(reason.Field)

@@ -6,9 +6,13 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/text/spell"
 	"github.com/cacheon-go/cacheon/resolve"
 	"github.com/spf13/cobra"
 )
+
+// plainFeatures are the words for which a near miss is a slip, and no reason to call an idea not submittable.
+var plainFeatures = []string{"torch", "triton", "cute", "cuda", "entry", "variants", "prepare", "override", "cuda_sources"}
 
 func chooseCommand(a *app) *cobra.Command {
 	var change resolve.Change
@@ -31,15 +35,20 @@ one target, or "not submittable" (exit 2).`,
 			}
 			return nil
 		},
-		Run: func(_ *cobra.Command, args []string) {
+		RunE: func(_ *cobra.Command, args []string) error {
 			change.Slots = strings.Fields(strings.ReplaceAll(strings.Join(args, " "), ",", " "))
 			for _, f := range features {
-				change.Features = append(change.Features, catalog.Feature(strings.TrimSpace(f)))
+				f = strings.TrimSpace(f)
+				if near := spell.Nearest(f, plainFeatures); near != "" && !strings.EqualFold(near, f) {
+					return fmt.Errorf("there is no feature %q; did you mean %s?", f, near)
+				}
+				change.Features = append(change.Features, catalog.Feature(f))
 			}
 			a.printChoice(resolve.Choose(change, resolve.ChooseOptions{Catalog: a.rulesFor(change.Slots...), Arena: a.arena}))
+			return nil
 		},
 	}
-	cmd.Flags().StringSliceVar(&features, "feature", nil, "a `feature` that the change needs: variants, prepare, override, cuda_sources, dep_patch:flashinfer, ... (repeatable)")
+	cmd.Flags().StringSliceVar(&features, "feature", nil, "a `feature` that the change needs: triton, cuda, variants, prepare, override, cuda_sources, dep_patch:flashinfer, ... (repeatable)")
 	cmd.Flags().StringArrayVar(&change.Outside, "outside", nil, "`text` that describes a part of the change that no slot owns (repeatable)")
 	return cmd
 }

@@ -21,6 +21,7 @@ import (
 func verifyCommand(a *app) *cobra.Command {
 	var (
 		flags                       verifyFlags
+		shapes                      []string
 		only, saveDir, trace        string
 		requireGraphs, force, watch bool
 		kvTokens                    int
@@ -53,6 +54,13 @@ those cases hold fixed. This runs the bundle's code, in a sandbox.`,
 			}
 			defer func() { err = cmp.Or(err, r.Close()) }()
 			opts.Case, opts.SaveDir, opts.Force, opts.RequireGraphs = only, saveDir, force, requireGraphs
+			for _, text := range shapes {
+				shape, err := parseShape(text)
+				if err != nil {
+					return err
+				}
+				opts.Shapes = append(opts.Shapes, shape)
+			}
 			opts.Trace, opts.KVTokens = trace, kvTokens
 			answer := func(ctx context.Context, path string) {
 				if len(paths) > 1 && !a.json {
@@ -85,6 +93,7 @@ those cases hold fixed. This runs the bundle's code, in a sandbox.`,
 	cmd.Flags().BoolVar(&watch, "watch", false, "keep the engine warm, and answer again after each save")
 	cmd.Flags().StringVar(&trace, "trace", "", "for a cache or scheduler, a `file` of requests to replay beside stock, as JSON lines")
 	cmd.Flags().IntVar(&kvTokens, "kv-tokens", 0, "size of the KV cache for --trace (default: a sixteenth of its tokens)")
+	cmd.Flags().StringArrayVar(&shapes, "shape", nil, "for slots, also try this `shape`, as in num_tokens=4096,d=4096 (repeatable)")
 	cmd.Flags().StringVar(&only, "case", "", "run only the case or probe with this `name`")
 	cmd.Flags().StringVar(&saveDir, "save", "", "write each row's first failing call to this `folder`, as safetensors")
 	cmd.Flags().BoolVar(&force, "force", false, "let --save replace a file even if it is not a safetensors file")

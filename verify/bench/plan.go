@@ -132,22 +132,10 @@ func shapesOf(def *reference.Definition, c contender, opts Options) (shapes []re
 		extra, _ := def.ForDomain(c.config(opts), c.domain())
 		return slices.Concat(def.Shapes, extra), nil
 	}
-	var keys []string
-	for _, p := range slices.Concat(def.Shapes...) {
-		if !slices.Contains(keys, p.Key) {
-			keys = append(keys, p.Key)
-		}
-	}
 	for _, given := range opts.Shapes {
-		var shape reference.Shape
-		if len(def.Shapes) > 0 {
-			shape = def.Shapes[0]
-		}
-		for _, p := range given {
-			if keys != nil && !slices.Contains(keys, p.Key) {
-				return nil, fmt.Errorf("a shape of %s has no key %q; its keys are %s", def.Slot.ID, p.Key, strings.Join(keys, ", "))
-			}
-			shape = shape.With(p.Key, p.Value)
+		shape, err := def.Complete(given)
+		if err != nil {
+			return nil, err
 		}
 		shapes = append(shapes, shape)
 	}

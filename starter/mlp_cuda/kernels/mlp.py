@@ -1,0 +1,49 @@
+"""A decoder layer's feed-forward block, dense or a mixture of experts, with its activation in mlp_cuda.cu."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import mlp_cuda
+import torch
+import torch.nn.functional as F
+from sglang.srt.distributed import tensor_model_parallel_all_reduce
+
+Block = Callable[[torch.Tensor], torch.Tensor]
+
+
+def prepare(module: Any) -> Block:
+    """Run once for each layer. Repack weights here, into copies: the module's own must stay as they are."""
+    return functools.partial(mixture if hasattr(module, "experts") else dense, module)
+
+
+def forward(block: Block, x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+    """Take what prepare returned and then the stock call's arguments, and return what stock returns."""
+    return block(x)
+
+
+def gated(both: torch.Tensor) -> torch.Tensor:
+    """Return silu(gate) * up, the two halves of each row."""
+    tokens, d = both.shape[0], both.shape[1] // 2
+    both, out = both.contiguous(), both.new_empty(tokens, d)
+    stream = torch.cuda.current_stream().cuda_stream  # a CUDA graph records only this stream
+    mlp_cuda.silu_and_mul(both.data_ptr(), out.data_ptr(), tokens, d, str(both.dtype), stream)
+    return out
+
+
+def dense(mlp: Any, x: torch.Tensor) -> torch.Tensor:
+    both, _ = mlp.gate_up_proj(x)
+    out: torch.Tensor = mlp.down_proj(gated(both))[0]
+    return out
+
+
+def mixture(block: Any, x: torch.Tensor) -> torch.Tensor:
+    """Give every token to every expert and mask the rest. That is slow, but reads nothing from the host."""
+    logits, _ = block.gate(x)
+    chosen = block.topk(x, logits)
+    total = torch.zeros_like(x, dtype=torch.float32)
+    for expert, (first, second) in enumerate(zip(block.experts.w13_weight, block.experts.w2_weight, strict=True)):
+        share = (chosen.topk_weights * (chosen.topk_ids == expert)).sum(dim=1, keepdim=True)
+        total += share * F.linear(gated(F.linear(x, first)), second)
+    out: torch.Tensor = tensor_model_parallel_all_reduce(total.to(x.dtype))
+    return out
