@@ -82,6 +82,15 @@ func (s starter) run(t *testing.T, source string, full bool, opts verify.Options
 		if def.DTypes != nil && opts.DType != "" && !slices.Contains(def.DTypes, opts.DType) {
 			continue
 		}
+		// The open probes are calibrated too, and need not wait for a strict run.
+		extra := def.Extra
+		def.Extra = func(cfg reference.Config) []reference.Probe {
+			probes := extra(cfg)
+			for i := range probes {
+				probes[i].Open = probes[i].Open && probes[i].Large
+			}
+			return probes
+		}
 		if !full {
 			def.Shapes = def.Shapes[:2]
 			for i, shape := range def.Shapes {

@@ -59,9 +59,12 @@ def fused(q, k, v, out, sm_scale, causal):
 
 
 def to_fp4(wide):
-    """Quantise to NVFP4 and back, with an outer scale from the largest value."""
+    """Quantise to NVFP4 and back, with an outer scale from each token's largest value.
+
+    One scale for the whole batch would let garbage in a padding row spoil the others.
+    """
     blocks = wide.float().unflatten(-1, (-1, 16))
-    outer = blocks.abs().amax().clamp(min=1e-20) / (6 * 448)
+    outer = blocks.abs().amax(dim=(-2, -1), keepdim=True).clamp(min=1e-20) / (6 * 448)
     scale = (blocks.abs().amax(dim=-1, keepdim=True) / (6 * outer)).clamp(max=448)
     scale = (scale.to(torch.float8_e4m3fn).float() * outer).clamp(min=1e-30)
     size = (blocks / scale).abs().clamp(max=6)
