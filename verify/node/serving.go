@@ -55,7 +55,7 @@ func (s *serving) run(ctx context.Context) error {
 	if s.capturing {
 		return s.serveGraphs(ctx)
 	}
-	work := newWorkload(s.opts.Seed, int(s.model.Vocabulary))
+	work := newWorkload(s.opts.Seed, int(s.model.Vocabulary), s.extent)
 	for _, b := range work.batches {
 		if err := s.serve(ctx, b); err != nil {
 			return err

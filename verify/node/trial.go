@@ -34,6 +34,7 @@ type trial struct {
 	rank  int
 	// machine is where the workers run. Its zero value stands for the CPU.
 	machine verify.Machine
+	extent  extent
 	// cacheRows, if set, replaces the workload's size of the KV cache.
 	cacheRows int
 
@@ -82,7 +83,7 @@ func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err erro
 
 // runPlaced serves the workload eagerly, and rehearses the validator's audit if the bundle fails. If not, it goes on to graphs.
 func (t *trial) runPlaced(ctx context.Context) (rows []verify.Row, fits bool, err error) {
-	t.tallies = make([]rowTally, len(t.rows))
+	t.tallies, t.extent = make([]rowTally, len(t.rows)), extentFor(t.bundle, t.model)
 	var ran unrun.Record
 	var failed, refused *failure // by us, and by the validator
 	for _, setting := range t.settings(false) {
@@ -195,7 +196,7 @@ func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]a
 	}
 	maps.Copy(setup, map[string]any{
 		"architecture": architecture, "config": t.model.config, "weights": t.model.weights, "dtype": t.opts.DType, "seed": t.opts.Seed,
-		"context": contextLength, "tokens": cmp.Or(t.cacheRows, cacheRows), "requests": maxRequests, "threads": max(1, threads(t.model)/ranksOf(t.opts)),
+		"context": t.extent.context(), "tokens": cmp.Or(t.cacheRows, t.extent.rows()), "requests": maxRequests, "threads": max(1, threads(t.model)/ranksOf(t.opts)),
 	})
 	l := newLink(child, source)
 	l.send(setup, nil, startLimit)

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// The engine's limits, which the workload stays within.
+// The engine's limits, which the workload stays within unless its [extent] raises them.
 const (
 	contextLength = 640
 	cacheRows     = 2048
@@ -67,7 +67,7 @@ type workload struct {
 
 // newWorkload returns the batches that every bundle serves. Small ones come
 // first, so that a bundle shows that it fits the model before sizes can break it.
-func newWorkload(seed int64, vocabulary int) *workload {
+func newWorkload(seed int64, vocabulary int, e extent) *workload {
 	w := &workload{Rand: rand.New(rand.NewPCG(uint64(seed), 0x6e6f6465)), vocabulary: vocabulary}
 	w.prefill("short", true, w.fresh(16))
 	w.decode("short", 1, 1)
@@ -89,6 +89,8 @@ func newWorkload(seed int64, vocabulary int) *workload {
 	w.prefill("long", false, w.fresh(w.between(513, 560)))
 	w.decode("long", 1, 1)
 
+	w.degenerate()
+
 	// These steps fill a window of the audit by themselves, and repeat sizes with other contents.
 	lengths := make([]int, w.between(33, 37))
 	for i := range lengths {
@@ -96,7 +98,32 @@ func newWorkload(seed int64, vocabulary int) *workload {
 	}
 	w.prefill("many", true, w.fresh(lengths...))
 	w.decode("many", len(lengths), len(lengths), 32, 32, 32, 32, 31, w.between(17, 30), 16, 16, 9, 8, 7)
+	if e.bulk > 0 {
+		w.bulk(e)
+	}
 	return w
+}
+
+// degenerate adds what random tokens never give: equal rows, which all go to the same
+// experts, equal requests and the ends of the vocabulary. The same lengths then come in
+// another order, which finds a plan that is kept by a batch's sizes.
+func (w *workload) degenerate() {
+	requests := w.fresh(w.between(17, 21), 5, 5, 2)
+	requests[0].Tokens = slices.Repeat(requests[0].Tokens[:1], len(requests[0].Tokens))
+	requests[2].Tokens, requests[3].Tokens = requests[1].Tokens, []int{0, w.vocabulary - 1}
+	w.prefill("repeats", true, requests)
+	w.decode("repeats", 4)
+	w.prefill("reordered", false, w.fresh(5, 2, len(requests[0].Tokens), 5))
+}
+
+// bulk adds one prefill of a long request and as many others as fill it, and a step that continues them all.
+func (w *workload) bulk(e extent) {
+	lengths := []int{e.longest}
+	for left := e.bulk - e.longest; left > 0; left -= lengths[len(lengths)-1] {
+		lengths = append(lengths, min(left, w.between(200, 400)))
+	}
+	w.prefill("bulk", true, w.fresh(lengths...))
+	w.decode("bulk", len(lengths))
 }
 
 // more returns a further batch, for a node that answers with one row for each request.
