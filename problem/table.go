@@ -106,6 +106,8 @@ var table = []struct {
 		{"output_wrong", StageVerify, "An output fails the slot's comparator"},
 		{"output_imprecise", StageNone, "An output passes the comparator, but strays further than rounding explains"},
 		{"ranks_disagree", StageNone, "The ranks of a collective end with outputs that are not identical"},
+		{"out_of_bounds_load", StageNone, "An interpreted Triton kernel read outside a tensor"},
+		{"not_interpreted", StageNone, "With no GPU, a Triton kernel needs something that the interpreter lacks, or more time than the limit"},
 		{"out_of_bounds_store", StageNone, "The kernel wrote outside a tensor"},
 		{"input_mutated", StageVerify, "The entry or `prepare` changed an input"},
 		{"binding_changed", StageVerify, "A tensor lost its storage, shape, strides, dtype or device"},

@@ -224,8 +224,11 @@ func (a *attempt) runGraph(ctx context.Context, c *boundCall, name string) error
 // do sends a request, and records a fault.
 func (a *attempt) do(ctx context.Context, steps func(rank int) []Step) error {
 	f, err := a.request(ctx, steps)
-	if f == nil || err != nil {
+	if err != nil {
 		return err
+	}
+	if f == nil {
+		return a.checkBounds()
 	}
 	p := a.describe(f, a.stage)
 	if f.Blame == BlameInfrastructure {

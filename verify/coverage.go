@@ -25,7 +25,7 @@ func bundleOf(k Kernel) *manifest.Bundle {
 // covered describes what this judge ran.
 func (j *judge) covered() unrun.Run {
 	m := j.row.Machine
-	run := unrun.Run{Architecture: m.Architecture, Captured: m.Graphs && j.needsGraphs, Record: j.ran}
+	run := unrun.Run{Architecture: cmp.Or(m.Architecture, m.Interpreted), Captured: m.Graphs && j.needsGraphs, Record: j.ran}
 	if j.opts.Row != nil {
 		run.Rows = []manifest.Row{*j.opts.Row}
 	}

@@ -63,6 +63,7 @@ func (j *judge) request(ctx context.Context, build func(rank int) []Step) (*fail
 		}
 	}
 	if first != nil {
+		first.Fault = first.On(j.row.Machine)
 		j.excuse(first)
 	}
 	return first, nil
@@ -97,6 +98,16 @@ func (j *judge) describe(f *failure, stage string) problem.Problem {
 	return fault.Problem(stage)
 }
 
+// On returns the fault as it counts on a machine. An interpreted kernel is so much
+// slower than a compiled one that running out of time says nothing of it.
+func (f Fault) On(m Machine) Fault {
+	if f.Kind == FaultTimeout && m.Interpreted != "" {
+		f.Kind, f.Blame, f.Message = FaultUninterpreted, BlameInfrastructure, "the kernel hung, or is too slow to interpret: "+f.Message
+		f.Fix = "Raise --timeout, or verify it on a GPU."
+	}
+	return f
+}
+
 // Problem returns the fault as an error at the bundle's innermost frame. Its message begins with stage.
 func (f Fault) Problem(stage string) problem.Problem {
 	what, fix := "kernel raised: ", ""
@@ -114,6 +125,10 @@ func (f Fault) Problem(stage string) problem.Problem {
 		what, fix = "the kernel hung: ", "If it is only slow, raise --timeout."
 	case FaultDied:
 		what = "the kernel's process died: "
+	case FaultStrayLoad, FaultStrayStore:
+		what, fix = "", "Mask it, above all in the last tile of a row and of the grid. On a GPU it meets other data, or stops the engine."
+	case FaultUninterpreted:
+		what, fix = "", "Verify it on a GPU."
 	case FaultMissing, FaultTimer, FaultUnavailable, FaultAborted, unrun.Code:
 		what = ""
 	}

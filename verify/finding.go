@@ -65,6 +65,9 @@ func (a *attempt) note(p problem.Problem) {
 	if p.Path == "" {
 		p.Path = a.source
 	}
+	if len(a.replies) > 0 && a.replies[0].Tuned != "" {
+		p.Fix = strings.TrimLeft(p.Fix+"\nAutotuned configurations take turns, and this call ran "+a.replies[0].Tuned+".", "\n")
+	}
 	if a.unlisted {
 		r.Problems = append(r.Problems, p)
 		return

@@ -6,6 +6,9 @@ import (
 	"github.com/cacheon-go/cacheon/verify/internal/memory"
 )
 
+// givenPrefix begins the name of a probe that the options asked for.
+const givenPrefix = "given-"
+
 // given returns a probe for each of the options' shapes.
 func (s *subject) given(m Machine, p *plan) (trials []*trial, err error) {
 	if p.outOfContext {
@@ -20,7 +23,7 @@ func (s *subject) given(m Machine, p *plan) (trials []*trial, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("the shape %v: %w", shape, err)
 		}
-		result := Case{Name: fmt.Sprint("given-", i), Kind: KindProbe, Shape: shape, Why: "a shape that was asked for"}
+		result := Case{Name: fmt.Sprint(givenPrefix, i), Kind: KindProbe, Shape: shape, Why: "a shape that was asked for"}
 		if out := s.misfit(c); !out.fits() {
 			result.Outcome, result.Detail = NotApplicable, "outside the declared domain: "+out.why
 			trials = append(trials, newTrial(result))

@@ -7,6 +7,18 @@ import (
 	"github.com/cacheon-go/cacheon/verify/compare"
 )
 
+// checkBounds reports a load or store outside a tensor in the last request. The validator cannot see one.
+func (a *attempt) checkBounds() error {
+	for rank, reply := range a.replies {
+		if reply.Stray != nil && a.thorough && len(a.calls) > 0 {
+			if a.failCall(a.calls[0], rank, false, reply.Stray.Problem("")); a.trial.kind == KindProbe {
+				return errStop
+			}
+		}
+	}
+	return nil
+}
+
 // inspect checks that inputs are unchanged and guards intact.
 func (a *attempt) inspect(tensors func(c *boundCall, rank int) []*placed) error {
 	for _, c := range a.calls {

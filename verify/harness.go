@@ -33,7 +33,7 @@ func OpenHarness(ctx context.Context, slot catalog.Slot, k Kernel, opts Options)
 	if err != nil {
 		return nil, err
 	}
-	if err := j.start(ctx, k); err != nil {
+	if err := j.start(ctx, k, ""); err != nil {
 		return nil, err
 	}
 	return &Harness{j}, nil

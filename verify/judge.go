@@ -76,9 +76,10 @@ func (j *judge) resetRow() {
 	}
 }
 
-func (j *judge) start(ctx context.Context, k Kernel) (err error) {
+// start opens a session. A harness, which may time the kernel, names no architecture to interpret it as.
+func (j *judge) start(ctx context.Context, k Kernel, interpret string) (err error) {
 	slot := j.def.Slot
-	j.session, err = k.Start(ctx, Setup{Slot: slot.ID, Device: j.opts.Device, Ranks: j.config.Ranks, Group: slot.Kind == catalog.Collective})
+	j.session, err = k.Start(ctx, Setup{Slot: slot.ID, Device: j.opts.Device, Ranks: j.config.Ranks, Group: slot.Kind == catalog.Collective, Interpret: interpret})
 	j.kernel, j.binder.shared.Shared, j.bundle = k, j.session, bundleOf(k)
 	return err
 }
@@ -103,7 +104,7 @@ func (j *judge) verifyNew(ctx context.Context, open func() (Kernel, error)) (err
 		return nil
 	}
 	if err == nil {
-		err = j.start(ctx, k)
+		err = j.start(ctx, k, j.opts.Arena.Architecture)
 	}
 	if err != nil {
 		return j.unavailable(ctx, err)

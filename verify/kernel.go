@@ -143,6 +143,11 @@ const (
 	FaultDied FaultKind = "kernel_died"
 	// FaultAborted: the rank was stopped only because another rank failed.
 	FaultAborted FaultKind = "rank_aborted"
+	// FaultStrayLoad and FaultStrayStore: an interpreted kernel reached outside its tensor.
+	FaultStrayLoad  FaultKind = "out_of_bounds_load"
+	FaultStrayStore FaultKind = "out_of_bounds_store"
+	// FaultUninterpreted: a Triton kernel needs what only a GPU can do.
+	FaultUninterpreted FaultKind = "not_interpreted"
 	// FaultUnavailable: a toolchain, library or device feature is missing.
 	FaultUnavailable FaultKind = "environment_unavailable"
 )

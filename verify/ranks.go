@@ -25,7 +25,7 @@ func (j *judge) tryInWiderWorld(ctx context.Context, probes []*trial) (err error
 		return nil
 	}
 	wide := &judge{subject: j.subject, comparator: j.comparator, timeout: j.timeout, row: j.row, saved: j.saved, firstRank: t.calls[0].FirstRank}
-	if err := wide.start(ctx, j.kernel); err != nil {
+	if err := wide.start(ctx, j.kernel, j.opts.Arena.Architecture); err != nil {
 		return j.unavailable(ctx, err)
 	}
 	defer func() {

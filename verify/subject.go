@@ -90,9 +90,15 @@ func (s *subject) label() string {
 	return fmt.Sprintf("%s variant '%s'", s.def.Slot.ID, s.variant)
 }
 
+// interpretedBytes bounds the tensors of a probe whose Triton kernels are interpreted.
+const interpretedBytes = 2 << 20
+
 func (s *subject) configOn(m Machine) reference.Config {
 	cfg := s.config
 	cfg.Architecture, cfg.Graphs = m.Architecture, m.Device == CUDA && s.needsGraphs
+	if m.Interpreted != "" {
+		cfg.MaxBytes = interpretedBytes
+	}
 	if s.asArena {
 		cfg.Architecture, cfg.Graphs = s.opts.Arena.Architecture, s.needsGraphs
 	}

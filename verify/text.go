@@ -34,6 +34,9 @@ func (r Row) String() string {
 	if r.Uncovered != "" {
 		head += fmt.Sprintf(" domain_coverage=INCOMPLETE (%s)", r.Uncovered)
 	}
+	if r.Machine.Interpreted != "" {
+		head += " interpreted=" + r.Machine.Interpreted
+	}
 	if r.ParityOutcome != r.Outcome {
 		head += " parity=" + label(r.ParityOutcome)
 	}
@@ -52,6 +55,9 @@ func (r Row) String() string {
 		listed := 0
 		for _, c := range r.Probes {
 			if c.Outcome != Fail {
+				if strings.HasPrefix(c.Name, givenPrefix) {
+					lines = append(lines, "  "+c.String())
+				}
 				continue
 			}
 			if listed++; listed <= shown {
@@ -130,6 +136,9 @@ func scientific(v compare.Float) string {
 func (r Row) nodeString() string {
 	n := r.Node
 	head := fmt.Sprintf("[%s] %s dtype=%s graph=%s", label(r.Outcome), r.Slot, r.DType, r.Graph)
+	if r.Machine.Interpreted != "" {
+		head += " interpreted=" + r.Machine.Interpreted
+	}
 	if r.ParityOutcome != r.Outcome {
 		head += " parity=" + label(r.ParityOutcome)
 	}

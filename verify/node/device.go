@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/internal/remote"
+	"github.com/cacheon-go/cacheon/verify/python"
 )
 
 // place chooses the trial's machine. Unless a device is named, one rank gets the GPU if there is one.
@@ -24,10 +26,17 @@ func (t *trial) place(ctx context.Context) (err error) {
 	return err
 }
 
+// interpret has the CPU stand in for the arena's GPU, if the bundle has Triton kernels.
+func (t *trial) interpret() {
+	if t.machine.Device == verify.CPU && python.UsesTriton(t.bundle) {
+		t.machine.Interpreted = cmp.Or(t.arena.Architecture, catalog.DefaultArena().Architecture)
+	}
+}
+
 // onDevice adds the trial's device to what a worker is forked with. The bundle is nil if it loads none.
 func (t *trial) onDevice(b *manifest.Bundle, req *forkserver.Request, setup map[string]any) {
-	if t.machine.Device != verify.CUDA {
-		setup["device"] = verify.CPU
+	if setup["interpret"] = t.machine.Interpreted; t.machine.Device != verify.CUDA {
+		setup["device"], setup["cache"], req.Triton = verify.CPU, req.Cache, t.machine.Interpreted != ""
 		return
 	}
 	if req.GPUs = 1; b == nil {

@@ -163,6 +163,7 @@ func (s *serving) blame(ctx context.Context, f *fault) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	f.Fault = f.On(s.machine)
 	failed := s.fail(c, f.Problem(stage))
 	failed.lacks, failed.certain = f.Lacks, f.During == "load" || f.Kind == verify.FaultTimeout
 	if f.Blame == verify.BlameInfrastructure {
@@ -188,7 +189,7 @@ func (s *serving) otherRelease(f *fault) bool {
 }
 
 func (s *serving) covered() unrun.Run {
-	return unrun.Run{Rows: s.rows, Record: s.ran, Architecture: s.machine.Architecture, Captured: s.capturing}
+	return unrun.Run{Rows: s.rows, Record: s.ran, Architecture: cmp.Or(s.machine.Architecture, s.machine.Interpreted), Captured: s.capturing}
 }
 
 // try returns how a facility fails in a fresh worker that loads no bundle, or "" if it works.

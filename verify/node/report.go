@@ -37,7 +37,7 @@ func (t *trial) report(failed, refused *failure, ran unrun.Record) []verify.Row 
 	if failed != nil || first < 0 {
 		return rows
 	}
-	if found := unrun.Find(t.bundle, t.arena, unrun.Run{Rows: t.ranRows(), Record: ran, Architecture: t.machine.Architecture, Captured: t.captured}); len(found) > 0 {
+	if found := unrun.Find(t.bundle, t.arena, unrun.Run{Rows: t.ranRows(), Record: ran, Architecture: cmp.Or(t.machine.Architecture, t.machine.Interpreted), Captured: t.captured}); len(found) > 0 {
 		// The first row whose source holds the code answers for it.
 		if i := slices.IndexFunc(t.rows, func(row manifest.Row) bool { return row.Source == found[0].Path }); i >= 0 && rows[i].Outcome.Passed() {
 			first = i

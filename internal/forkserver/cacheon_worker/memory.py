@@ -88,6 +88,8 @@ class Memory:
         """Return a new tensor whose storage runs from its first element to the buffer's end."""
         storage = self.buffers[view["buffer"]].working.untyped_storage()[view["offset"] :]
         blank = torch.empty(0, dtype=getattr(torch, view["dtype"]), device=self.device)
+        last = sum((n - 1) * stride for n, stride in zip(view["shape"] or (), view["strides"] or (), strict=True))
+        vars(storage)["before_guards"] = max(0, last + 1) * blank.element_size()  # for the Triton interpreter
         return blank.set_(storage, 0, view["shape"] or (), view["strides"] or ())
 
 

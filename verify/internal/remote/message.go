@@ -45,7 +45,8 @@ const (
 func CheckFault(f *verify.Fault) error {
 	switch f.Kind {
 	case verify.FaultLoad, verify.FaultMissing, verify.FaultCompile, verify.FaultRaised, verify.FaultRebound, verify.FaultTimer,
-		verify.FaultDevice, verify.FaultTimeout, verify.FaultDied, verify.FaultAborted, verify.FaultUnavailable:
+		verify.FaultDevice, verify.FaultTimeout, verify.FaultDied, verify.FaultAborted, verify.FaultUnavailable,
+		verify.FaultStrayLoad, verify.FaultStrayStore, verify.FaultUninterpreted:
 	default:
 		return fmt.Errorf("%w: an unknown kind of fault", worker.ErrProtocol)
 	}
@@ -71,6 +72,11 @@ func checkReply(reply *verify.Reply, steps []verify.Step) error {
 			return err
 		}
 		done = f.Step
+	}
+	if reply.Tuned = clip(reply.Tuned); reply.Stray != nil {
+		if err := CheckFault(reply.Stray); err != nil {
+			return err
+		}
 	}
 	times := reply.Times
 	for _, step := range steps[:done] {

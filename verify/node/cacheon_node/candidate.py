@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
-from cacheon_worker import bundle, extension, faults, record
+from cacheon_worker import bundle, extension, faults, interpreter, record
 from cacheon_worker.wire import Json, Wire
 
 from . import placeholders, sglang_engine, sglang_import, tensors
@@ -39,6 +39,7 @@ def serve(host: Wire, setup: Json, root: Path) -> None:
     if named := KINDS.get(setup.get("kind", "")):
         kind = getattr(importlib.import_module(f".{named[0]}", __package__), named[1])
     built = build(setup, root)
+    setup["interpreter"] = interpreter.Interpreter(setup["interpret"], root)
     tensors.send(host, {"end": {}})
     order, _ = tensors.receive(host)
     candidate = kind(host, served, setup | order, root)
@@ -85,6 +86,7 @@ class Candidate:
         self.weights = Weights(served.engine.model)
         self.cache = {name: buffer.clone() for name, buffer in served.engine.cache().items()}
         self.recorder = record.Recorder(root)
+        self.interpreter: interpreter.Interpreter = order["interpreter"]
 
         self.entries: list[Callable[..., object]] = []
         self.prepares: list[Callable[..., object] | None] = []
@@ -102,10 +104,16 @@ class Candidate:
         """Surround the bundle's import, and each call of its prepare and entry."""
         capturing = self.capturing()
         try:
-            yield
+            with self.interpreter.on_gpu():
+                yield
         except BaseException as error:
             self.raised = error if capturing else None
             raise
+        self.check_bounds()
+
+    def check_bounds(self) -> None:
+        if not self.rehearsal:  # the validator does not see what an interpreted kernel reads or writes in passing
+            self.interpreter.refuse_stray()
 
     def load(self) -> None:
         self.recorder.start()
@@ -123,6 +131,7 @@ class Candidate:
         self.step, sent = "engine", {}
         if "batch" in request:
             logits = self.served.serve(request["batch"])
+            self.check_bounds()
             sent["logits"] = tensors.snapshot(logits)
         elif name := self.all_methods.replaced():
             raise Stop("node_method_replaced", name)

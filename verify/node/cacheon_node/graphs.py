@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
-from cacheon_worker import memory
+from cacheon_worker import interpreter, memory
 from cacheon_worker.wire import Json, Wire
 
 from . import sglang_graphs, tensors
@@ -26,8 +26,9 @@ Tap = Callable[[], tuple[Json, Named]]
 class Captured(Candidate):
     def __init__(self, host: Wire, served: Served, order: Json, root: Path) -> None:
         self.simulation = Simulation() if served.device.type == "cpu" else None
-        if self.simulation:
-            self.graphs: sglang_graphs.Graphs = sglang_graphs.Simulated(served.engine, self.simulation)
+        if simulation := self.simulation:
+            interpreter.intercept = lambda run, tensors: simulation.kernel(run)(tensors)
+            self.graphs: sglang_graphs.Graphs = sglang_graphs.Simulated(served.engine, simulation)
         else:
             self.graphs = sglang_graphs.Graphs(served.engine)
         super().__init__(host, served, order, root)

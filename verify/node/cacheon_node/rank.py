@@ -6,7 +6,7 @@ import types
 from pathlib import Path
 
 import torch
-from cacheon_worker import facility, faults, rank
+from cacheon_worker import facility, faults, interpreter, rank
 from cacheon_worker.wire import Wire
 
 from . import sglang_gpu, sglang_import, tensors
@@ -42,8 +42,8 @@ def serve(host: Wire, session: str) -> None:
     setup["session"] = session
     root = rank.move_in(Path(session, f"rank{setup['rank']}"), setup.pop("files", {}))
     try:
+        rank.keep_triton_kernels(setup["cache"])
         if setup["device"] == "cuda":
-            rank.keep_triton_kernels(setup["cache"])
             sglang_gpu.enter()
         if setup["role"] == "candidate":
             candidate.serve(host, setup, root)
@@ -54,6 +54,7 @@ def serve(host: Wire, session: str) -> None:
         elif setup["role"] == "scheduler":
             scheduling().serve(host, setup, root)
         else:
+            interpreter.Interpreter(setup["interpret"], root)
             facility.attempt(setup["facility"], torch.device(setup["device"]))
             tensors.send(host, {"end": {}})
     except (EOFError, ConnectionError):
