@@ -41,10 +41,14 @@ type Options struct {
 
 	// Parity gives the validator's answer alone: no probes, guards or bounds.
 	Parity bool
-	// Strict makes every warning a failure, and implies Large.
+	// Strict makes every warning a failure, adds the open probes, and implies Large.
 	Strict bool
 	// Large adds, on CUDA and where memory allows, the probes of more than 2^31 elements.
 	Large bool
+	// Search is how many cases are drawn from the slot's contract after the named
+	// probes have passed. Zero means up to [reference.QuickDraws], which are small,
+	// and a negative number none. Further ones are larger.
+	Search int
 	// RequireGraphs demands graph proof of every row, as the validator does in
 	// production. Otherwise only op slots and graph_safe rows need it.
 	RequireGraphs bool

@@ -75,7 +75,7 @@ func small(t testing.TB, opts verify.Options) verify.Options {
 			{Name: "wide", Why: "a wide row", Shape: shape(16, 512)},
 		}
 	}
-	opts.Definitions = []*reference.Definition{def}
+	opts.Definitions, opts.Search = []*reference.Definition{def}, -1
 	return opts
 }
 

@@ -38,7 +38,7 @@ func (j *judge) search(ctx context.Context, m Machine, p *plan, probes []*trial)
 	if j.ended || !j.loaded || slices.ContainsFunc(slices.Concat(p.trials, probes), decided) {
 		return nil, nil
 	}
-	count, budget := -1, -1
+	count, budget := j.opts.Search, -1
 	if count == 0 {
 		count, budget = reference.QuickDraws, searchBytes
 	}

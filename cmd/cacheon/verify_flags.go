@@ -24,6 +24,7 @@ type verifyFlags struct {
 	device, dtype, model string
 	seed                 int64
 	worldSize, tpSize    int
+	search               int
 	timeout              time.Duration
 	large, realWidths    bool
 
@@ -43,6 +44,7 @@ func (v *verifyFlags) register(cmd *cobra.Command) {
 	f.StringVar(&v.model, "model", "", "for nodes, a model's folder or Hugging Face ID, an arena, dense or moe; for slots, a profile such as "+catalog.DefaultModel)
 	f.BoolVar(&v.realWidths, "real-widths", false, "for nodes, keep the widths of a model that is shrunk")
 	f.DurationVar(&v.timeout, "timeout", 0, "time limit of each call (default: 2m, or 10m with a model profile)")
+	f.IntVar(&v.search, "search", 0, "draw `N` cases from each slot's contract after the probes (default: up to 32 small ones)")
 	f.BoolVar(&v.large, "large", false, "on CUDA, also probe with more than 2^31 elements")
 	f.StringVar(&v.python.Path, "python", "", "`path` of a Python with Torch (default: $CACHEON_PYTHON, the cache, then PATH)")
 	f.BoolVar(&v.python.Install, "install-torch", false, "install Python, Torch and, for nodes, SGLang in the user's cache if none is found")
@@ -67,7 +69,7 @@ func (v *verifyFlags) preferTriton(ctx context.Context) {
 func (v *verifyFlags) open(a *app) (*runner.Runner, verify.Options, error) {
 	opts := verify.Options{
 		Device: verify.Device(strings.ToLower(v.device)), DType: catalog.DType(v.dtype), Seed: v.seed,
-		WorldSize: v.worldSize, TPSize: v.tpSize, Model: v.model, RealWidths: v.realWidths, Timeout: v.timeout, Large: v.large,
+		WorldSize: v.worldSize, TPSize: v.tpSize, Model: v.model, RealWidths: v.realWidths, Timeout: v.timeout, Large: v.large, Search: v.search,
 		Parity: a.parity, Strict: a.strict, Catalog: a.catalog, Arena: a.arena, Progress: a.progress,
 	}
 	if err := opts.Validate(); err != nil {
@@ -75,6 +77,11 @@ func (v *verifyFlags) open(a *app) (*runner.Runner, verify.Options, error) {
 	}
 	if v.cmd.Flags().Changed("world-size") && v.worldSize == 0 {
 		return nil, opts, fmt.Errorf("--world-size must be at least 1")
+	}
+	if v.search < 0 {
+		return nil, opts, fmt.Errorf("--search cannot be negative")
+	} else if v.search == 0 && v.cmd.Flags().Changed("search") {
+		opts.Search = -1
 	}
 	// A fixed seed would give a kernel the same shapes on every run.
 	if !v.cmd.Flags().Changed("seed") && !a.parity {
