@@ -7,13 +7,17 @@
 package pyenv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
+	"sync"
 )
 
 // Errors that mean that the machine lacks something. They are never a bundle's fault.
@@ -39,14 +43,25 @@ type Layout struct {
 	packages string // a folder of ours that it imports from first
 	userBase string // where "pip install --user" puts packages; a worker's HOME differs
 	software []string
+
+	lastPackages string // a folder of ours that it imports from last
+	include      string // the folder of Python.h
+	triton       string // Triton's folder
+	cuda         string // the release that Torch was built for, if any
+	toolkits     []toolkit
+	versions     map[string]string // by module
 }
+
+func (in *Interpreter) minor() string { return in.Version[:strings.LastIndexByte(in.Version, '.')] }
 
 // Options is converted from python.FindOptions, which documents the fields.
 type Options struct {
-	Path                           string
-	Triton, SGLang, Tools, Install bool
-	CacheDir                       string
-	Progress, Output               func(line string)
+	Path                         string
+	Triton                       bool
+	TritonVersion                string
+	SGLang, CUDA, Tools, Install bool
+	CacheDir                     string
+	Progress, Output             func(line string)
 }
 
 func (o Options) progress(line string) {
@@ -57,9 +72,25 @@ func (o Options) progress(line string) {
 
 // Find returns the first interpreter that meets opts, in the order that python.Find documents.
 func Find(ctx context.Context, opts Options) (*Interpreter, error) {
-	if opts.SGLang {
-		return findSGLang(ctx, opts)
+	if v := opts.TritonVersion; v != "" && !regexp.MustCompile(`^\d+\.\d+(\.\d+)?$`).MatchString(v) {
+		return nil, fmt.Errorf("%q is no release of Triton: write one like 3.7 or 3.7.1", v)
 	}
+	opts.Triton = opts.Triton || opts.TritonVersion != ""
+	find := findTorch
+	if opts.SGLang {
+		find = findSGLang
+	}
+	in, err := find(ctx, opts)
+	if err == nil {
+		err = addCUDA(ctx, in, opts)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return in, nil
+}
+
+func findTorch(ctx context.Context, opts Options) (*Interpreter, error) {
 	if opts.Path != "" {
 		return findNamed(ctx, opts.Path, "", opts)
 	}
@@ -67,16 +98,19 @@ func Find(ctx context.Context, opts Options) (*Interpreter, error) {
 		return findNamed(ctx, path, " (from CACHEON_PYTHON)", opts)
 	}
 	cache, cacheErr := CacheDir(opts.CacheDir)
-	var candidates []string
+	var cached []string
 	if cacheErr == nil {
-		candidates = installed(cache)
+		cached = installed(cache)
 	}
+	candidates := slices.Clone(cached)
 	for _, name := range []string{"python3", "python"} {
 		if path, err := exec.LookPath(name); err == nil {
 			candidates = append(candidates, path)
 		}
 	}
 	missing := fmt.Errorf("%w was found: pass --install-torch to install one in your cache, or name one with --python or CACHEON_PYTHON", ErrNoTorch)
+	driver := sync.OnceValue(func() driver { return findDriver(ctx) })
+	var withoutGPU *Interpreter
 	for _, path := range candidates {
 		f, err := probe(ctx, path)
 		if ctx.Err() != nil {
@@ -85,22 +119,31 @@ func Find(ctx context.Context, opts Options) (*Interpreter, error) {
 		if err != nil {
 			continue
 		}
+		// The real executable is used, since a version manager's shim would not work in a
+		// worker's folder and environment.
 		switch err := f.meets(opts); {
+		case err == nil && (f.CUDA == "" || opts.Install) && driver().runs("12") && !driver().runs(f.CUDA):
+			withoutGPU = cmp.Or(withoutGPU, f.interpreter(f.Executable))
 		case err == nil:
-			// The real executable is used, since a version manager's shim would not work in a
-			// worker's folder and environment.
+			if opts.Install && opts.TritonVersion != "" && slices.Contains(cached, path) {
+				prefer(path)
+			}
 			return f.interpreter(f.Executable), nil
 		case !errors.Is(err, ErrNoTorch):
 			missing = fmt.Errorf("%w: pass --install-torch to install a complete environment in your cache", err)
 		}
 	}
-	if !opts.Install {
+	switch {
+	case !opts.Install && withoutGPU != nil:
+		return withoutGPU, nil
+	case !opts.Install:
 		return nil, missing
-	}
-	if cacheErr != nil {
+	case cacheErr != nil:
 		return nil, cacheErr
+	case withoutGPU != nil:
+		opts.progress(fmt.Sprintf("the Torch of %s cannot use this machine's GPU", withoutGPU.Path))
 	}
-	return install(ctx, cache, opts)
+	return install(ctx, cache, driver(), opts)
 }
 
 func findNamed(ctx context.Context, name, origin string, opts Options) (*Interpreter, error) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -73,15 +74,16 @@ func TestFindOrder(t *testing.T) {
 
 func TestInstall(t *testing.T) {
 	for tool, wantArgs := range map[string]string{
-		"micromamba": "create --yes --prefix ENV --override-channels --channel conda-forge python=3.12 pytorch-cpu numpy\n",
-		"python3":    "-m venv ENV\n",
+		"micromamba": "create --yes --prefix ENV --override-channels --channel conda-forge python=3.12 pip pytorch-cpu=2.13.0 numpy\n",
+		"python3":    "-I -m venv ENV\n",
+		"uv":         "venv --seed --no-project --python 3.12 ENV\n",
 	} {
 		t.Run(tool, func(t *testing.T) {
 			bin, cache := bareMachine(t)
-			env, log := filepath.Join(cache, "python", "torch"), filepath.Join(bin, "log")
+			env, log := filepath.Join(cache, "python", "torch2.13.0-cpu"), filepath.Join(bin, "log")
 			python := writeScript(t, filepath.Join(bin, "template"), standIn(12, `"torch"`))
 			installer := func(end string) {
-				writeScript(t, filepath.Join(bin, tool), fmt.Sprintf(`case "$1" in -c | -I) exit;; esac
+				writeScript(t, filepath.Join(bin, tool), fmt.Sprintf(`case "$1$2" in -c* | -I-c) exit;; esac
 echo "$@" >> '%s'; mkdir -p '%s/bin'; cp '%s' '%[2]s/bin/python'; echo linking; %[4]s`, log, env, python, end))
 			}
 			unusable := func() {
@@ -125,5 +127,81 @@ echo "$@" >> '%s'; mkdir -p '%s/bin'; cp '%s' '%[2]s/bin/python'; echo linking; 
 				t.Errorf("installations (-want +got):\n%s", diff)
 			}
 		})
+	}
+}
+
+func TestFindOnAGPUMachine(t *testing.T) {
+	bin, _ := bareMachine(t)
+	python := func(name, cuda string) string {
+		return writeScript(t, filepath.Join(bin, name), strings.Replace(standIn(12, `"torch"`), "]}", `], "cuda": "`+cuda+`"}`, 1))
+	}
+	driver := func(version string) {
+		writeScript(t, filepath.Join(bin, "nvidia-smi"), "echo '"+version+", NVIDIA H100'")
+	}
+	writeScript(t, filepath.Join(bin, "micromamba"), `echo "$@"; exit 1`)
+	found := func(opts Options) string {
+		in, err := Find(t.Context(), opts)
+		if err != nil {
+			return err.Error()
+		}
+		return in.Path
+	}
+	forCPU := python("python3", "")
+	driver("580.65.06")
+	if got := found(Options{}); got != forCPU {
+		t.Errorf("with no leave to install: %s", got)
+	}
+	if got := found(Options{Install: true}); !strings.Contains(got, "torch2.13.0 ") || strings.Contains(got, "pytorch-cpu") {
+		t.Errorf("with only a Torch for the CPU: %s", got)
+	}
+	if forGPU := python("python", "13.0"); found(Options{}) != forGPU || found(Options{Install: true}) != forGPU {
+		t.Errorf("a Torch for the GPU was passed over")
+	}
+	driver("550.54.15")
+	if got := found(Options{Install: true}); !strings.Contains(got, "torch2.10.0 ") {
+		t.Errorf("with a driver that is too old for CUDA 13: %s", got)
+	}
+	in, _ := Find(t.Context(), Options{Path: filepath.Join(bin, "python")})
+	if a := in.Abilities(t.Context())[5]; a.Can || a.Note != "this Torch needs driver 580, not 550.54.15" {
+		t.Errorf("got %+v", a)
+	}
+}
+
+func TestToolkitsNeedTheirHeaders(t *testing.T) {
+	root, _ := filepath.EvalSymlinks(t.TempDir())
+	nvcc := func(name string, headers bool) string {
+		if headers {
+			writeScript(t, filepath.Join(root, name, "include", "cuda_runtime.h"), "")
+		}
+		return writeScript(t, filepath.Join(root, name, "bin", "nvcc"), "")
+	}
+	t.Setenv("PATH", filepath.Dir(nvcc("conda", false)))
+	t.Setenv("CUDA_HOME", filepath.Join(root, "user"))
+	want := []string{nvcc("user", true), nvcc("site/nvidia/cu13", true)}
+	var got []string
+	for _, found := range (facts{Imports: []string{filepath.Join(root, "site")}}).toolkits() {
+		if strings.HasPrefix(found.nvcc, root) {
+			got = append(got, found.nvcc)
+		}
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+// TestInstallFromPyPI takes minutes and gigabytes.
+func TestInstallFromPyPI(t *testing.T) {
+	if os.Getenv("CACHEON_INSTALL") != "1" || runtime.GOOS != "linux" {
+		t.Skip("set CACHEON_INSTALL=1 on Linux")
+	}
+	t.Setenv("CACHEON_PYTHON", "")
+	in, err := Find(t.Context(), Options{Install: true, TritonVersion: "3.9", CUDA: true, CacheDir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, a := range in.Abilities(t.Context())[:4] {
+		if t.Log(a); !a.Can {
+			t.Errorf("cannot check %s", a.Check)
+		}
 	}
 }

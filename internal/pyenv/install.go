@@ -1,6 +1,7 @@
 package pyenv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,30 +11,31 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// completeMark is the file that marks an environment as finished. An environment holds
-// absolute paths, so it must be built in place and cannot be renamed when it is done.
+// completeMark is the file that marks a folder as finished. An environment holds absolute
+// paths, so it must be built in place and cannot be renamed when it is done. A finished
+// one is never changed, since another process may be running it.
 const completeMark = ".cacheon-complete"
 
-// environments lists the folders that install makes, the best equipped first.
-// A finished one is never changed, since another process may be running it.
-func environments() []string {
-	return []string{"torch-triton-tools", "torch-triton", "torch-tools", "torch"}
+// A stack is a release of Torch, and the Triton that goes with it.
+type stack struct {
+	torch, triton string
+	// gpu is false if Torch's far smaller build for the CPU will do.
+	gpu bool
 }
 
-func environmentFor(opts Options) string {
-	name := "torch"
-	if opts.Triton {
-		name += "-triton"
+// stackFor returns the arena's stack, which is what SGLang 0.5.20 pins, unless the
+// driver is too old for its CUDA 13. Then it is the last one that PyPI has for CUDA 12.
+func stackFor(d driver) stack {
+	if !d.runs("13") && d.runs("12") {
+		return stack{"2.10.0", "3.6.0", true}
 	}
-	if opts.Tools {
-		name += "-tools"
-	}
-	return name
+	return stack{"2.13.0", "3.7.1", d.runs("13")}
 }
 
 func isComplete(dir string) bool {
@@ -41,118 +43,147 @@ func isComplete(dir string) bool {
 	return err == nil
 }
 
-// installed returns the interpreters of the finished environments.
+// installed returns the interpreters of the finished environments, the one that was set up last first.
 func installed(cache string) []string {
+	entries, _ := os.ReadDir(filepath.Join(cache, "python"))
 	var paths []string
-	for _, name := range environments() {
-		env := filepath.Join(cache, "python", name)
-		if isComplete(env) {
-			paths = append(paths, pythonIn(env))
+	when := map[string]time.Time{}
+	for _, entry := range entries {
+		env := filepath.Join(cache, "python", entry.Name())
+		if mark, err := os.Stat(filepath.Join(env, completeMark)); err == nil && strings.HasPrefix(entry.Name(), "torch") {
+			paths, when[pythonIn(env)] = append(paths, pythonIn(env)), mark.ModTime()
 		}
 	}
+	slices.SortStableFunc(paths, func(a, b string) int { return when[b].Compare(when[a]) })
 	return paths
 }
 
-func install(ctx context.Context, cache string, opts Options) (*Interpreter, error) {
-	progress := opts.progress
-	if opts.Triton && runtime.GOOS != "linux" {
-		return nil, fmt.Errorf("%w: Triton is published for Linux only", ErrNoTriton)
-	}
-	env := filepath.Join(cache, "python", environmentFor(opts))
-	if err := os.MkdirAll(filepath.Dir(env), 0o755); err != nil {
-		return nil, err
-	}
-	lock, err := worker.Lock(ctx, env+".lock", func() { progress("waiting for another installation in " + env) })
-	if err != nil {
-		return nil, err
-	}
-	defer lock.Close()
-
-	ready := func() (*Interpreter, error) {
-		f, err := probe(ctx, pythonIn(env))
-		if err == nil {
-			err = f.meets(opts)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return f.interpreter(pythonIn(env)), nil
-	}
-	if slices.Contains(installed(cache), pythonIn(env)) {
-		if in, err := ready(); err == nil || ctx.Err() != nil {
-			return in, err
-		}
-	}
-	commands, err := installCommands(env, opts)
-	if err != nil {
-		return nil, err
-	}
-	if err := os.RemoveAll(env); err != nil {
-		return nil, err
-	}
-	progress(fmt.Sprintf("installing %s in %s with %s", strings.ReplaceAll(environmentFor(opts), "-", ", "), env, filepath.Base(commands[0][0])))
-	in, err := func() (*Interpreter, error) {
-		for _, args := range commands {
-			if err := runInstaller(ctx, args, lock, opts.Output); err != nil {
-				return nil, err
-			}
-		}
-		in, err := ready()
-		if err != nil {
-			return nil, err
-		}
-		return in, os.WriteFile(filepath.Join(env, completeMark), nil, 0o644)
-	}()
-	if err != nil {
-		os.RemoveAll(env)
-		return nil, fmt.Errorf("installing Torch: %w", err)
-	}
-	return in, nil
+// prefer makes an environment of the cache the first that later searches try.
+func prefer(python string) {
+	os.Chtimes(filepath.Join(filepath.Dir(filepath.Dir(python)), completeMark), time.Time{}, time.Now())
 }
 
-// installCommands returns the commands that build env. The last one imports
-// what was installed, which proves it and fills the byte-code cache.
-func installCommands(env string, opts Options) ([][]string, error) {
-	check := []string{pythonIn(env), "-c", "import torch"}
-	extras := []string{"numpy"}
-	if opts.Triton {
-		check[2] += ", triton"
+func install(ctx context.Context, cache string, d driver, opts Options) (*Interpreter, error) {
+	if (opts.Triton || opts.TritonVersion != "") && runtime.GOOS != "linux" {
+		return nil, fmt.Errorf("%w: Triton is published for Linux only", ErrNoTriton)
+	}
+	s := stackFor(d)
+	name := "torch" + s.torch
+	if !s.gpu {
+		name += "-cpu"
+	}
+	if opts.TritonVersion != "" {
+		name += "-triton" + opts.TritonVersion
 	}
 	if opts.Tools {
-		extras = append(extras, "ruff", "mypy")
+		name += "-tools"
 	}
-	_, err := exec.LookPath("nvidia-smi")
-	gpu := err == nil
+	env := filepath.Join(cache, "python", name)
+	var f facts
+	works := func() (err error) {
+		if f, err = probe(ctx, pythonIn(env)); err != nil {
+			return err
+		}
+		return f.meets(opts)
+	}
+	err := fill(ctx, env, "Torch "+s.torch, opts, works, func() ([][]string, error) { return s.commands(env, opts) })
+	if err != nil {
+		return nil, fmt.Errorf("installing Torch: %w", err)
+	}
+	return f.interpreter(pythonIn(env)), nil
+}
 
-	for _, name := range []string{"micromamba", "mamba", "conda"} {
-		tool, err := exec.LookPath(name)
-		if err != nil {
-			continue
-		}
-		// Python 3.12 is the validator's.
-		args := []string{tool, "create", "--yes", "--prefix", env, "--override-channels", "--channel", "conda-forge", "python=3.12"}
-		if gpu {
-			args = append(args, "pytorch-gpu")
-		} else {
-			args = append(args, "pytorch-cpu")
-		}
-		if opts.Triton {
-			args = append(args, "triton>=3.5")
-		}
-		return [][]string{append(args, extras...), check}, nil
+// commands returns the commands that build env. The first gets a Python, pip installs
+// the rest, and the last imports it, which proves it.
+func (s stack) commands(env string, opts Options) ([][]string, error) {
+	packages, check := []string{"torch==" + s.torch, "numpy"}, "import torch"
+	if opts.Tools {
+		packages = append(packages, "ruff", "mypy")
 	}
+	var create []string
+	if conda := lookPath("micromamba", "mamba", "conda"); conda != "" {
+		// Python 3.12 is the validator's. PyPI has no Torch for Linux without gigabytes of CUDA.
+		create = []string{conda, "create", "--yes", "--prefix", env, "--override-channels", "--channel", "conda-forge", "python=3.12", "pip"}
+		if !s.gpu {
+			create, packages = append(create, "pytorch-cpu="+s.torch, "numpy"), packages[2:]
+		}
+	} else if uv := lookPath("uv"); uv != "" {
+		create = []string{uv, "venv", "--seed", "--no-project", "--python", "3.12", env}
+	} else if base := basePython(); base != "" {
+		create = []string{base, "-I", "-m", "venv", env}
+	} else {
+		return nil, fmt.Errorf("%w: installing one needs micromamba, conda, uv, or Python 3.10 or later, on PATH", ErrNoTorch)
+	}
+	commands := [][]string{create}
+	if len(packages) > 0 {
+		commands = append(commands, pip(pythonIn(env), packages...))
+	}
+	if runtime.GOOS == "linux" {
+		// Triton comes from PyPI in every case, as conda's lacks cuda.h and the assembler for Blackwell.
+		// It is installed apart, so that it can replace the release that Torch pins.
+		commands, check = append(commands, pip(pythonIn(env), "triton=="+cmp.Or(opts.TritonVersion, s.triton)+".*")), check+", triton"
+	}
+	return append(commands, []string{pythonIn(env), "-I", "-c", check}), nil
+}
+
+func pip(python string, args ...string) []string {
+	return append([]string{python, "-I", "-m", "pip", "install", "--disable-pip-version-check", "--no-input", "--only-binary=:all:"}, args...)
+}
+
+// lookPath returns the first of some programs that is on PATH, or "".
+func lookPath(names ...string) string {
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+func basePython() string {
 	for _, name := range []string{"python3.12", "python3", "python"} {
-		base, err := exec.LookPath(name)
-		if err != nil || exec.Command(base, "-I", "-c", "import sys; sys.exit(sys.version_info < (3, 10))").Run() != nil {
-			continue
+		if base := lookPath(name); base != "" && exec.Command(base, "-I", "-c", "import sys; sys.exit(sys.version_info < (3, 10))").Run() == nil {
+			return base
 		}
-		pip := []string{pythonIn(env), "-m", "pip", "install", "--disable-pip-version-check", "--no-input", "torch"}
-		if opts.Triton {
-			pip = append(pip, "triton")
-		}
-		return [][]string{{base, "-m", "venv", env}, append(pip, extras...), check}, nil
 	}
-	return nil, fmt.Errorf("%w: installing one needs micromamba, conda or Python 3.10 or later on PATH", ErrNoTorch)
+	return ""
+}
+
+// fill runs the commands that make a folder of the cache, unless it is finished and works.
+// It waits for any other process that does the same, and leaves no unfinished folder.
+func fill(ctx context.Context, dir, what string, opts Options, works func() error, commands func() ([][]string, error)) error {
+	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+		return err
+	}
+	lock, err := worker.Lock(ctx, dir+".lock", func() { opts.progress("waiting for another installation in " + dir) })
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if isComplete(dir) && works() == nil || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	list, err := commands()
+	if err != nil {
+		return err
+	}
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	opts.progress(fmt.Sprintf("installing %s in %s", what, dir))
+	for _, args := range list {
+		if err == nil {
+			err = runInstaller(ctx, args, lock, opts.Output)
+		}
+	}
+	if err == nil {
+		err = works()
+	}
+	if err != nil {
+		os.RemoveAll(dir)
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, completeMark), nil, 0o644)
 }
 
 // runInstaller hands the lock to the installer, so that the lock outlives a

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,31 +14,45 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
 // facts is what an interpreter says of itself.
 type facts struct {
-	Executable string   `json:"executable"`
-	Version    [3]int   `json:"version"`
-	Modules    []string `json:"modules"`
-	SGLang     string   `json:"sglang"`
-	UserBase   string   `json:"user_base"`
-	Prefixes   []string `json:"prefixes"`
-	Imports    []string `json:"imports"` // sys.path, and the packages that are installed for editing
+	Executable string            `json:"executable"`
+	Version    [3]int            `json:"version"`
+	Modules    []string          `json:"modules"`
+	Versions   map[string]string `json:"versions"` // by module
+	CUDA       string            `json:"cuda"`     // the release that Torch was built for
+	Triton     string            `json:"triton"`   // its folder
+	Include    string            `json:"include"`
+	UserBase   string            `json:"user_base"`
+	Prefixes   []string          `json:"prefixes"`
+	Imports    []string          `json:"imports"` // sys.path, and the packages that are installed for editing
 }
 
 const probeScript = `import sys
 sys.path[:] = [p for p in sys.path if p]
-import importlib.util, json, site
-sglang = ""
-if getattr(importlib.util.find_spec("sglang"), "origin", None):
-  import importlib.metadata
-  sglang = next((found.version for found in importlib.metadata.distributions(name="sglang")), "unknown")
-print(json.dumps({"executable": sys.executable, "sglang": sglang, "version": sys.version_info[:3], "user_base": site.getuserbase(),
+import importlib.util, json, os, re, site, sysconfig
+specs = {m: importlib.util.find_spec(m) for m in ("torch", "triton", "mypy", "sglang", "cutlass")}
+folders = {m: os.path.dirname(spec.origin) for m, spec in specs.items() if spec and spec.origin}
+def assigned(module, file, name):
+  try:
+    with open(os.path.join(folders[module], file), encoding="utf-8") as source:
+      return re.search("(?m)^" + name + r"\b.*= ['\"](.+)['\"]", source.read())[1]
+  except (KeyError, OSError, TypeError):
+    return ""
+versions = {"torch": assigned("torch", "version.py", "__version__"), "triton": assigned("triton", "__init__.py", "__version__")}
+for module, name in (("sglang", "sglang"), ("cutlass", "nvidia_cutlass_dsl")):
+  if module in folders:
+    listed = (entry for p in sys.path if os.path.isdir(p) and os.access(p, os.R_OK) for entry in os.listdir(p))
+    versions[module] = next((entry[len(name) + 1:-10] for entry in listed if entry.startswith(name + "-") and entry.endswith(".dist-info")), "unknown")
+print(json.dumps({"executable": sys.executable, "version": sys.version_info[:3], "user_base": site.getuserbase(),
   "prefixes": [sys.prefix, sys.base_prefix], "imports": sys.path + [path for name, module in sys.modules.items()
     if name.startswith("__editable__") for path in getattr(module, "MAPPING", {}).values()],
-  "modules": [m for m in ("torch", "triton", "mypy") if getattr(importlib.util.find_spec(m), "origin", None)]}))`
+  "modules": list(folders), "versions": versions, "cuda": assigned("torch", "version.py", "cuda"),
+  "triton": folders.get("triton", ""), "include": sysconfig.get_path("include")}))`
 
 // probe asks an interpreter about itself, without importing Torch.
 func probe(ctx context.Context, path string) (facts, error) {
@@ -77,6 +92,8 @@ func (f facts) meets(opts Options) error {
 		return fmt.Errorf("%w: Torch is not installed in %s", ErrNoTorch, f.Executable)
 	case opts.Triton && !slices.Contains(f.Modules, "triton"):
 		return fmt.Errorf("%w: Triton is not installed in %s", ErrNoTriton, f.Executable)
+	case opts.TritonVersion != "" && !strings.HasPrefix(f.Versions["triton"]+".", opts.TritonVersion+"."):
+		return fmt.Errorf("%w: %s has Triton %s, not %s", ErrNoTriton, f.Executable, f.Versions["triton"], opts.TritonVersion)
 	case opts.Tools:
 		if _, err := os.Stat(filepath.Join(filepath.Dir(f.Executable), "ruff")); err != nil || !slices.Contains(f.Modules, "mypy") {
 			return fmt.Errorf("ruff or mypy is not installed in %s", f.Executable)
@@ -86,5 +103,13 @@ func (f facts) meets(opts Options) error {
 }
 
 func (f facts) interpreter(path string) *Interpreter {
-	return &Interpreter{Path: path, Version: f.version(), Triton: slices.Contains(f.Modules, "triton"), SGLang: f.SGLang, Layout: Layout{userBase: f.UserBase, software: f.software(path)}}
+	l := Layout{
+		userBase: f.UserBase, software: f.software(path), include: f.Include, triton: f.Triton,
+		cuda: f.CUDA, toolkits: f.toolkits(), versions: map[string]string{},
+	}
+	maps.Copy(l.versions, f.Versions)
+	for _, t := range l.toolkits {
+		l.software = append(l.software, worker.InstallationOf(t.nvcc)...)
+	}
+	return &Interpreter{Path: path, Version: f.version(), Triton: slices.Contains(f.Modules, "triton"), SGLang: f.Versions["sglang"], Layout: l}
 }

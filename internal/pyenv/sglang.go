@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-
-	"github.com/cacheon-go/cacheon/internal/worker"
 )
 
 // sglangRelease is the one that is installed. Three of the published arenas pin it.
@@ -25,18 +23,17 @@ func sglangNeeds() []string {
 // findSGLang returns an interpreter that has SGLang itself or, failing that, one
 // with Torch for which the cache holds SGLang in a folder of its own.
 func findSGLang(ctx context.Context, opts Options) (*Interpreter, error) {
-	opts.SGLang = false
 	opts.Triton = opts.Triton || runtime.GOOS == "linux" // SGLang imports it there
 	if opts.Path == "" && os.Getenv("CACHEON_PYTHON") == "" {
 		for _, name := range []string{"python3", "python"} {
 			if path, err := exec.LookPath(name); err == nil {
-				if f, err := probe(ctx, path); err == nil && f.SGLang != "" && f.meets(opts) == nil {
+				if f, err := probe(ctx, path); err == nil && f.Versions["sglang"] != "" && f.meets(opts) == nil && (f.CUDA != "" || !findDriver(ctx).runs("12")) {
 					return f.interpreter(f.Executable), nil
 				}
 			}
 		}
 	}
-	in, err := Find(ctx, opts)
+	in, err := findTorch(ctx, opts)
 	if err != nil || in.SGLang != "" {
 		return in, err
 	}
@@ -44,8 +41,7 @@ func findSGLang(ctx context.Context, opts Options) (*Interpreter, error) {
 	if err != nil {
 		return nil, err
 	}
-	minor := in.Version[:strings.LastIndexByte(in.Version, '.')]
-	dir := filepath.Join(cache, "python", fmt.Sprintf("sglang-%s-python%s", sglangRelease, minor))
+	dir := filepath.Join(cache, "python", fmt.Sprintf("sglang-%s-python%s", sglangRelease, in.minor()))
 	if !isComplete(dir) {
 		if !opts.Install {
 			return nil, fmt.Errorf("%w was found: pass --install-torch, or run `cacheon setup`, to install it in your cache", ErrNoSGLang)
@@ -60,37 +56,19 @@ func findSGLang(ctx context.Context, opts Options) (*Interpreter, error) {
 }
 
 func installSGLang(ctx context.Context, python, dir string, opts Options) error {
-	progress := opts.progress
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
-		return err
+	into := func(args ...string) []string {
+		return pip(python, append([]string{"--no-compile", "--target", dir}, args...)...)
 	}
-	lock, err := worker.Lock(ctx, dir+".lock", func() { progress("waiting for another installation in " + dir) })
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	if isComplete(dir) {
-		return nil
-	}
-	if err := os.RemoveAll(dir); err != nil {
-		return err
-	}
-	progress(fmt.Sprintf("installing SGLang %s in %s with pip", sglangRelease, dir))
-	pip := func(args ...string) []string {
-		return append([]string{python, "-I", "-m", "pip", "install", "--disable-pip-version-check", "--no-input", "--no-compile", "--only-binary=:all:", "--target", dir}, args...)
-	}
-	for _, args := range [][]string{
-		pip(sglangNeeds()...),
-		// SGLang is published for recent Linux alone, but all of it that runs here is Python.
-		pip("--no-deps", "--platform", "manylinux_2_34_x86_64", "--python-version", "3.12", "sglang=="+sglangRelease),
-		// Workers cannot write byte code. Most of these two packages is models that SGLang never imports.
-		{python, "-I", "-m", "compileall", "-qq", "-j0", "-x", `multimodal_gen|sglang/test|transformers/models/.*/mod(eling|ular)_(?!auto|llama\.)`, dir},
-	} {
-		// One file that a Python cannot compile, such as a test of another version's syntax, does no harm.
-		if err := runInstaller(ctx, args, lock, opts.Output); err != nil && (args[3] != "compileall" || ctx.Err() != nil) {
-			os.RemoveAll(dir)
-			return err
-		}
-	}
-	return os.WriteFile(filepath.Join(dir, completeMark), nil, 0o644)
+	// Workers cannot write byte code. Most of these two packages is models that SGLang never imports.
+	// One file that a Python cannot compile, such as a test of another version's syntax, does no harm.
+	const compile = "import compileall, re, sys; compileall.compile_dir(sys.argv[1], rx=re.compile(sys.argv[2]), quiet=2, workers=0)"
+	const unused = `multimodal_gen|sglang/test|transformers/models/.*/mod(eling|ular)_(?!auto|llama\.)`
+	return fill(ctx, dir, "SGLang "+sglangRelease, opts, func() error { return nil }, func() ([][]string, error) {
+		return [][]string{
+			into(sglangNeeds()...),
+			// SGLang is published for recent Linux alone, but all of it that runs here is Python.
+			into("--no-deps", "--platform", "manylinux_2_34_x86_64", "--python-version", "3.12", "sglang=="+sglangRelease),
+			{python, "-I", "-c", compile, dir, unused},
+		}, nil
+	})
 }

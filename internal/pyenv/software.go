@@ -12,12 +12,14 @@ import (
 
 // Software returns what a contained worker must read to run the interpreter: its
 // environment and the folders that it imports from.
-func (in *Interpreter) Software() []string {
+func (in *Interpreter) Software() []string { return slices.Clone(in.layout().software) }
+
+func (in *Interpreter) layout() Layout {
 	if in.Layout.software != nil {
-		return slices.Clone(in.Layout.software)
+		return in.Layout
 	}
 	f, _ := probe(context.Background(), in.Path) // a worker will say why it cannot start
-	return f.software(in.Path)
+	return f.interpreter(in.Path).Layout
 }
 
 // pythonPath returns PYTHONPATH without the folders of bundles. An empty entry
@@ -68,5 +70,5 @@ func (in *Interpreter) Environ() []string {
 	if path := in.PythonPath(); path != "" {
 		env = append(env, "PYTHONPATH="+path)
 	}
-	return env
+	return append(env, in.layout().cudaEnviron(in.Path)...)
 }

@@ -18,6 +18,7 @@ import resource
 import select
 import shutil
 import signal
+import site
 import sys
 import tempfile
 import traceback
@@ -40,6 +41,8 @@ def main(settings: Json) -> None:
         # Garbage collection frees nothing while Torch loads, and later it would copy the pages that forks share.
         gc.disable()
         program = importlib.import_module(settings["rank"])
+        if packages := os.environ.get("CACHEON_LAST_PACKAGES"):
+            site.addsitedir(packages)
         gc.freeze()
         forget_openmp(os.getpid())
     except Exception as error:
