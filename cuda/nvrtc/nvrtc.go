@@ -5,8 +5,9 @@
 //	mod, err := gpu.LoadModule(out.CUBIN)
 //
 // The library is opened at run time (see [Load]), so building needs no toolkit.
-// A program holds device code only: NVRTC has no host compiler and none of the
-// C or C++ standard library's headers.
+// A program holds device code only: NVRTC has no host compiler and no standard
+// library. Stand-ins are supplied for the C headers that kernels commonly include,
+// such as <cstdint> and <float.h>, and uint32_t and INFINITY need none.
 package nvrtc
 
 import (
@@ -103,7 +104,7 @@ func (c *Compiler) prepare(p Program) (*input, error) {
 	if in.source, err = sourceText(name, p.Source); err != nil {
 		return nil, err
 	}
-	for name, header := range p.Headers {
+	for name, header := range withStandardHeaders(p) {
 		text, err := sourceText(name, header)
 		if err != nil {
 			return nil, err
@@ -117,6 +118,7 @@ func (c *Compiler) prepare(p Program) (*input, error) {
 		}
 		in.option = append(in.option, dl.CString("--gpu-architecture="+m[1]+"_"+m[2]))
 	}
+	in.option = append(in.option, dl.CString("--pre-include="+preludeName))
 	for _, option := range p.Options {
 		in.option = append(in.option, dl.CString(option))
 	}

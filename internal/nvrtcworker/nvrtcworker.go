@@ -33,6 +33,7 @@ type sourceRequest struct {
 }
 
 type sourceReply struct {
+	Result      *nvrtc.Result
 	Refusal     *nvrtc.CompileError
 	Error       string
 	Unavailable bool
@@ -51,14 +52,14 @@ type Compiler struct {
 // Library returns the path of NVRTC as a child must be given it.
 func Library(path string) string { return worker.Absolute(cmp.Or(path, os.Getenv("CACHEON_NVRTC"))) }
 
-// CheckInProcess is [Compiler.Check] with no child, for source that is trusted.
-func (c Compiler) CheckInProcess(ctx context.Context, p nvrtc.Program) error {
+// CompileInProcess is [Compiler.Compile] with no child, for source that is trusted.
+func (c Compiler) CompileInProcess(ctx context.Context, p nvrtc.Program) (*nvrtc.Result, error) {
 	return sourceRequest{c.NVRTC, p}.compile(ctx)
 }
 
-// Check reports whether p compiles, with the errors of [nvrtc.Compile]. A child
-// that cannot start, or that dies, gives one that matches [nvrtc.ErrUnavailable].
-func (c Compiler) Check(ctx context.Context, p nvrtc.Program) error {
+// Compile is [nvrtc.Compile], except that it drops PTX of several megabytes. A child that
+// cannot start, or that dies, gives an error that matches [nvrtc.ErrUnavailable].
+func (c Compiler) Compile(ctx context.Context, p nvrtc.Program) (*nvrtc.Result, error) {
 	request := sourceRequest{Library(c.NVRTC), p}
 	c.Sandbox.Software = slices.Concat(c.Sandbox.Software, Software(request.NVRTC, p.Options))
 	var reply sourceReply
@@ -69,35 +70,38 @@ func (c Compiler) Check(ctx context.Context, p nvrtc.Program) error {
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return ctx.Err()
+		return nil, ctx.Err()
 	case err != nil:
-		return fmt.Errorf("%w: %w", nvrtc.ErrUnavailable, err)
+		return nil, fmt.Errorf("%w: %w", nvrtc.ErrUnavailable, err)
 	case reply.Refusal != nil:
-		return reply.Refusal
+		return nil, reply.Refusal
 	case reply.Unavailable:
-		return fmt.Errorf("%w%s", nvrtc.ErrUnavailable, strings.TrimPrefix(reply.Error, nvrtc.ErrUnavailable.Error()))
-	case reply.Error != "":
-		return errors.New(reply.Error)
+		return nil, fmt.Errorf("%w%s", nvrtc.ErrUnavailable, strings.TrimPrefix(reply.Error, nvrtc.ErrUnavailable.Error()))
+	case reply.Result == nil:
+		return nil, errors.New(reply.Error)
 	}
-	return nil
+	return reply.Result, nil
 }
 
-func (r sourceRequest) compile(ctx context.Context) error {
+func (r sourceRequest) compile(ctx context.Context) (*nvrtc.Result, error) {
 	compiler, err := nvrtc.Load(r.NVRTC)
-	if err == nil {
-		_, err = compiler.Compile(ctx, r.Program)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	return compiler.Compile(ctx, r.Program)
 }
 
 func (r sourceRequest) answer() sourceReply {
-	err := r.compile(context.Background())
+	result, err := r.compile(context.Background())
 	if refusal, ok := errors.AsType[*nvrtc.CompileError](err); ok {
 		return sourceReply{Refusal: abridged(refusal)}
 	} else if err != nil {
 		return sourceReply{Error: err.Error(), Unavailable: errors.Is(err, nvrtc.ErrUnavailable)}
 	}
-	return sourceReply{}
+	if len(result.PTX)+len(result.CUBIN)+len(result.Log) > 5<<20 { // a reply holds 8 MiB of base 64
+		result.PTX = nil
+	}
+	return sourceReply{Result: result}
 }
 
 // abridged fits a refusal into a reply, at the expense of its warnings first.

@@ -2,11 +2,12 @@ package compile
 
 import (
 	"context"
-	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/internal/unrun"
 	"github.com/cacheon-go/cacheon/manifest"
@@ -14,70 +15,122 @@ import (
 	"github.com/cacheon-go/cacheon/verify"
 )
 
-// A Tracer compiles, for r.Architecture, the Triton kernels that a row's entry launches.
-// It adds what it compiled and found to r, and the code that it reached to ran.
-type Tracer func(ctx context.Context, row manifest.Row, r *Report, ran *verify.Coverage) error
+// A Tracer calls the entries of some rows on a pretended GPU of r.Architecture, which
+// compiles each launch. It adds what it compiled and found to r, and the code that it reached to ran.
+type Tracer func(ctx context.Context, rows []manifest.Row, r *Report, ran *verify.Coverage) error
 
 // Bundle compiles the device code of the rows that apply to the architecture. If the
-// admission holds an error, nothing is compiled. Trace is nil for a bundle without Triton.
+// admission holds an error, nothing is compiled. Trace is nil for a bundle that launches nothing.
 // A bundle's faults are in the report, not in the error.
 func Bundle(ctx context.Context, admission *verify.Admission, trace Tracer, opts Options) (*Report, error) {
 	opts, err := opts.complete()
 	if err != nil {
 		return nil, err
 	}
-	r := &Report{Architecture: opts.Architecture, Compiled: []string{}, Problems: admission.Problems()}
+	r := &Report{Architecture: opts.Architecture, Problems: admission.Problems()}
 	if r.Problems.Err() != nil {
-		return r.finish(opts), nil
+		return r.finish(ctx, opts)
 	}
 	b := admission.Bundle
-	var sources []string
-	traced := unrun.Run{Architecture: opts.Architecture}
+	var rows []manifest.Row
+	applies := false
+	job := Job{Files: map[string]string{}, Link: BuildsExtensions(b), Key: b.Hash()}
 	for _, row := range b.Rows() {
-		switch {
-		case !row.Domain.Set("architecture").Contains(opts.Architecture):
+		if !row.Domain.Set("architecture").Contains(opts.Architecture) {
 			r.Problems = append(r.Problems, problem.Warnf("compile_not_applicable", "%s is not declared for %s, and was not compiled", rowName(row), opts.Architecture).At("manifest.toml", row.Line()))
 			continue
-		case len(row.AOTExports) > 0:
-			r.incomplete("manifest.toml", row.Line(), "the aot_exports of %s are built only by the validator", rowName(row))
-		case trace != nil:
-			if err := trace(ctx, row, r, &traced.Record); err != nil {
-				return nil, err
-			}
 		}
-		sources = append(sources, row.CUDASources...)
-	}
-	if r.Problems.Err() == nil && !r.Problems.Has(CodeIncomplete) {
-		for _, k := range unrun.Kernels(b, traced) {
-			r.incomplete(k.Path, k.Line, "the kernel %s was not compiled: the entry can reach it, but no traced call launched it", k.Message)
+		if applies = true; len(row.AOTExports) == 0 {
+			rows, job.Sources = append(rows, row), append(job.Sources, row.CUDASources...)
+		} else if err := r.compileExports(ctx, row, opts); err != nil {
+			return nil, err
 		}
 	}
-	for _, name := range closure.Of(b).Python {
-		if source, _ := b.File(name); len(r.Compiled) > 0 || !r.Problems.Has("compile_not_applicable") {
-			if at := otherCompiler.FindStringIndex(source); at != nil {
-				r.incomplete(name, 1+strings.Count(source[:at[0]], "\n"), "this device code is neither Triton nor a CUDA file, so only `cacheon verify` on a GPU compiles it")
-			}
-		}
-	}
-	for _, file := range b.Files() {
-		if strings.HasSuffix(file.Path, ".cu") && slices.Contains(sources, file.Path) {
-			if err := r.compileFile(ctx, file, b.File, opts); err != nil {
-				return nil, err
-			}
-		}
-	}
-	if len(r.Compiled) == 0 && r.Problems.Has("compile_not_applicable") && r.Problems.Err() == nil {
+	if !applies {
 		r.incomplete("", 0, "nothing was compiled for %s", opts.Architecture)
 	}
-	return r.finish(opts), nil
+	for _, file := range b.Files() {
+		job.Files[file.Path] = file.Data
+	}
+	job.Sources = slices.Compact(slices.Sorted(slices.Values(job.Sources)))
+	job.Compile = roots(job)
+	if err := r.compileCUDA(ctx, job, opts); err != nil {
+		return nil, err
+	}
+	if rows == nil || r.Problems.Err() != nil {
+		return r.finish(ctx, opts)
+	}
+	traced := unrun.Run{Architecture: opts.Architecture}
+	if trace != nil {
+		if err := trace(ctx, rows, r, &traced.Record); err != nil {
+			return nil, err
+		}
+	}
+	if r.Problems.Err() == nil {
+		r.nameUncompiled(b, traced)
+	}
+	return r.finish(ctx, opts)
 }
 
-// otherCompiler matches a line that hands device code to CuTe DSL, TileLang or Torch's own builder.
-var otherCompiler = regexp.MustCompile(`(?m)^[^#\n"']*(@cute\.(jit|kernel)|@tilelang\.jit|\bload_inline\(|\bcpp_extension\.load\()`)
+// BuildsExtensions reports whether the validator builds a bundle's CUDA sources into Torch extensions.
+func BuildsExtensions(b *manifest.Bundle) bool {
+	return b != nil && slices.ContainsFunc(b.RebuildSteps(), func(s manifest.RebuildStep) bool { return s.Feature == catalog.FeatureBuildCUDAExt })
+}
+
+// roots returns the sources that are compiled by themselves: each .cu file and, where the
+// files feed a library's own compiler, each header that no other source includes.
+func roots(job Job) []string {
+	included := map[string]bool{}
+	for _, source := range job.Sources {
+		for name := range maps.Values(includes(source, job.Files)) {
+			included[name] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(job.Sources), func(source string) bool {
+		return !strings.HasSuffix(source, ".cu") && (job.Link || included[source])
+	})
+}
+
+var (
+	// otherCompiler matches a line that hands device code to TileLang or Torch's own builder.
+	otherCompiler = regexp.MustCompile(`(?m)^[^#\n"']*(@tilelang\.jit|\bload_inline\(|\bcpp_extension\.load\()`)
+	cuteKernel    = regexp.MustCompile(`(?m)^[ \t]*@(?:\w+\.)?cute\.kernel\b[^:]*?def (\w+)`)
+)
+
+// nameUncompiled warns of the device code that the trace did not reach.
+func (r *Report) nameUncompiled(b *manifest.Bundle, traced unrun.Run) {
+	const unreached = "the kernel %s was not compiled: the entry can reach it, but no traced call launched it"
+	for _, k := range unrun.Kernels(b, traced) {
+		r.incomplete(k.Path, k.Line, unreached, k.Message)
+	}
+	for _, name := range closure.Of(b).Python {
+		source, _ := b.File(name)
+		line := func(offset int) int { return 1 + strings.Count(source[:offset], "\n") }
+		if at := otherCompiler.FindStringIndex(source); at != nil {
+			r.incomplete(name, line(at[0]), "this device code is not Triton, CuTe DSL or a CUDA file, so only `cacheon verify` on a GPU compiles it")
+		}
+		for _, at := range cuteKernel.FindAllStringSubmatchIndex(source, -1) {
+			kernel := source[at[2]:at[3]]
+			if !slices.ContainsFunc(r.Kernels, func(k Kernel) bool { return k.isCuTe(kernel) }) {
+				r.incomplete(name, line(at[0]), unreached, kernel)
+			}
+			for i, k := range r.Kernels {
+				if k.isCuTe(kernel) && (k.Path == "" || len(kernel) > len(k.Name)) {
+					r.Kernels[i].Name, r.Kernels[i].Path, r.Kernels[i].Line = kernel, name, line(at[0])
+				}
+			}
+		}
+	}
+}
+
+// isCuTe reports whether CuTe DSL made k of a function with the name.
+func (k Kernel) isCuTe(name string) bool {
+	return k.Compiler == "cute" && strings.HasPrefix(k.Config, "kernel_cutlass_"+name+"_")
+}
 
 func rowName(row manifest.Row) string {
 	if row.Variant == manifest.DefaultVariant {
 		return row.Slot
 	}
-	return fmt.Sprintf("%s (variant %s)", row.Slot, row.Variant)
+	return row.Slot + " (variant " + row.Variant + ")"
 }

@@ -32,8 +32,8 @@ func wantReport(t *testing.T, r *compile.Report, err error, problems, compiled s
 }
 
 func TestCompileCUDAWithAnNVRTCThatLacksTheGPU(t *testing.T) {
-	refuse := func(context.Context, nvrtc.Program) error {
-		return &nvrtc.CompileError{Log: "invalid value for --gpu-architecture"}
+	refuse := func(context.Context, nvrtc.Program) (*nvrtc.Result, error) {
+		return nil, &nvrtc.CompileError{Log: "invalid value for --gpu-architecture"}
 	}
 	r, err := compile.CUDA(t.Context(), fstest.MapFS{"k.cu": {Data: []byte("__global__ void k() {}")}}, "k.cu", compile.Options{NVRTC: refuse})
 	wantReport(t, r, err, "warning compile_incomplete k.cu:0", "")

@@ -25,9 +25,14 @@ type Options struct {
 	Timeout time.Duration
 	// Strict makes warnings errors, except those about what this machine lacks.
 	Strict bool
-	// NVRTC compiles one CUDA file, with the errors of [nvrtc.Compile]. If it is nil,
-	// that runs in a contained child.
-	NVRTC func(context.Context, nvrtc.Program) error
+	// SASS has each kernel's machine code disassembled.
+	SASS bool
+	// ImageFiles names the CUBIN, PTX or .cu file of each export of a launch plan.
+	ImageFiles map[string]string
+	// NVRTC is [nvrtc.Compile]. If it is nil, that runs in a contained child.
+	NVRTC func(context.Context, nvrtc.Program) (*nvrtc.Result, error)
+	// Toolkit builds what NVRTC cannot, and disassembles. It may be nil.
+	Toolkit Toolkit
 	// Progress is told what is about to be compiled.
 	Progress func(string)
 }
@@ -41,7 +46,10 @@ func (o Options) complete() (Options, error) {
 		o.Progress = func(string) {}
 	}
 	if o.NVRTC == nil {
-		o.NVRTC = nvrtcworker.Compiler{}.Check
+		o.NVRTC = nvrtcworker.Compiler{}.Compile
+	}
+	if o.Toolkit == nil {
+		o.Toolkit = noToolkit{}
 	}
 	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
 	written := cmp.Or(o.Architecture, o.Arena.Architecture, catalog.DefaultArena().Architecture)

@@ -16,8 +16,10 @@ import (
 // dies, gives one that matches [nvrtc.ErrUnavailable].
 func CheckSource(ctx context.Context, p nvrtc.Program, opts Options) error {
 	c := nvrtcworker.Compiler{NVRTC: opts.NVRTC, Binary: opts.Binary, Sandbox: opts.Sandbox, Launcher: opts.Launcher}
+	compile := c.Compile
 	if opts.InProcess {
-		return c.CheckInProcess(ctx, p)
+		compile = c.CompileInProcess
 	}
-	return c.Check(ctx, p)
+	_, err := compile(ctx, p)
+	return err
 }

@@ -31,28 +31,36 @@ type CompileOptions struct {
 	Definitions []*reference.Definition
 	// Admission hands on what [verify.Admit] returned for the bundle.
 	Admission *verify.Admission
-	// Seed jitters the slot's shapes.
+	// Seed jitters the slot's shapes. Those as written, and the probes, are compiled whatever it is.
 	Seed int64
+	// Model is the model in which nodes are traced, as in verify.Options.
+	Model string
+	// Trace, if set, takes the place of tracing on a slot's shapes. Nodes need the one that runner.Runner supplies.
+	Trace compile.Tracer
+	// SASS and ImageFiles are those of [compile.Options].
+	SASS       bool
+	ImageFiles map[string]string
 	// Timeout limits one CUDA file, or one call of an entry with all that it
 	// compiles. Zero means ten minutes.
 	Timeout time.Duration
 	// Parity resolves the bundle exactly as the validator does, and Strict makes warnings errors.
 	Parity, Strict bool
-	// NVRTC compiles one CUDA file, with the errors of [nvrtc.Compile]. If it is nil,
-	// that runs in a contained child.
-	NVRTC func(context.Context, nvrtc.Program) error
+	// NVRTC is [nvrtc.Compile]. If it is nil, that runs in a contained child.
+	NVRTC func(context.Context, nvrtc.Program) (*nvrtc.Result, error)
+	// Toolkit, if set, builds CUDA sources in place of the pool.
+	Toolkit compile.Toolkit
 	// Progress is told what is about to be compiled.
 	Progress func(string)
 }
 
-// Compile compiles a bundle's device code with no GPU. It calls each entry on
-// its slot's shapes, and compiles every Triton launch as the arena would, without
-// running it. Stand-alone CUDA C goes through NVRTC. This runs the bundle's Python,
-// but only once the bundle has resolved and its scan has found no violation.
+// Compile compiles a bundle's device code with no GPU. It builds the CUDA sources, calls
+// each entry on its slot's shapes, and compiles every Triton and CuTe launch as the arena
+// would, without running it. This runs the bundle's Python, but only once the bundle has
+// resolved and its scan has found no violation.
 //
 // A bundle's faults are in the report. The error wraps [ErrNoTriton] if the
 // bundle uses Triton and the pool's interpreter lacks it. The pool may be nil if
-// [UsesTriton] is false.
+// [UsesTriton] is false; what would have needed it is then named as not compiled.
 func (p *Pool) Compile(ctx context.Context, b *manifest.Bundle, opts CompileOptions) (*compile.Report, error) {
 	if b == nil || b.Tree == nil {
 		return nil, errors.New("python: no bundle")
@@ -61,34 +69,61 @@ func (p *Pool) Compile(ctx context.Context, b *manifest.Bundle, opts CompileOpti
 	opts.Catalog, opts.Arena = cmp.Or(opts.Catalog, b.Rules()), cmp.Or(opts.Arena, arena, catalog.DefaultArena())
 	opts.Timeout = cmp.Or(opts.Timeout, compile.DefaultTimeout)
 	if opts.NVRTC == nil && p != nil {
-		opts.NVRTC = nvrtcworker.Compiler{Sandbox: p.opts.Sandbox, Launcher: p.opts.Launcher}.Check
+		opts.NVRTC = nvrtcworker.Compiler{Sandbox: p.opts.Sandbox, Launcher: p.opts.Launcher}.Compile
 	}
 	admission, err := verify.Admit(ctx, b, verify.Options{Catalog: opts.Catalog, Parity: opts.Parity, Admission: opts.Admission})
 	if err != nil {
 		return nil, err
 	}
-	var trace compile.Tracer
-	if admission.Problems().Err() == nil && UsesTriton(b) {
-		if p == nil || !p.triton {
-			return nil, fmt.Errorf("%w: `cacheon setup --triton` installs one", ErrNoTriton)
-		}
-		trace = func(ctx context.Context, row manifest.Row, r *compile.Report, ran *verify.Coverage) error {
-			return p.traceRow(ctx, b, row, opts, r, ran)
+	if opts.Toolkit == nil && p != nil {
+		opts.Toolkit = p
+	}
+	trace := opts.Trace
+	switch {
+	case admission.Problems().Err() != nil, !Launches(b), trace != nil:
+	case UsesTriton(b) && (p == nil || !p.triton):
+		return nil, fmt.Errorf("%w: `cacheon setup --triton` installs one", ErrNoTriton)
+	case p != nil:
+		trace = func(ctx context.Context, rows []manifest.Row, r *compile.Report, ran *verify.Coverage) error {
+			for _, row := range rows {
+				if err := p.traceRow(ctx, b, row, opts, r, ran); err != nil {
+					return err
+				}
+			}
+			return nil
 		}
 	}
-	return compile.Bundle(ctx, admission, trace, compile.Options{
-		Arena: opts.Arena, Architecture: opts.Architecture, Timeout: opts.Timeout, Strict: opts.Strict, NVRTC: opts.NVRTC, Progress: opts.Progress,
-	})
+	return compile.Bundle(ctx, admission, trace, opts.Options())
+}
+
+// Options returns those that also apply to a file by itself.
+func (o CompileOptions) Options() compile.Options {
+	return compile.Options{
+		Arena: o.Arena, Architecture: o.Architecture, Timeout: o.Timeout, Strict: o.Strict, SASS: o.SASS,
+		ImageFiles: o.ImageFiles, NVRTC: o.NVRTC, Toolkit: o.Toolkit, Progress: o.Progress,
+	}
+}
+
+// Launches reports whether a bundle's Python may launch kernels of its own: Triton's, CuTe DSL's or an extension's.
+func Launches(b *manifest.Bundle) bool {
+	return UsesTriton(b) || imports(b, "cutlass") || compile.BuildsExtensions(b)
+}
+
+// UsesCUDA reports whether a bundle needs what [FindOptions.CUDA] installs.
+func UsesCUDA(b *manifest.Bundle) bool {
+	return imports(b, "cutlass") || b != nil && slices.ContainsFunc(b.Rows(), func(row manifest.Row) bool { return len(row.CUDASources) > 0 })
 }
 
 // UsesTriton reports whether some Python file of the bundle has a line that imports Triton.
-func UsesTriton(b *manifest.Bundle) bool {
+func UsesTriton(b *manifest.Bundle) bool { return imports(b, "triton") }
+
+func imports(b *manifest.Bundle, module string) bool {
 	if b == nil || b.Tree == nil {
 		return false
 	}
-	imports := regexp.MustCompile(`\bfrom[\s\\]+triton\b|\bimport[\s\\]+([\w.]+([\s\\]+as[\s\\]+\w+)?[\s\\]*,[\s\\]*)*triton\b`)
+	line := regexp.MustCompile(`\bfrom[\s\\]+` + module + `\b|\bimport[\s\\]+([\w.]+([\s\\]+as[\s\\]+\w+)?[\s\\]*,[\s\\]*)*` + module + `\b`)
 	return slices.ContainsFunc(b.Files(), func(f manifest.File) bool {
-		return strings.HasSuffix(f.Path, ".py") && strings.Contains(f.Data, "triton") && imports.MatchString(f.Data)
+		return strings.HasSuffix(f.Path, ".py") && strings.Contains(f.Data, module) && line.MatchString(f.Data)
 	})
 }
 

@@ -82,7 +82,7 @@ func TestAssemblerThatLacksTheArchitecture(t *testing.T) {
 	t.Setenv("TRITON_PTXAS_BLACKWELL_PATH", ptxas)
 	b := bundleOf(t, files{"kernels/k.py": fmt.Sprintf(tritonKernel, "N", "0")})
 	r, err := ownPool(t, python.Options{CacheDir: t.TempDir()}).Compile(t.Context(), b, python.CompileOptions{Architecture: "sm103"})
-	wantReport(t, r, err, "warning compile_incomplete kernels/k.py:7", "")
+	wantReport(t, r, err, "warning compile_incomplete kernels/k.py:3, warning compile_incomplete kernels/k.py:7", "")
 }
 
 // With its machine code ignored and its PTX not compiled, Torch has no kernel image for the GPU.

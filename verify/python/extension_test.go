@@ -18,11 +18,11 @@ import (
 
 // standInNVCC logs its arguments, and builds the source as plain C.
 const standInNVCC = `#!/bin/sh
-[ "$1" = --version ] && exit
+case $1 in --version|--list-gpu-code) echo sm_90; exit; esac
 echo "$@" >> "$0.log"
 for arg; do
 	shift
-	case $arg in --*|-arch*|-Xcompiler*|-l*) ;; *) set -- "$@" "$arg" ;; esac
+	case $arg in "$TMPDIR") touch "$arg/k.cubin" "$arg/k.ptx" ;; --*|-Xptxas*|-arch*|-Xcompiler*|-l*) ;; *) set -- "$@" "$arg" ;; esac
 done
 exec cc -fPIC -x c "$@"
 `
@@ -47,22 +47,21 @@ func TestExtensionBuild(t *testing.T) {
 	if _, err := exec.LookPath("cc"); err != nil {
 		t.Skip(err)
 	}
-	for _, tool := range []string{"nvcc", "ptxas"} {
-		if err := os.WriteFile(filepath.Join(bin, tool), []byte(standInNVCC), 0o755); err != nil {
-			t.Fatal(err)
-		}
+	nvcc := filepath.Join(bin, "nvcc")
+	if err := os.WriteFile(nvcc, []byte(standInNVCC), 0o755); err != nil {
+		t.Fatal(err)
 	}
 	build := func(path, include, header string) (*rig, *verify.Fault) {
 		r := start(t, pool, onCPU, files{
 			"kernels/fast.cu": fmt.Sprintf(plainModule, include), "kernels/gain.cuh": header, "kernels/undeclared.cuh": header,
 			"kernels/k.py": fmt.Sprintf(`import os, pathlib
 from cacheon_worker import extension
-os.environ.update(PATH=%q, CUDA_HOME="/absent")
+os.environ.update(PATH=%q, CACHEON_NVCC=%q)
 extension.load_all(extension.build_all(pathlib.Path(__file__).parents[1], ["kernels/fast.cu", "kernels/gain.cuh"], "sm90", %q))
 import fast
 def run(x, out):
     out.fill_(fast.gain)
-`, path, cache)})
+`, path, nvcc, cache)})
 		return r, r.do(load, call)[0].Fault
 	}
 	path := bin + ":" + os.Getenv("PATH")
@@ -75,7 +74,7 @@ def run(x, out):
 		}
 		r.want(gain)
 	}
-	if log, _ := os.ReadFile(filepath.Join(bin, "nvcc.log")); strings.Count(string(log), "-O3 --use_fast_math --std=c++17 -Xcompiler=-fPIC -shared -arch=sm_90a ") != 2 {
+	if log, _ := os.ReadFile(filepath.Join(bin, "nvcc.log")); strings.Count(string(log), "-O3 --use_fast_math --std=c++17 -Xcompiler=-fPIC -arch=sm_90a ") != 2 {
 		t.Errorf("want a build for each of two contents, got:\n%s", log)
 	}
 	libraries, _ := filepath.Glob(filepath.Join(cache, "extensions", "*.so"))
@@ -94,7 +93,8 @@ def run(x, out):
 	if _, f := build(bin, "gain.cuh", "#define GAIN 9"); f == nil || f.Kind == verify.FaultCompile || !strings.Contains(f.Message, "cannot build") {
 		t.Errorf("no host compiler: %#v", f)
 	}
-	if _, f := build("/absent", "gain.cuh", "#define GAIN 7"); f == nil || f.Kind == verify.FaultCompile || !strings.Contains(f.Message, "nvcc is missing") {
+	nvcc = ""
+	if _, f := build(path, "gain.cuh", "#define GAIN 7"); f == nil || f.Kind == verify.FaultCompile || !strings.Contains(f.Message, "nvcc is missing") {
 		t.Errorf("no toolchain: %#v", f)
 	}
 }

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/internal/forkserver"
 	"github.com/cacheon-go/cacheon/internal/worker"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/compile"
 	"github.com/cacheon-go/cacheon/verify/internal/remote"
 )
 
@@ -53,6 +53,7 @@ type payload struct {
 	CUDASources []string          `json:"cuda_sources"`
 	Cache       string            `json:"cache"`
 	Offline     string            `json:"offline"`
+	Triton      bool              `json:"triton"`
 	Unbuilt     bool              `json:"unbuilt"`
 }
 
@@ -80,14 +81,15 @@ func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session,
 		}
 		load := payload{
 			Machine: m, Files: map[string][]byte{}, Source: k.row.Source, Entry: k.row.Entry, Prepare: k.row.Prepare,
-			Override: k.row.OverridePoint != "", CUDASources: k.cudaSources(m.Architecture), Cache: k.pool.forks.Cache(cmp.Or(k.cache, k.bundle.Hash())), Offline: k.offline, Unbuilt: k.unbuilt,
+			Override: k.row.OverridePoint != "", CUDASources: k.cudaSources(cmp.Or(k.offline, m.Architecture)), Cache: k.pool.forks.Cache(cmp.Or(k.cache, k.bundle.Hash())), Offline: k.offline, Unbuilt: k.unbuilt,
+			Triton: UsesTriton(k.bundle),
 		}
 		for _, f := range k.bundle.Files() {
 			load.Files[f.Path] = []byte(f.Data)
 		}
 		ranks, err := server.Fork(ctx, forkserver.Request{
 			Ranks:  setup.Ranks,
-			Triton: (m.Device == verify.CUDA || k.offline != "") && UsesTriton(k.bundle),
+			Triton: (m.Device == verify.CUDA || k.offline != "") && load.Triton,
 			Cache:  load.Cache, Group: setup.Group, GPUs: min(m.GPUs, setup.Ranks),
 		})
 		return ranks, load, err
@@ -101,7 +103,7 @@ func (k *kernel) Bundle() *manifest.Bundle { return k.bundle }
 
 // cudaSources returns what the validator builds for an architecture, or for any if it is empty.
 func (k *kernel) cudaSources(architecture string) []string {
-	if !slices.ContainsFunc(k.bundle.RebuildSteps(), func(s manifest.RebuildStep) bool { return s.Feature == catalog.FeatureBuildCUDAExt }) {
+	if !compile.BuildsExtensions(k.bundle) {
 		return nil
 	}
 	var sources []string

@@ -2,6 +2,7 @@ package python
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,13 +16,17 @@ import (
 	"github.com/cacheon-go/cacheon/verify/reference"
 )
 
-// codeCompiled marks the warnings in which a worker names the kernels that it compiled.
-const codeCompiled = "compiled"
+// codeCertain marks the warning with which a worker says that its fault owes nothing to the pretended GPU.
+const codeCertain = "certain"
 
 // traceRow calls a row's entry on each of its cases, in a worker that compiles each launch and runs none.
 func (p *Pool) traceRow(ctx context.Context, b *manifest.Bundle, row manifest.Row, opts CompileOptions, r *compile.Report, ran *verify.Coverage) error {
 	opts.Architecture = r.Architecture
 	slot, _ := opts.Catalog.Slot(row.Slot)
+	if opts.Catalog.UsesAddresses() {
+		r.Problems = append(r.Problems, problem.Warnf(compile.CodeIncomplete, "%s was not traced, as that needs SGLang; runner.Runner does it", rowName(row)).At("manifest.toml", row.Line()))
+		return nil
+	}
 	cases, probes, err := casesToTrace(slot, row.Domain, opts)
 	if err != nil && !errors.Is(err, reference.ErrNoDefinition) {
 		return err
@@ -37,11 +42,10 @@ func (p *Pool) traceRow(ctx context.Context, b *manifest.Bundle, row manifest.Ro
 	}
 	defer s.Close()
 
-	var compiled []string
-	stopped := false
+	before, stopped := len(r.Kernels), false
 	for i, c := range slices.Concat(cases, probes) {
-		// Probes serve only to reach the kernels that the validator's shapes do not.
-		if i >= len(cases) && (stopped || len(unrun.Kernels(b, unrun.Run{Architecture: opts.Architecture, Record: *ran})) == 0) {
+		// The validator runs no probe, so for its answer they serve only to reach further kernels.
+		if i >= len(cases) && opts.Parity && (stopped || len(unrun.Kernels(b, unrun.Run{Architecture: opts.Architecture, Record: *ran})) == 0) {
 			break
 		}
 		if opts.Progress != nil {
@@ -51,36 +55,42 @@ func (p *Pool) traceRow(ctx context.Context, b *manifest.Bundle, row manifest.Ro
 		if err != nil {
 			return err
 		}
+		fault, certain := firstFault(replies), false
 		for _, reply := range replies {
 			ran.Add(reply.Ran)
-			for _, w := range reply.Warnings {
-				if w.Code == codeCompiled {
-					compiled = append(compiled, w.Message)
-				}
+			certain = certain || reply.Fault == fault && reply.Warnings.Has(codeCertain)
+		}
+		if fault == nil || !fault.Fatal && setup.Ranks == 1 {
+			if err := collect(ctx, s, setup.Ranks, i >= len(cases), r); err != nil {
+				return err
 			}
 		}
-		fault := firstFault(replies)
 		if fault == nil {
 			continue
 		}
-		found := traceProblem(fault, row, c, fault.Kind == verify.FaultLoad && p.failsToLoad(ctx, b, row, setup, fault, opts))
-		// One fault shows on many shapes.
-		if !slices.ContainsFunc(r.Problems, func(p problem.Problem) bool {
-			return p.Code == found.Code && p.Path == found.Path && p.Line == found.Line
-		}) {
-			r.Problems = append(r.Problems, found)
-		}
-		if stopped = true; fault.Fatal || i == 0 && fault.Step == 0 {
+		certain = certain && fault.Blame == verify.BlameCandidate || fault.Kind == verify.FaultLoad && p.failsToLoad(ctx, b, row, setup, fault, opts)
+		found := r.Stopped(fault, certain, row, fmt.Sprintf("%s, %v", c.Config.DType, c.Shape))
+		if stopped = true; found.Severity == problem.Error || fault.Fatal || i == 0 && fault.Step == 0 {
 			break
 		}
 	}
-	if r.Problems.Err() == nil { // a kernel that compiles for one shape may be the one that fails for another
-		r.Compiled = append(r.Compiled, compiled...)
-	}
-	if len(compiled) == 0 && !stopped {
-		r.Problems = append(r.Problems, problem.Warnf("compile_no_launch", "%s launched no Triton kernel on its slot's shapes", rowName(row)).At(row.Source, 0))
+	if len(r.Kernels) == before && !stopped && !compile.BuildsExtensions(b) {
+		r.Problems = append(r.Problems, problem.Warnf("compile_no_launch", "%s launched no kernel on its slot's shapes", rowName(row)).At(row.Source, 0))
 	}
 	return nil
+}
+
+// collect adds to r what the ranks have compiled since they were last asked.
+func collect(ctx context.Context, s verify.Session, ranks int, probe bool, r *compile.Report) error {
+	return answers(ctx, s, ranks, verify.Step{Op: opCollect, Timeout: tryLimit}, func(text []byte) error {
+		var units []compile.Unit
+		err := json.Unmarshal(text, &units)
+		for _, u := range units {
+			u.Probe = probe
+			r.Add(u)
+		}
+		return err
+	})
 }
 
 // failsToLoad reports whether a load fails at the same line on the plain CPU, and
@@ -94,21 +104,4 @@ func (p *Pool) failsToLoad(ctx context.Context, b *manifest.Bundle, row manifest
 	replies, _ := s.Do(ctx, slices.Repeat([][]verify.Step{{{Op: verify.OpLoad, Timeout: opts.Timeout}}}, setup.Ranks))
 	again := firstFault(replies)
 	return again != nil && again.Blame == verify.BlameCandidate && slices.Equal(again.Trace, f.Trace)
-}
-
-func traceProblem(f *verify.Fault, row manifest.Row, c *reference.Case, certain bool) problem.Problem {
-	var p problem.Problem
-	switch {
-	case f.Kind == verify.FaultCompile:
-		p = problem.Errorf(string(f.Kind), "%s (for %s, %s, on %v)", f.Message, c.Config.Architecture, c.Config.DType, c.Shape)
-	case certain, f.Kind == verify.FaultMissing:
-		p = problem.Errorf(string(f.Kind), "%s", f.Message)
-	default: // the code may have failed only because the kernels before it were not run
-		p = problem.Warnf(compile.CodeIncomplete, "tracing stopped on %v: %s", c.Shape, f.Message)
-	}
-	p.Path, p.Fix = row.Source, f.Fix
-	if len(f.Trace) > 0 {
-		p = p.At(f.Trace[len(f.Trace)-1].Path, f.Trace[len(f.Trace)-1].Line)
-	}
-	return p
 }

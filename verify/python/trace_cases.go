@@ -26,7 +26,7 @@ func casesToTrace(slot catalog.Slot, domain manifest.Domain, opts CompileOptions
 			for _, graphs := range []bool{true, false} {
 				world := max(opts.Arena.WorldSize, 2)
 				cfg := reference.Config{DType: dtype, Ranks: world, Architecture: opts.Architecture, Graphs: graphs, TPSize: world, WorldSize: world}
-				if cases, probes, err := casesInDomain(def, cfg, domain, opts.Seed); err != nil || len(cases) > 0 {
+				if cases, probes, err := casesInDomain(def, cfg, domain, opts); err != nil || len(cases) > 0 {
 					return cases, probes, err
 				}
 			}
@@ -53,21 +53,26 @@ func definitionsToTrace(slot catalog.Slot, opts CompileOptions) ([]*reference.De
 	return []*reference.Definition{plain}, nil
 }
 
-// casesInDomain returns the validator's cases and the probes. If none of the former applies, the probes take their place.
-func casesInDomain(def *reference.Definition, cfg reference.Config, domain manifest.Domain, seed int64) (cases, probes []*reference.Case, err error) {
+// casesInDomain returns the validator's cases, and the probes: these hold sizes of each class that Triton
+// specialises (1, multiples of 16, and neither) and the edges of the domain. If none of the former applies, the probes take their place.
+func casesInDomain(def *reference.Definition, cfg reference.Config, domain manifest.Domain, opts CompileOptions) (cases, probes []*reference.Case, err error) {
 	add := func(shapes ...reference.Shape) {
 		for _, shape := range shapes {
 			c, caseErr := def.Case(cfg, shape)
 			if err = errors.Join(err, caseErr); caseErr == nil && domain.Contains(c.Call) {
-				cases = append(cases, c)
+				if !slices.ContainsFunc(cases, func(had *reference.Case) bool { return had.Shape.String() == c.Shape.String() }) {
+					cases = append(cases, c)
+				}
 				return
 			}
 		}
 	}
 	extra, _ := def.ForDomain(cfg, domain)
 	shapes := slices.Concat(def.Shapes, extra)
-	for i, jittered := range reference.Jitter(shapes, seed) {
-		add(jittered, shapes[i])
+	for i, jittered := range reference.Jitter(shapes, opts.Seed) {
+		if add(jittered, shapes[i]); !opts.Parity {
+			add(shapes[i])
+		}
 	}
 	own := len(cases)
 	for _, probe := range def.Probes(cfg, domain) {
@@ -106,7 +111,7 @@ func traceCase(ctx context.Context, s verify.Session, c *reference.Case, index i
 			if err != nil {
 				return nil, err
 			}
-			if !in.Prepared || in.Bytes() < 1<<20 { // gigabytes of weights steer no host code
+			if in.Bytes() < 1<<20 || !in.Prepared && !in.DType.IsFloat() { // megabytes of activations or weights steer no host code
 				in.Draw(t, opts.Seed, rank)
 			}
 		}

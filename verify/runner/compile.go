@@ -1,30 +1,35 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 
 	"github.com/cacheon-go/cacheon/cuda/nvrtc"
+	"github.com/cacheon-go/cacheon/internal/nvrtcworker"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify/compile"
-	"github.com/cacheon-go/cacheon/verify/native"
 	"github.com/cacheon-go/cacheon/verify/python"
 )
 
 // Compile is [python.Pool.Compile] under this runner's launcher. It starts Python
-// only for a bundle that uses Triton.
+// only for a bundle that needs it.
 func (r *Runner) Compile(ctx context.Context, b *manifest.Bundle, opts python.CompileOptions) (_ *compile.Report, err error) {
+	opts.Catalog = cmp.Or(opts.Catalog, r.opts.Catalog)
 	var pool *python.Pool
-	if python.UsesTriton(b) {
+	if python.Launches(b) {
 		if pool, err = r.startPool(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if opts.Catalog == nil {
-		opts.Catalog = r.opts.Catalog
+	if opts.ImageFiles == nil {
+		opts.ImageFiles = r.opts.ImageFiles
 	}
 	if opts.NVRTC == nil {
-		opts.NVRTC = r.checkSource
+		opts.NVRTC = r.nvrtc
+	}
+	if opts.Toolkit == nil {
+		opts.Toolkit = toolkit{r}
 	}
 	return pool.Compile(ctx, b, opts)
 }
@@ -32,11 +37,33 @@ func (r *Runner) Compile(ctx context.Context, b *manifest.Bundle, opts python.Co
 // CompileCUDA is [compile.CUDA] in this runner's sandbox and launcher.
 func (r *Runner) CompileCUDA(ctx context.Context, fsys fs.FS, name string, opts compile.Options) (*compile.Report, error) {
 	if opts.NVRTC == nil {
-		opts.NVRTC = r.checkSource
+		opts.NVRTC = r.nvrtc
+	}
+	if opts.Toolkit == nil {
+		opts.Toolkit = toolkit{r}
 	}
 	return compile.CUDA(ctx, fsys, name, opts)
 }
 
-func (r *Runner) checkSource(ctx context.Context, p nvrtc.Program) error {
-	return native.CheckSource(ctx, p, r.native())
+func (r *Runner) nvrtc(ctx context.Context, p nvrtc.Program) (*nvrtc.Result, error) {
+	return nvrtcworker.Compiler{Binary: r.opts.Binary, Sandbox: r.opts.Sandbox, Launcher: r.opts.Launcher}.Compile(ctx, p)
+}
+
+// A toolkit starts the runner's pool when it is first needed.
+type toolkit struct{ *Runner }
+
+func (t toolkit) Build(ctx context.Context, job compile.Job) ([]compile.Built, error) {
+	pool, err := t.startPool(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return pool.Build(ctx, job)
+}
+
+func (t toolkit) Disassemble(ctx context.Context, cubins [][]byte) ([]string, error) {
+	pool, err := t.startPool(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return pool.Disassemble(ctx, cubins)
 }

@@ -21,13 +21,14 @@ def serve(host: Wire, session: str) -> None:
     try:
         root = move_in(Path(session, f"rank{hello['rank']}"), row.pop("files"))
         device = join(hello["rank"], hello["setup"], row["machine"], session)
-        steps = Steps(root, row, device)
         keep_triton_kernels(row["cache"])
         if row["offline"]:
-            from . import offline  # slow to import, and seldom needed
+            from .compiling import Compiling  # slow to import, and seldom needed
 
-            steps.launches = offline.pretend(row["offline"])
-        if row["unbuilt"]:
+            steps: Steps = Compiling(root, row, device)
+        else:
+            steps = Steps(root, row, device)
+        if row["unbuilt"] and not row["offline"]:
             from unittest.mock import MagicMock  # likewise
 
             for source in row["cuda_sources"] or []:
@@ -61,9 +62,7 @@ def take(host: Wire, steps: Steps, todo: list[Json]) -> Json:
             steps.recorder.stop()
         if samples is not None:
             reply["times"].append(samples)
-    # Compiled kernels travel as warnings with this code, which the host picks out.
-    reply["warnings"] = [{"code": "compiled", "message": name} for name in dict.fromkeys(steps.launches)]
-    steps.launches.clear()
+    reply["warnings"] = vars(steps).pop("warnings", [])
     reply["ran"] = steps.recorder.take()
     return reply
 

@@ -13,10 +13,7 @@ from pathlib import Path
 from typing import Any
 
 # What a launch goes through: a compiled kernel is loaded for its first one.
-LAUNCHERS = {
-    "triton.compiler.compiler": ("CompiledKernel", "_init_handles"),
-    "triton.runtime.interpreter": ("InterpretedFunction", "run"),
-}
+LAUNCHERS = {"triton.compiler.compiler": ("CompiledKernel", "_init_handles")}
 # One of the ids of sys.monitoring that no debugger, profiler or coverage tool claims.
 TOOL = 4
 

@@ -47,9 +47,13 @@ func describeFacility(name string) (what, fix string) {
 		return "a GPU", onGPU
 	case "triton":
 		return "a Triton launch", onGPU + " Triton needs a C compiler, Python's headers and a ptxas that knows the GPU."
+	case "cute":
+		return "CuTe DSL", "Run `cacheon setup`, or name a Python whose nvidia-cutlass-dsl knows this GPU."
 	case "import":
 		if detail == "triton" {
 			return "the module triton", "Run `cacheon setup --triton`."
+		} else if detail == "cutlass" {
+			return "CuTe DSL", "Run `cacheon setup`."
 		}
 		return "the module " + detail, "Install it beside Torch, or name another Python."
 	case "library":
