@@ -45,7 +45,7 @@ var mayImport = map[string]string{
 	"verify/node":            judge + " cuda/nvrtc verify/compile verify/python",
 	"verify/native":          judge + " cuda cuda/nvrtc",
 	"verify/runner":          workers,
-	"verify/bench":           judge + " stats starter",
+	"verify/bench":           workers + " stats starter",
 	"intake":                 gates + " intake",
 	"intake/ledger":          gates + " intake",
 

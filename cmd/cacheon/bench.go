@@ -30,21 +30,32 @@ type benchFlags struct {
 func benchCommand(a *app) *cobra.Command {
 	var f benchFlags
 	cmd := &cobra.Command{
-		Use:   "bench BUNDLE",
+		Use:   "bench [BUNDLE]",
 		Short: "Time a bundle's kernels against a baseline on the GPU",
 		Long: `Verify a bundle, then time it against a baseline on the GPU, shape by shape.
-This runs the code of both, in a sandbox.
+This runs the code of both, in a sandbox. Nodes are timed in whole steps of the
+model, by phase and batch size. With no bundle, show each address's share of them.
 
 It exits with 0 if the bundle is faster over all shapes, 2 if it is wrong or not
 faster, and 1 if it could not be timed or the times are too noisy.`,
 		Example: `  cacheon bench my_silu
   cacheon bench my_silu --baseline last_week --share 0.03 --svg speedup.svg
-  cacheon bench my_silu --shape num_tokens=4096,d=4096 --rounds 6`,
+  cacheon bench my_silu --shape num_tokens=4096,d=4096 --rounds 6
+  cacheon bench my_mlp --model moe
+  cacheon bench --model moe --svg shares.svg`,
 		GroupID: groupSpeed,
-		Args:    operands("BUNDLE"),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			return operands("BUNDLE")(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("share") && f.opts.Share == 0 || f.opts.Rounds == 0 || f.opts.MinMargin == 0 {
+			if cmd.Flags().Changed("share") && f.opts.Share == 0 || f.opts.Rounds == 0 || cmd.Flags().Changed("min-margin") && f.opts.MinMargin == 0 {
 				return errors.New("--share, --rounds and --min-margin must be above 0")
+			}
+			if len(args) == 0 {
+				return f.shares(cmd.Context(), a)
 			}
 			if err := f.svg.check(args[0], f.baseline); err != nil {
 				return err
@@ -67,17 +78,17 @@ faster, and 1 if it could not be timed or the times are too noisy.`,
 	f.verify.register(cmd)
 	flags := cmd.Flags()
 	flags.Lookup("device").Usage = "cuda (default), or cpu to try the command without a GPU"
-	flags.StringVar(&f.baseline, "baseline", "", "the `BUNDLE` to beat (default: the target's starter, which is plain Torch)")
+	flags.StringVar(&f.baseline, "baseline", "", "the `BUNDLE` to beat (default: stock for nodes; for a slot its starter, which is plain Torch)")
 	flags.StringArrayVar(&f.baselineCubins, "baseline-cubin", nil, "`EXPORT=FILE`: as --cubin, for the baseline's launch plans")
-	flags.Float64Var(&f.opts.Share, "share", 0, "the slot's `fraction` of the engine's wall time, to ask whether the gain could clear the bar")
-	flags.Float64Var(&f.opts.MinMargin, "min-margin", stats.DefaultPolicy().MinMargin, "the least gain that wins, as a `fraction`")
+	flags.Float64Var(&f.opts.Share, "share", 0, "the slot's `fraction` of the engine's wall time, to ask whether the gain could clear the bar; measured for nodes")
+	flags.Float64Var(&f.opts.MinMargin, "min-margin", 0, "the least gain that wins, as a `fraction` (default 0.005, or 0.015 for nodes)")
 	flags.StringArrayVar(&f.shapes, "shape", nil, "time this `shape`, as in num_tokens=4096,d=4096, instead of the slot's (repeatable)")
 	flags.IntVar(&f.opts.Rounds, "rounds", 4, "rounds of fresh processes; more narrow the interval")
 	flags.BoolVar(&f.opts.Warm, "warm", false, "do not flush the L2 cache before each sample")
 	flags.BoolVar(&f.opts.Eager, "eager", false, "time calls instead of graph launches")
 	flags.BoolVar(&f.requireGraphs, "require-graphs", false, "demand graph proof of every row, and so time graphs")
 	f.svg.register(cmd, plotKind())
-	flags.StringVar(&f.svg.Path, "svg", "", "plot the speedups to this `file`")
+	flags.StringVar(&f.svg.Path, "svg", "", "plot the speedups, or the shares, to this `file`")
 	return cmd
 }
 
@@ -105,7 +116,10 @@ func (f *benchFlags) run(ctx context.Context, a *app, path string) (_ *bench.Rep
 	} else if err != nil {
 		return nil, err
 	}
-	if f.baseline == "" {
+	nodes := candidate.Rules().UsesAddresses()
+	if f.baseline == "" && nodes {
+		return bench.Nodes(ctx, r.Nodes(), nil, candidate, opts)
+	} else if f.baseline == "" {
 		return bench.Bundle(ctx, nil, candidate, r.Kernel, opts)
 	}
 
@@ -116,6 +130,9 @@ func (f *benchFlags) run(ctx context.Context, a *app, path string) (_ *bench.Rep
 	}
 	if err != nil {
 		return nil, fmt.Errorf("--baseline %s: %v", f.baseline, err)
+	}
+	if nodes {
+		return bench.Nodes(ctx, r.Nodes(), baseline, candidate, opts)
 	}
 	// Two bundles may use one export name, so the baseline's images are its own.
 	own := f.verify
@@ -180,7 +197,7 @@ func (a *app) printBench(path string, r *bench.Report) {
 		if c := r.Clocks; c != nil {
 			a.printf("Clocks under load: SM %d of %d MHz, memory %d MHz\n", c.SM, c.MaxSM, c.Memory)
 		}
-		a.printTimings(r.Shapes)
+		a.printTimings(r.Shapes, r.Profile != nil)
 	}
 	a.printProblems("", r.Problems)
 	if m := r.Materiality; m != nil {
@@ -189,15 +206,19 @@ func (a *app) printBench(path string, r *bench.Report) {
 	a.printf("%s seed=%d\n%s\n", strings.TrimSpace(a.paint(colour, string(r.Decision))+" "+string(r.Reason)), r.Seed, r.Explanation)
 }
 
-func (a *app) printTimings(shapes []bench.Timing) {
+func (a *app) printTimings(shapes []bench.Timing, steps bool) {
 	micros := func(seconds float64) string { return fmt.Sprintf("%.2f µs", seconds*1e6) }
 	for len(shapes) > 0 {
 		first := shapes[0]
 		rows := [][]string{{"SHAPE", "BASELINE", "CANDIDATE", "GB/S", "SPEEDUP", "95% INTERVAL", "CONTROL", ""}}
 		for ; len(shapes) > 0 && shapes[0].Slot == first.Slot && shapes[0].Variant == first.Variant; shapes = shapes[1:] {
 			t := shapes[0]
+			fourth := fmt.Sprintf("%.1f", t.Bandwidth/1e9)
+			if steps {
+				rows[0][3], fourth = "SHARE", fmt.Sprintf("%.1f%%", 100*t.Share)
+			}
 			rows = append(rows, []string{
-				t.Name(), micros(t.BaselineSeconds), micros(t.CandidateSeconds), fmt.Sprintf("%.1f", t.Bandwidth/1e9),
+				t.Name(), micros(t.BaselineSeconds), micros(t.CandidateSeconds), fourth,
 				fmt.Sprintf("%.3f", t.Speedup), fmt.Sprintf("%.3f to %.3f", t.Low, t.High), fmt.Sprintf("%.3f", t.Control), t.Summary(),
 			})
 		}

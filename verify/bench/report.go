@@ -64,7 +64,9 @@ type Timing struct {
 	Graph bool `json:"graph"`
 	// Bandwidth is the bytes that one rank must read or write, each counted once, over
 	// the candidate's time, in bytes a second. It counts the weights of every expert.
-	Bandwidth float64 `json:"bandwidth"`
+	Bandwidth float64 `json:"bandwidth,omitempty"`
+	// Share is, for a step of a model, the part of stock's time that the bundle's nodes take.
+	Share float64 `json:"share,omitempty"`
 }
 
 // Name spells the shape as in "num_tokens=128,d=4096".
@@ -92,7 +94,10 @@ type Report struct {
 	Explanation string   `json:"explanation"`
 	Shapes      []Timing `json:"shapes"`
 	// Starter says that the baseline was the target's starter, not the arena's kernel.
-	Starter bool           `json:"baseline_is_starter"`
+	Starter bool `json:"baseline_is_starter"`
+	// Stock says that the baseline was SGLang's own nodes, and Profile says where those spend their time.
+	Stock   bool           `json:"baseline_is_stock,omitempty"`
+	Profile *Profile       `json:"profile,omitempty"`
 	Machine verify.Machine `json:"machine,omitzero"`
 	// Cache is "cold" if the L2 cache was flushed before each sample, else "warm"; empty on the CPU.
 	Cache     string  `json:"cache,omitempty"`
@@ -101,7 +106,7 @@ type Report struct {
 	Seed      int64   `json:"seed"`
 	// Clocks is nil unless nvidia-smi answered.
 	Clocks *Clocks `json:"clocks,omitempty"`
-	// Materiality is set if [Options.Share] is.
+	// Materiality is set for nodes, and if [Options.Share] is.
 	Materiality *Materiality `json:"materiality,omitempty"`
 	// Problems holds those of Verification, and those found in timing.
 	Problems     problem.List   `json:"problems"`
@@ -189,7 +194,7 @@ func (r *Report) abandon(failure *laneError) {
 	}
 }
 
-// conclude estimates each shape's speedup and the total, and adds the warnings.
+// conclude estimates each shape's speedup, and decides.
 func (r *Report) conclude(matches []*match, opts Options) {
 	var heats []*heat
 	for _, m := range matches {
@@ -203,6 +208,11 @@ func (r *Report) conclude(matches []*match, opts Options) {
 		r.stop(stats.NoDecision, NotTimed, "No shape lies in the domains of both kernels, so nothing was timed.")
 		return
 	}
+	r.decide(heats, opts)
+}
+
+// decide estimates the total speedup of the shapes, and adds the warnings.
+func (r *Report) decide(heats []*heat, opts Options) {
 	r.Result = estimate(total(heats), opts.MinMargin)
 	r.Explanation = fmt.Sprintf("Over one call of each shape the speedup is %.4f (95%% interval %.4f to %.4f): %s.", r.Speedup, r.Low, r.High, map[stats.Reason]string{
 		"":                    "the candidate is faster",
@@ -216,7 +226,11 @@ func (r *Report) conclude(matches []*match, opts Options) {
 	}
 	for _, t := range r.Shapes {
 		if t.Reason == stats.CandidateSlower && r.Reason != stats.CandidateSlower {
-			r.warnf(codeSlower, "the candidate is slower on %s %s (%.4f); a narrower domain leaves such calls to the stock kernel", t.Slot, t.Name(), t.Speedup)
+			advice := "a narrower domain leaves such calls to the stock kernel"
+			if r.Profile != nil {
+				advice = "an entry can hand such calls to module.forward"
+			}
+			r.warnf(codeSlower, "the candidate is slower on %s %s (%.4f); %s", t.Slot, t.Name(), t.Speedup, advice)
 		}
 	}
 	if opts.Share != 0 {

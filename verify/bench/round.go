@@ -244,13 +244,18 @@ func (l *lane) read(ctx context.Context) (float64, error) {
 		}
 	}
 	l.rest = (float64(elapsed) - floats.Sum(samples)) / float64(len(samples)) / 1e9
-	slices.Sort(samples)
-	cut := (len(samples) + 1) / 4
-	mean := stat.Mean(samples[cut:len(samples)-cut], nil)
+	mean := middleMean(samples)
 	if mean < 1 {
 		return 0, errors.New("the session timed a call at less than a nanosecond")
 	}
 	return mean / 1e9, nil
+}
+
+// middleMean sorts the samples, and returns the mean of their middle half.
+func middleMean(samples []float64) float64 {
+	slices.Sort(samples)
+	cut := (len(samples) + 1) / 4
+	return stat.Mean(samples[cut:len(samples)-cut], nil)
 }
 
 // warmUp runs the lanes in turn, and gives all the same number of samples in a read.
@@ -277,8 +282,7 @@ func (rd *round) measure(ctx context.Context, h *heat) (o outcome, err error) {
 	if err := rd.warmUp(ctx); err != nil {
 		return o, err
 	}
-	var against [laneCount][]stats.Read // each lane's reads among the baseline's
-	var seconds [laneCount][]float64
+	var taken interleaved
 	for _, cycle := range cycles {
 		for _, i := range cycle {
 			i = (i + rd.number) % laneCount
@@ -286,20 +290,36 @@ func (rd *round) measure(ctx context.Context, h *heat) (o outcome, err error) {
 			if err != nil {
 				return o, rd.lanes[i].blame(err)
 			}
-			seconds[i], h.rest[i] = append(seconds[i], s), append(h.rest[i], rd.lanes[i].rest)
-			if i != baselineLane {
-				against[i] = append(against[i], stats.Read{Arm: stats.Candidate, Rate: 1 / s})
-				continue
-			}
-			for _, other := range []int{candidateLane, controlLane} {
-				against[other] = append(against[other], stats.Read{Arm: stats.Baseline, Rate: 1 / s})
-			}
+			taken.add(i, s)
+			h.rest[i] = append(h.rest[i], rd.lanes[i].rest)
 		}
 		l := &rd.lanes[candidateLane]
 		if err := l.binding.CheckKept(ctx); err != nil {
 			return o, l.blame(during("in a timed sample of "+shapeText(h.shape)+", on inputs that it had not seen", err))
 		}
 	}
+	return taken.outcome()
+}
+
+// interleaved collects the reads of one shape in one round, in the order in which they were taken.
+type interleaved struct {
+	against [laneCount][]stats.Read // each lane's reads among the baseline's
+	seconds [laneCount][]float64
+}
+
+func (in *interleaved) add(lane int, seconds float64) {
+	in.seconds[lane] = append(in.seconds[lane], seconds)
+	if lane != baselineLane {
+		in.against[lane] = append(in.against[lane], stats.Read{Arm: stats.Candidate, Rate: 1 / seconds})
+		return
+	}
+	for _, other := range []int{candidateLane, controlLane} {
+		in.against[other] = append(in.against[other], stats.Read{Arm: stats.Baseline, Rate: 1 / seconds})
+	}
+}
+
+func (in *interleaved) outcome() (o outcome, err error) {
+	against, seconds := in.against, in.seconds
 	candidate, errCandidate := stats.Judge(stats.Interleaved, against[candidateLane], stats.Policy{})
 	control, errControl := stats.Judge(stats.Interleaved, against[controlLane], stats.Policy{})
 	if err := cmp.Or(errCandidate, errControl); err != nil {

@@ -34,18 +34,19 @@ func graphSize(requests int) int {
 
 // graphWorkload returns the batches that follow the capture. Each graph is replayed at least twice, on
 // other tokens and lengths, and the replays fill a window of the audit. The first prefill is larger
-// than any graph, so a workspace that grows has grown before the first replay.
+// than any graph, so a workspace that grows has grown by then. The graph that was captured first
+// is replayed late, so what only it computes is missing from the others, as on a quiet server.
 func graphWorkload(seed int64, vocabulary int) []batch {
 	w := &workload{Rand: rand.New(rand.NewPCG(uint64(seed), 0x6772617068)), vocabulary: vocabulary}
+	w.prefill("graphs-few", true, w.fresh(w.between(513, 540), 1))
+	w.decode("graphs-few", 2, 2, 1)
 	lengths := make([]int, 64)
 	for i := range lengths {
 		lengths[i] = w.between(1, 4)
 	}
-	lengths[62], lengths[63] = w.between(513, 540), w.between(5, 40)
-	w.prefill("graphs", true, w.fresh(lengths...))
-	w.decode("graphs", 64, 64, w.between(55, 63), w.between(17, 31), 16, w.between(9, 15), 8, w.between(5, 7), 4, 3, 2, 2, 1)
-	w.prefill("graphs-again", true, w.fresh(1, w.between(130, 200)))
-	w.decode("graphs-again", 2, 1)
+	lengths[60], lengths[63] = w.between(65, 90), w.between(17, 40)
+	w.prefill("graphs-many", true, w.fresh(lengths...))
+	w.decode("graphs-many", 64, 64, w.between(55, 63), w.between(17, 31), 16, w.between(9, 15), 8, w.between(5, 7), 4, 3, 2, 1)
 	return w.batches
 }
 

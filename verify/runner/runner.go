@@ -71,6 +71,9 @@ func (r *Runner) Verify(ctx context.Context, b *manifest.Bundle, opts verify.Opt
 	return verify.Bundle(ctx, b, r.Kernel, opts)
 }
 
+// Nodes returns the runner's engine, which the runner closes.
+func (r *Runner) Nodes() *node.Engine { return r.nodes }
+
 // Kernel returns a row as a kernel. It is a [verify.KernelFor], and does not resolve or scan the bundle.
 func (r *Runner) Kernel(ctx context.Context, b *manifest.Bundle, row manifest.Row) (verify.Kernel, error) {
 	if len(row.AOTExports) > 0 {

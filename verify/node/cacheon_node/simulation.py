@@ -182,6 +182,8 @@ class Simulation(TorchFunctionMode):
                 self._raise(name, f"with a mask {SHAPE}")
             if number and not masked:
                 self._raise(name, f"with a Python number {UPLOAD}")
+        elif packet is aten.copy_ and self.host.holds(args[1]):
+            self._raise(name, f"with a Python number {UPLOAD}")
         elif torch.Tag.data_dependent_output in op.tags:
             if not all(map(self.host.holds, tensors_in(args))):
                 self._raise(name, READ)
