@@ -142,7 +142,9 @@ var table = []struct {
 		{"node_cache_overwritten", StageNone, "A row of the KV cache changed that the batch does not own"},
 		{"node_side_effect", StageNone, "The bundle changed something that the engine still needed"},
 		{"node_only_stock", StageNone, "Warning: every call fell back to stock"},
-		{"model_mismatch", StageNone, "The bundle seems written for [another model](nodes.md#models). No decision"},
+		{"model_mismatch", StageNone, "The bundle seems written for [another model](models.md#a-bundle-for-another-model). No decision"},
+		{"state_not_graded", StageNone, "On the real model the node keeps [state that cannot be graded](models.md#state) here. No decision"},
+		{"arena_model_not_run", StageNone, "Warning: SGLang cannot run the arena's model here, so a built-in miniature stood in"},
 		{"model_unusable", StageNone, "The model is missing, broken, too large, or not one that SGLang serves here. No decision"},
 	}},
 	{"graphs", []Code{

@@ -87,7 +87,7 @@ and 1 that no decision could be reached.`,
 		initCommand(a), checkCommand(a), packCommand(a), hashCommand(a), resolveCommand(a), routeCommand(a),
 		scanCommand(a), compileCommand(a), verifyCommand(a), setupCommand(a),
 		benchCommand(a), bracketCommand(a),
-		slotsCommand(a), targetsCommand(a), chooseCommand(a),
+		slotsCommand(a), targetsCommand(a), addressesCommand(a), chooseCommand(a),
 		compareCommand(a), intakeCommand(a),
 		versionCommand(a),
 	)

@@ -45,7 +45,7 @@ func TestUnusableModelIsRefusedAtOnce(t *testing.T) {
 		"broken config.json: line":         modelWith(t, `"qwen3",`, `"qwen3"`),
 		"hidden_size is of the wrong type": modelWith(t, `"hidden_size": 128`, `"hidden_size": "128"`),
 		`names no "architectures"`:         modelWith(t, `"architectures"`, `"architecture"`),
-		"would need":                       modelWith(t, `"hidden_size": 128`, `"hidden_size": 1280000`),
+		"would need":                       modelWith(t, `"num_hidden_layers": 4`, `"num_hidden_layers": 40000000`),
 		"takes 512 positions":              modelWith(t, "2048", "512"),
 		"cannot be run":                    node.Dense,
 	} {

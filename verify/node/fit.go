@@ -32,12 +32,7 @@ func (t *trial) excuse(f *failure) {
 	if f.outcome != verify.Fail || f.misfit == 0 || f.row < 0 || t.isArenas() {
 		return
 	}
-	// One address may serve layers of several kinds, so a missing attribute points to
-	// the wrong model even after a right answer.
-	reason := t.lacked(f.lacks)
-	if reason == "" && !t.tallies[f.row].fits {
-		reason = t.otherModel(f)
-	}
+	reason := t.misfitReason(f)
 	if reason == "" {
 		return
 	}
@@ -47,20 +42,76 @@ func (t *trial) excuse(f *failure) {
 	f.Fix = strings.TrimSpace(f.Fix)
 }
 
-// rightModel says how to give the model that the bundle is meant for.
-func (t *trial) rightModel() string {
-	return fmt.Sprintf("Pass --model with %s, or with a folder that holds its config.json.", cmp.Or(t.arena.HubID, "the Hugging Face ID of your arena's model"))
+// misfitReason returns the evidence that a failure comes from the model that was served, or "".
+func (t *trial) misfitReason(f *failure) string {
+	own := t.model.isOf(t.arena)
+	otherForm := f.misfit == otherInterface || f.Code == "node_result_malformed"
+	otherRelease := ""
+	if t.arena.SGLang != "" && t.arena.SGLang != t.served.SGLang {
+		otherRelease = fmt.Sprintf("its arena runs SGLang %s, and this is %s", t.arena.SGLang, t.served.SGLang)
+	}
+	switch {
+	case own && f.Code == "address_unmatched":
+		return otherRelease
+	case otherForm && t.holdsIndexer(f.row):
+		return "the real model's attention has an indexer, which was left out"
+	}
+	// One address may serve layers of several kinds, so a missing attribute points to
+	// the wrong model even after a right answer.
+	if reason := t.lacked(f.lacks); reason != "" && (!own || t.quantised() || otherRelease != "") {
+		return reason
+	}
+	if t.tallies[f.row].fits {
+		return ""
+	}
+	source := readSource(t.bundle)
+	if reason := t.otherSizes(f, source); reason != "" {
+		return reason
+	}
+	if !own {
+		return t.otherFamily(f)
+	}
+	// The architecture is the arena's, so what a node computes is too. How it is set up may differ.
+	if i := slices.IndexFunc(source.words, gpuSetUp.MatchString); i >= 0 && f.misfit == otherInterface {
+		return fmt.Sprintf("its source names %s, which SGLang sets up otherwise on the arena's GPU", source.words[i])
+	}
+	switch {
+	case f.misfit == otherInterface && t.quantised():
+		return "its arena's weights are quantised, and these are not"
+	case otherForm:
+		return otherRelease
+	}
+	return ""
 }
 
-// isArenas reports whether the user gave the model that the bundle is meant for, as far as can be told.
+var gpuSetUp = regexp.MustCompile(`stream|backend|metadata|_fused`)
+
+func (t *trial) quantised() bool { return t.arena.Quant != "" || t.model.quantised }
+
+// rightModel says how to give the model that the bundle is meant for.
+func (t *trial) rightModel() string {
+	switch m := t.model; {
+	case m.Hidden < m.unshrunk().Hidden:
+		return "If it counts on the model's sizes, pass --real-widths."
+	case m.experts() < m.unshrunk().experts():
+		return "All of the model's experts are kept only where there is memory for them."
+	case m.isOf(t.arena):
+		return "Only the arena's own image and weights can settle this."
+	case shippedFor(t.arena) != nil && t.opts.Model != "":
+		return "Without --model, a miniature of the arena's model is served where SGLang can run it."
+	}
+	return fmt.Sprintf("Pass --model with %s, or with a folder that holds its config.json.", cmp.Or(t.arena.HubID, "your arena, the Hugging Face ID of its model"))
+}
+
+// isArenas reports whether the model is just the one that the bundle is meant for, as far as can be told.
 func (t *trial) isArenas() bool {
 	switch {
-	case t.model.builtIn, t.arena.Quant != "" || t.model.quantised:
+	case t.model.builtIn, t.model.whole != nil, t.quantised():
 		return false
 	case t.arena.Model == "":
 		return t.model.weights != nil
 	}
-	return strings.Contains(strings.ToLower(t.model.name), strings.ToLower(t.arena.Model))
+	return t.model.isOf(t.arena)
 }
 
 func (t *trial) lacked(names []string) string {
@@ -75,10 +126,12 @@ func (t *trial) lacked(names []string) string {
 	return ""
 }
 
-// otherModel returns the evidence that a bundle which never answered rightly is meant for another model, or "".
-func (t *trial) otherModel(f *failure) string {
-	source := readSource(t.bundle)
+// otherSizes returns the evidence that a bundle is meant for weights of other sizes or dtypes, or "".
+func (t *trial) otherSizes(f *failure, source source) string {
 	for _, n := range source.numbers {
+		if n >= 16 && slices.Contains(t.model.replaced, n) {
+			return fmt.Sprintf("its source holds %d, a size of the model before it was shrunk", n)
+		}
 		if n >= 1024 && n%128 == 0 && n <= 1<<18 && !slices.Contains(t.served.Sizes, n) {
 			return fmt.Sprintf("its source holds the size %d, which no weight has here", n)
 		}
@@ -86,6 +139,11 @@ func (t *trial) otherModel(f *failure) string {
 	if i := slices.IndexFunc(source.words, packed.MatchString); i >= 0 && f.misfit == otherInterface {
 		return fmt.Sprintf("its source names %s, and the weights are not quantised here", source.words[i])
 	}
+	return ""
+}
+
+// otherFamily returns the evidence that a bundle is meant for another architecture, or "".
+func (t *trial) otherFamily(f *failure) string {
 	if t.arena.Model == "" || f.misfit == otherSize {
 		return ""
 	}
@@ -98,7 +156,9 @@ func (t *trial) otherModel(f *failure) string {
 
 var packed = regexp.MustCompile(`(?i)^uint8$|float[48]|fp[48]|e2m1|e4m3`)
 
-// A source holds the attribute names and the integers in a bundle's Python.
+var cInteger = regexp.MustCompile(`\b\d{2,6}\b`)
+
+// A source holds the attribute names in a bundle's Python, and the integers in that and in its CUDA.
 type source struct {
 	words   []string
 	numbers []int
@@ -106,6 +166,12 @@ type source struct {
 
 func readSource(b *manifest.Bundle) (s source) {
 	for _, f := range b.Files() {
+		if strings.HasSuffix(f.Path, ".cu") || strings.HasSuffix(f.Path, ".cuh") {
+			for _, digits := range cInteger.FindAllString(f.Data, -1) {
+				n, _ := strconv.Atoi(digits)
+				s.numbers = append(s.numbers, n)
+			}
+		}
 		if !strings.HasSuffix(f.Path, ".py") {
 			continue
 		}

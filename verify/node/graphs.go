@@ -156,6 +156,8 @@ func (s *serving) dropPadding(messages ...*message) {
 			// A request may have several rows, such as one for each head.
 			if len(t.Shape) > 0 && t.Shape[0]%size == 0 {
 				m.tensors[name] = firstRows(t, t.Shape[0]/size*used)
+			} else if len(t.Shape) > 1 && t.Shape[1] == size {
+				m.tensors[name] = firstOfEachRow(t, used) // linear attention has its tokens in the second dimension
 			}
 		}
 	}
@@ -166,6 +168,15 @@ func firstRows(t *tensor.Tensor, rows int) *tensor.Tensor {
 	view.Shape = slices.Concat([]int{rows}, t.Shape[1:])
 	view.Data = t.Data[:view.Bytes()]
 	return &view
+}
+
+func firstOfEachRow(t *tensor.Tensor, n int) *tensor.Tensor {
+	kept := *t
+	kept.Shape, kept.Data = slices.Concat(t.Shape[:1], []int{n}, t.Shape[2:]), nil
+	for row := range slices.Chunk(t.Data, max(1, len(t.Data)/t.Shape[0])) {
+		kept.Data = append(kept.Data, row[:len(row)/t.Shape[1]*n]...)
+	}
+	return &kept
 }
 
 // reportGraphs adds to the rows what the run under graphs showed, and what the validator's would.

@@ -8,58 +8,97 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/pyenv"
+	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
 )
 
-// findModel reads the model of a name: a folder, a config.json, a built-in miniature or
-// a hub ID. It refuses one that needs more than limit bytes before it fetches any weights.
-func findModel(ctx context.Context, name string, limit int64, interpreter func() (*pyenv.Interpreter, error), progress func(string)) (m *model, err error) {
+// findModel returns the model to serve the rows on. The name is that of a folder, a config.json,
+// a built-in miniature, an arena or a model on the hub. Weights are fetched only if they will be used.
+func (e *Engine) findModel(ctx context.Context, name string, rows []manifest.Row, opts verify.Options) (m *model, err error) {
 	info, statErr := os.Stat(name)
+	shipped, isArena := findShipped(name, opts)
+	onHub := statErr != nil && hubID.MatchString(name)
 	switch {
+	case shipped != nil && opts.Model == "": // no folder of the same name was meant
+		m = shipped
 	case statErr == nil && info.IsDir():
 		m, err = readModel(name, name)
 	case statErr == nil && filepath.Base(name) == "config.json":
 		m, err = readModel(name, filepath.Dir(name))
 	case name == Dense || name == MoE:
 		m, err = builtIn(name)
-	case statErr != nil && hubID.MatchString(name):
-		return fetchModel(ctx, name, limit, interpreter, progress)
+	case shipped != nil:
+		m = shipped
+	case isArena:
+		err = problem.List{unusable(name, "is an arena whose model is not known here").WithFix("Pass --model with a folder that holds its config.json.")}
+	case onHub:
+		m, err = e.fetchModel(ctx, name, "config.json", opts.Progress)
 	default:
-		return nil, problem.List{unusable(name, "is not a folder, a Hugging Face ID such as Qwen/Qwen3-0.6B, %s or %s", Dense, MoE)}
+		err = problem.List{unusable(name, "is not a folder, a Hugging Face ID such as Qwen/Qwen3-0.6B, an arena, %s or %s", Dense, MoE)}
 	}
 	if err != nil {
 		return nil, err
 	}
-	return m, m.fits(limit)
-}
-
-var hubID = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
-
-func fetchModel(ctx context.Context, id string, limit int64, interpreter func() (*pyenv.Interpreter, error), progress func(string)) (m *model, err error) {
-	in, err := interpreter()
-	if err != nil {
-		return nil, err
-	}
-	for _, files := range []string{"config.json", "model*.safetensors"} {
-		progress("fetching " + files + " of " + id)
-		dir, err := download(ctx, in, id, files)
-		if err == nil {
-			m, err = readModel(id, dir)
+	limit, ranks := e.opts.Sandbox.MemoryLimit(), ranksOf(opts)
+	if onHub && !m.quantised && m.fits(limit, ranks) == nil {
+		if m, err = e.fetchModel(ctx, name, "model*.safetensors", opts.Progress); err != nil {
+			return nil, err
 		}
-		if err == nil {
-			err = m.fits(limit)
+	}
+	if m.fits(limit, ranks) != nil || m.weights == nil && m.weightCount() > maxSeeded {
+		c := cutFor(rows, opts)
+		whole := m
+		if m, err = whole.shrink(c); err == nil && c.allExperts && m.fits(limit, ranks) != nil {
+			c.allExperts = false
+			m, err = whole.shrink(c)
 		}
 		if err != nil {
 			return nil, err
 		}
-		if m.quantised {
-			break // such weights cannot run here, so they are drawn from the seed
+	}
+	return m.withDenseAttention(), m.fits(limit, ranks)
+}
+
+// maxSeeded is the most weights that are drawn from the seed unasked. More take minutes and prove no more.
+const maxSeeded = 1e9
+
+// cutFor returns the cut that leaves what the rows name.
+func cutFor(rows []manifest.Row, opts verify.Options) cut {
+	c := cut{ranks: ranksOf(opts), realWidths: opts.RealWidths, allExperts: opts.RealWidths}
+	for _, row := range rows {
+		segments := strings.Split(row.Slot, ".")
+		if i := slices.Index(segments, "layers"); i >= 0 && i+1 < len(segments) {
+			layer, _ := strconv.ParseInt(segments[i+1], 10, 16)
+			c.layers = max(c.layers, int(layer)+1)
+		}
+		for _, name := range []string{"logits_processor", "model.embed_tokens"} {
+			c.allVocabulary = c.allVocabulary || c.realWidths && catalog.Address(row.Slot).Matches(name)
 		}
 	}
-	return m, nil
+	return c
+}
+
+var hubID = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
+
+// fetchModel fetches some files of a model, and reads it with all that the hub's cache holds.
+func (e *Engine) fetchModel(ctx context.Context, id, files string, progress func(string)) (*model, error) {
+	in, err := e.find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	progress("fetching " + files + " of " + id)
+	dir, err := download(ctx, in, id, files)
+	if err != nil {
+		return nil, err
+	}
+	return readModel(id, dir)
 }
 
 const downloadScript = `import sys

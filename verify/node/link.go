@@ -69,6 +69,9 @@ type module struct {
 	Container bool `json:"container"`
 	// Conventional means that it holds no norm, rotary embedding, attention or router, which models define in different ways.
 	Conventional bool `json:"conventional"`
+	// Signature and Calls are those of a [Node]. Only a survey gives them.
+	Signature string   `json:"signature"`
+	Calls     []string `json:"calls"`
 }
 
 // A call is one call of a bound module. If stock served it, only Module is set.

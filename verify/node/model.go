@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/text/jsonfile"
 	"github.com/cacheon-go/cacheon/problem"
@@ -23,7 +24,7 @@ const (
 	MoE = "moe"
 )
 
-//go:embed miniatures/*.json
+//go:embed miniatures
 var miniatures embed.FS
 
 // A model is a Hugging Face model that SGLang is to serve.
@@ -35,7 +36,19 @@ type model struct {
 	quantised bool // as its config has it; it is served without
 	// weights are the paths of its safetensors files. Without any, the weights are drawn from the seed.
 	weights []string
+
+	// shipped means that it is an arena's, from the config that this package holds.
+	shipped bool
+	// whole is the model that this one was made from, if it was shrunk or is sparse.
+	whole      *model
+	realWidths bool
+	// replaced holds the sizes of the whole model that shrinking changed.
+	replaced []int
+	// sparse means that the indexer of its sparse attention was left out.
+	sparse bool
 }
+
+func (m *model) unshrunk() *model { return cmp.Or(m.whole, m) }
 
 // sizes is what the judge itself reads of a config.
 type sizes struct {
@@ -49,6 +62,16 @@ type sizes struct {
 	LocalExperts  int64    `json:"num_local_experts"`
 	RoutedExperts int64    `json:"n_routed_experts"`
 	Positions     int64    `json:"max_position_embeddings"`
+	DenseLayers   int64    `json:"first_k_dense_replace"`
+	Latent        int64    `json:"kv_lora_rank"`
+	Indexed       int64    `json:"index_topk"`
+	// The recurrent state of a request is a matrix for each head.
+	StateHeads int64 `json:"linear_num_value_heads"`
+	StateWidth int64 `json:"linear_value_head_dim"`
+	Linear     struct {
+		Heads int64 `json:"num_heads"`
+		Width int64 `json:"head_dim"`
+	} `json:"linear_attn_config"`
 	// Text holds those of the language model, in a model that also takes images.
 	Text *sizes `json:"text_config"`
 }
@@ -88,13 +111,10 @@ func readModel(name, dir string) (*model, error) {
 		return nil, err
 	}
 	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) == ".safetensors" {
+		// SGLang runs quantised weights only with its GPU kernels, so others are drawn from the seed.
+		if filepath.Ext(entry.Name()) == ".safetensors" && !m.quantised {
 			m.weights = append(m.weights, filepath.Join(dir, entry.Name()))
 		}
-	}
-	if m.quantised && m.weights != nil {
-		return nil, problem.List{unusable(name, "has quantised weights, which SGLang runs only with its GPU kernels").
-			WithFix("Give a folder that holds its config.json alone. Its weights are then drawn from the seed, and not quantised.")}
 	}
 	return m, nil
 }
@@ -136,33 +156,78 @@ func parseModel(name string, config []byte) (*model, error) {
 	return m, nil
 }
 
-// fits refuses a model for which the workers would need more than limit bytes.
-func (m *model) fits(limit int64) error {
+func (s *sizes) experts() int64 { return max(s.Experts, s.LocalExperts, s.RoutedExperts) }
+
+// weightCount estimates how many weights the model has.
+func (s *sizes) weightCount() float64 {
+	hidden, dense := float64(s.Hidden), float64(s.Layers)
+	if s.experts() > 0 {
+		dense = min(dense, float64(s.DenseLayers))
+	}
+	feedForward := dense*float64(s.Intermediate) + (float64(s.Layers)-dense)*float64(s.experts())*float64(cmp.Or(s.ExpertWidth, s.Intermediate))
+	return hidden * (2*float64(s.Vocabulary) + float64(s.Layers)*4*hidden + 3*feedForward)
+}
+
+// stateSize estimates how many numbers a request's recurrent state has in one layer.
+func (s *sizes) stateSize() float64 {
+	width := float64(max(s.StateWidth, s.Linear.Width))
+	return float64(max(s.StateHeads, s.Linear.Heads)) * width * width
+}
+
+// requests returns how many the engine can hold. With recurrent state each takes megabytes.
+func (m *model) requests() int {
+	if m.stateSize() > 0 {
+		return maxRequests / 4
+	}
+	return maxRequests
+}
+
+// fits refuses a model for which the workers of all ranks would need more than limit bytes.
+func (m *model) fits(limit int64, ranks int) error {
 	const (
-		software = 1 << 30
+		software, perRank = 1 << 30, 200 << 20
 		// Each worker holds 2 bytes of a weight. Stock's also holds 4, for the answer in float32.
 		perWeight = 2 + 2 + 4
+		// The candidate's holds the state twice, in order to find stray writes.
+		perState = 4 + 4 + 4
 	)
-	hidden, experts := float64(m.Hidden), float64(max(m.Experts, m.LocalExperts, m.RoutedExperts))
-	feedForward := float64(m.Intermediate)
-	if experts > 0 {
-		feedForward = experts * float64(cmp.Or(m.ExpertWidth, m.Intermediate))
+	state := m.stateSize() * float64(m.Layers) * float64(m.requests())
+	need := software + perRank*float64(ranks-1) + perWeight*m.weightCount() + perState*state
+	if need <= float64(limit) {
+		return nil
 	}
-	weights := hidden * (2*float64(m.Vocabulary) + float64(m.Layers)*(4*hidden+3*feedForward))
-	if need := software + perWeight*weights; need > float64(limit) {
-		return problem.List{unusable(m.name, "has about %.1f billion weights and would need %.0f GiB, but the workers may use %.0f",
-			weights/1e9, need/(1<<30), float64(limit)/(1<<30)).
-			WithFix(`Copy its config.json to a folder of its own, lower "num_hidden_layers" or the number of experts there, and give that folder.`)}
+	p := unusable(m.name, "has about %.1f billion weights in %s and would need %.0f GiB, but the workers may use %.0f",
+		m.weightCount()/1e9, count(int(m.Layers), "layer"), need/(1<<30), float64(limit)/(1<<30))
+	if m.realWidths {
+		p.Fix = "Without --real-widths it is narrowed too."
 	}
-	return nil
+	return problem.List{p}
 }
 
 // String names the model for a report.
 func (m *model) String() string {
+	whole := m.unshrunk()
+	var kept []string
+	if m.Layers < whole.Layers {
+		kept = append(kept, fmt.Sprintf("%d of %d layers", m.Layers, whole.Layers))
+	}
+	if m.experts() < whole.experts() {
+		kept = append(kept, fmt.Sprintf("%d of %d experts", m.experts(), whole.experts()))
+	}
+	if m.Hidden < whole.Hidden {
+		kept = append(kept, fmt.Sprintf("width %d of %d", m.Hidden, whole.Hidden))
+	} else if m.realWidths {
+		kept = append(kept, "real widths")
+	}
+	if m.sparse {
+		kept = append(kept, "no indexer")
+	}
 	switch {
 	case m.builtIn:
 		return "the built-in " + m.name + " miniature"
-	case m.weights == nil:
+	case kept != nil:
+		return fmt.Sprintf("a miniature of %s (%s)", m.name, strings.Join(kept, ", "))
+	case m.weights == nil && !m.shipped:
 		return m.name + " with seeded weights"
 	}
 	return m.name

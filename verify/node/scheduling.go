@@ -11,7 +11,6 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
-	"github.com/cacheon-go/cacheon/internal/pyenv"
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/internal/unrun"
 	"github.com/cacheon-go/cacheon/manifest"
@@ -69,8 +68,7 @@ func (e *Engine) verifySchedule(ctx context.Context, b *manifest.Bundle, opts ve
 	case ranksOf(opts) > 1:
 		return nil, problem.List{problem.Errorf("environment_unavailable", "a cache or scheduler bundle is verified on one rank")}
 	}
-	interpreter := func() (*pyenv.Interpreter, error) { return e.find(ctx) }
-	m, err := findModel(ctx, cmp.Or(opts.Model, Dense), e.opts.Sandbox.MemoryLimit(), interpreter, opts.Progress)
+	m, err := e.findModel(ctx, cmp.Or(opts.Model, Dense), nil, opts)
 	if err != nil {
 		return nil, err
 	}

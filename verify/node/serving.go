@@ -61,11 +61,13 @@ func (s *serving) run(ctx context.Context) error {
 			return err
 		}
 	}
-	for range s.policy.MinWindows {
+	for range s.policy.MinWindows * maxRequests / s.model.requests() {
 		if !s.short() {
 			break
 		}
-		if err := s.serve(ctx, work.more()); err != nil {
+		wide := work.more()
+		wide.Requests = wide.Requests[:s.model.requests()]
+		if err := s.serve(ctx, wide); err != nil {
 			return err
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/internal/pyenv"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
@@ -102,8 +101,7 @@ func (e *Engine) Time(ctx context.Context, opts TimeOptions) (*Times, error) {
 	if o.Arena == nil {
 		o.Arena, _ = rules.Arena("")
 	}
-	interpreter := func() (*pyenv.Interpreter, error) { return e.find(ctx) }
-	m, err := findModel(ctx, cmp.Or(o.Model, Dense), e.opts.Sandbox.MemoryLimit(), interpreter, o.Progress)
+	m, err := e.findModel(ctx, cmp.Or(o.Model, Dense), nil, o)
 	if err != nil {
 		return nil, err
 	}

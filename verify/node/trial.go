@@ -194,9 +194,13 @@ func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]a
 		}
 		return nil, problem.List{problem.Errorf("environment_unavailable", "%v", err)}
 	}
+	requests := t.model.requests()
+	if setup["kind"] == "timed" {
+		requests = maxRequests
+	}
 	maps.Copy(setup, map[string]any{
 		"architecture": architecture, "config": t.model.config, "weights": t.model.weights, "dtype": t.opts.DType, "seed": t.opts.Seed,
-		"context": t.extent.context(), "tokens": cmp.Or(t.cacheRows, t.extent.rows()), "requests": maxRequests, "threads": max(1, threads(t.model)/ranksOf(t.opts)),
+		"context": t.extent.context(), "tokens": cmp.Or(t.cacheRows, t.extent.rows()), "requests": requests, "threads": max(1, threads(t.model)/ranksOf(t.opts)),
 	})
 	l := newLink(child, source)
 	l.send(setup, nil, startLimit)

@@ -37,6 +37,16 @@ class _Module(types.ModuleType):
         return _missing(self.__name__, name)
 
 
+class Operations:
+    """Stands in for a namespace of torch.ops. The operations whose names have the suffix seem to exist."""
+
+    def __init__(self, namespace: Any, suffix: str) -> None:
+        self._namespace, self._suffix = namespace, suffix
+
+    def __getattr__(self, name: str) -> Any:
+        return _missing(self._namespace.name, name) if name.endswith(self._suffix) else getattr(self._namespace, name)
+
+
 class _Finder:
     def __init__(self, importer: str, names: Iterable[str], failing: Iterable[str]) -> None:
         self.importer = importer + "."

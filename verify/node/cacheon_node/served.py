@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from cacheon_worker.wire import Json
 
-from . import sglang_import, weights
+from . import sglang_import, sglang_skeleton, weights
 from .call import Forward
 from .sglang_engine import Engine
 
@@ -34,7 +34,7 @@ class Served:
             # On a CPU Torch raises here, where the arena's eager engine answers no.
             torch.cuda.is_current_stream_capturing = lambda: False
         self.engine = Engine(model_folder(setup), setup)
-        self.modules = dict(self.engine.model.named_modules(remove_duplicate=False))
+        self.modules = sglang_skeleton.modules(self.engine.model)
         self._seed = setup["seed"]
         if not setup["weights"]:
             weights.fill(self.engine.model, self._seed, setup["rank"])

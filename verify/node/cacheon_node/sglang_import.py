@@ -111,6 +111,9 @@ def start() -> None:
 def register(architecture: str) -> None:
     """Import the one model file that serves a Hugging Face architecture."""
     models = importlib.import_module("sglang.srt.models.registry").ModelRegistry.models
+    # SGLang's config class for DeepSeek-V4.1 renames the architecture.
+    if architecture == "DeepseekV41ForCausalLM" and (_folder() / "configs/deepseek_v41.py").exists():
+        architecture = "DeepseekV4ForCausalLM"
     if architecture in models:
         return
     definition = f"class {architecture}(".encode()

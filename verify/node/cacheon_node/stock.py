@@ -10,7 +10,7 @@ import functools
 import torch
 from cacheon_worker.wire import Json, Wire
 
-from . import routing, sglang_engine, sglang_import, tensors
+from . import routing, sglang_engine, survey, tensors
 from .call import Answer, Call, Forward, holding
 from .served import Served
 from .tensors import Named
@@ -18,7 +18,7 @@ from .tensors import Named
 
 def serve(host: Wire, setup: Json) -> None:
     follower = Follower(host, Served(setup))
-    tensors.send(host, {"model": describe(follower.served, tuple(setup["families"]))})
+    tensors.send(host, {"model": survey.describe(follower.served.engine.model, tuple(setup["families"]))})
     while True:
         request, _ = tensors.receive(host)
         if "bind" in request:
@@ -30,28 +30,6 @@ def serve(host: Wire, setup: Json) -> None:
         elif "batch" in request:
             logits = follower.served.serve(request["batch"])
             tensors.send(host, {"end": {}}, {"logits": tensors.snapshot(logits)})
-
-
-def describe(served: Served, families: tuple[str, ...]) -> Json:
-    first: dict[torch.nn.Module, str] = {}  # a module that several paths reach is bound once
-    modules = [
-        {
-            "name": name,
-            "class": type(module).__name__,
-            "first": first.setdefault(module, name),
-            "container": type(module).forward is torch.nn.Module.forward,
-            "conventional": sglang_engine.is_conventional(module),
-        }
-        for name, module in served.modules.items()
-        if name
-    ]
-    sizes = {size for weight in served.engine.model.parameters() for size in weight.shape}
-    return {
-        "sglang": sglang_import.version(),
-        "modules": modules,
-        "sizes": sorted(sizes),
-        "known_names": sorted(sglang_import.names_in(families)),
-    }
 
 
 @functools.cache

@@ -13,7 +13,7 @@ import torch
 from cacheon_worker.timer import Timer
 from cacheon_worker.wire import Json, Wire
 
-from . import sglang_engine, sglang_graphs, stock, tensors
+from . import sglang_engine, sglang_graphs, survey, tensors
 from .call import Call
 from .candidate import Candidate, Stop
 from .served import Served
@@ -49,7 +49,7 @@ class Timed(Candidate):
         elif "samples" in request:
             end["nanoseconds"], sent["logits"] = self.time(request["samples"], request["columns"])
         elif "describe" in request:
-            tensors.send(self.host, {"model": stock.describe(self.served, ())})
+            tensors.send(self.host, {"model": survey.describe(self.served.engine.model, ())})
             return
         elif "groups" in request:
             end["nanoseconds"], sent = self.profile(request["groups"], request["columns"], request["graph"])
