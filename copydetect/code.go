@@ -75,6 +75,14 @@ func openPackage(name string) (*Code, error) {
 
 // LoadCode is [OpenCode] for a file system. It follows no symlinks.
 func LoadCode(fsys fs.FS) (*Code, error) {
+	paths, err := sourcePaths(fsys)
+	if err != nil {
+		return nil, err
+	}
+	return readCode(paths, fileReader(fsys))
+}
+
+func sourcePaths(fsys fs.FS) ([]string, error) {
 	if fsys == nil {
 		return nil, errors.New("copydetect: no file system")
 	}
@@ -90,11 +98,12 @@ func LoadCode(fsys fs.FS) (*Code, error) {
 		}
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return readCode(paths, fileReader(fsys))
+	return paths, err
 }
+
+// Fingerprint returns the code's fingerprint, so that source with no manifest can be compared.
+// All its functions count as in use, and the validator's rule finds nothing in it.
+func (c *Code) Fingerprint() *Fingerprint { return fingerprintOf(c.files) }
 
 // File returns the text of the file at a path.
 func (c *Code) File(path string) (text string, ok bool) {

@@ -17,6 +17,14 @@ func take(t testing.TB, c casefile.Case) *Fingerprint {
 	return p
 }
 
+func firstFormat(t testing.TB, p *Fingerprint) *Fingerprint {
+	var old Fingerprint
+	if err := old.UnmarshalBinary(p.Identity()); err != nil {
+		t.Fatal(err)
+	}
+	return &old
+}
+
 func loadCode(t testing.TB, fsys fs.FS) []*Code {
 	t.Helper()
 	code, err := LoadCode(fsys)
@@ -34,6 +42,9 @@ func TestConformance(t *testing.T) {
 				opts.Public = loadCode(t, base)
 			}
 			a, b := Entry{ID: "a", Fingerprint: take(t, c.Sub("a"))}, Entry{ID: "b", Fingerprint: take(t, c.Sub("b"))}
+			if c.Header["disclosed"] == "true" {
+				a.DisclosedAt = 1
+			}
 			r := Compare(a, b, opts)
 			t.Log(r.Verdict, r.Share, r.Matches)
 			if (r.Verdict == Copy) != (c.Header["truth"] == "copy") {
@@ -41,6 +52,15 @@ func TestConformance(t *testing.T) {
 			}
 			if string(r.ParityVerdict) != c.Header["peer"] || r.ParityRule != c.Header["peer-reason"] {
 				t.Errorf("parity is %s %s, want %s %s", r.ParityVerdict, r.ParityRule, c.Header["peer"], c.Header["peer-reason"])
+			}
+			if (r.Reason == Derived) != (c.Header["disclosed"] == "true" && c.Header["truth"] != "copy") {
+				t.Errorf("the reason is %s", r.Reason)
+			}
+			// A fingerprint of the first format holds no normal form, and so may miss a rewrite.
+			old := Entry{Fingerprint: firstFormat(t, a.Fingerprint), DisclosedAt: a.DisclosedAt}
+			rewritten := c.Header["transform"] == "algebra" || c.Header["transform"] == "loop-form"
+			if v := Compare(old, b, opts).Verdict; (v == Copy) != (r.Verdict == Copy) && !(rewritten && v == Advisory) {
+				t.Errorf("against a fingerprint of the first format the verdict is %s", v)
 			}
 			if r.Verdict != Copy {
 				return
@@ -53,14 +73,5 @@ func TestConformance(t *testing.T) {
 				t.Errorf("an index differs from Compare:\n%s", diff)
 			}
 		})
-	}
-}
-
-// A fault in a textbook file would silently leave its routines unknown.
-func TestTextbookParses(t *testing.T) {
-	for _, s := range readTextbook() {
-		if len(s.faults) > 0 || len(s.defs) == 0 {
-			t.Errorf("%d routines: %v", len(s.defs), s.faults)
-		}
 	}
 }

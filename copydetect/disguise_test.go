@@ -65,7 +65,12 @@ func printOf(t testing.TB, cuda bool, main, part string) *Fingerprint {
 
 // original returns a file from the earlier bundle of a conformance case.
 func original(t testing.TB, name, path string) string {
-	return string(casefile.Read(t, "testdata/copies/"+name+".txtar").FS()["a/kernels/"+path].Data)
+	c := casefile.Read(t, "testdata/copies/"+name+".txtar").Sub("a")
+	text := string(c.FS()["kernels/"+path].Data)
+	if entry := c.Bundle(t).Rows()[0].Entry; path == "op.py" && entry != "run" {
+		text += "\nrun = " + entry + "\n" // the entry that bundleOf names
+	}
+	return text
 }
 
 func disguises(cuda bool) []disguise.Disguise {
@@ -88,8 +93,8 @@ func TestDisguisesMoveNoStep(t *testing.T) {
 				for seed := range uint64(3) {
 					main, part := d.Apply(src, rand.New(rand.NewPCG(seed, 1)))
 					later := printOf(t, cuda, main, part)
-					for _, want := range earlier.defs {
-						if want.Name != flow.RestOfFile && !slices.ContainsFunc(later.defs, func(d definition) bool { return d.hash == want.hash }) {
+					for _, want := range earlier.readings[literal].defs {
+						if want.Name != flow.RestOfFile && !slices.ContainsFunc(later.readings[literal].defs, func(d definition) bool { return d.hash == want.hash }) {
 							t.Fatalf("seed %d changes the steps of %s:\n%s\n%s", seed, want.Name, main, part)
 						}
 					}

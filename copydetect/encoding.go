@@ -13,24 +13,37 @@ import (
 )
 
 // formatVersion must change whenever the encoding changes, or the way that any hash is
-// computed.
+// computed. Version 1 had only the literal reading, and version 2 appends the normal one.
 const (
-	formatVersion = 1
+	formatVersion = 2
 	printMagic    = "cfp"
 	unusedFlag    = 0x40 // beside a definition's role
+	unreachedFlag = 0x10
 	linkedFlag    = 0x20
 	indexFormat   = "cacheon-copy-index"
 )
 
-// ErrVersion is wrapped by the error for a fingerprint or index in another
-// version of the format. Its hashes cannot be compared: take it again from the bundle.
+// ErrVersion is wrapped by the error for a fingerprint, index or table that a later release
+// wrote. Those of earlier releases are read.
 var ErrVersion = errors.New("copydetect: unknown format version")
 
 var errDamaged = errors.New("copydetect: not a fingerprint, or a damaged one")
 
 // MarshalBinary returns the fingerprint with its format version and a checksum.
 func (p *Fingerprint) MarshalBinary() ([]byte, error) {
-	b := append([]byte(printMagic), formatVersion)
+	if p.version1 {
+		return p.encode(1), nil
+	}
+	return p.encode(formatVersion), nil
+}
+
+// Identity returns bytes that are the same for the same bundle in every release, as the
+// binary form is not. They are a fingerprint in the first format.
+func (p *Fingerprint) Identity() []byte { return p.encode(1) }
+
+// encode writes as many readings as the version's number.
+func (p *Fingerprint) encode(version byte) []byte {
+	b := append([]byte(printMagic), version)
 	number := func(n int) { b = binary.AppendUvarint(b, uint64(n)) }
 	text := func(s string) { number(len(s)); b = append(b, s...) }
 	number(len(p.parity.Slots))
@@ -43,7 +56,11 @@ func (p *Fingerprint) MarshalBinary() ([]byte, error) {
 			b = binary.LittleEndian.AppendUint64(b, h)
 		}
 	}
-	for _, defs := range [][]definition{p.defs, p.wholes} {
+	var lists [][]definition
+	for _, r := range p.readings[:version] {
+		lists = append(lists, r.defs, r.wholes)
+	}
+	for _, defs := range lists {
 		number(len(defs))
 		for i, d := range defs {
 			if i > 0 && d.path == defs[i-1].path {
@@ -54,6 +71,9 @@ func (p *Fingerprint) MarshalBinary() ([]byte, error) {
 			flags := int(d.Role)
 			if d.unused {
 				flags |= unusedFlag
+			}
+			if d.unreached {
+				flags |= unreachedFlag
 			}
 			if d.Linked != nil {
 				flags |= linkedFlag
@@ -66,7 +86,7 @@ func (p *Fingerprint) MarshalBinary() ([]byte, error) {
 			}
 		}
 	}
-	return binary.LittleEndian.AppendUint32(b, crc32.ChecksumIEEE(b)), nil
+	return binary.LittleEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
 }
 
 // UnmarshalBinary reads what MarshalBinary wrote. On an error p is unchanged.
@@ -75,7 +95,8 @@ func (p *Fingerprint) UnmarshalBinary(data []byte) error {
 	if len(data) < header+trailer || !bytes.HasPrefix(data, []byte(printMagic)) {
 		return errDamaged
 	}
-	if version := data[header-1]; version != formatVersion {
+	version := data[header-1]
+	if version < 1 || version > formatVersion {
 		return fmt.Errorf("%w %d", ErrVersion, version)
 	}
 	end := len(data) - trailer
@@ -83,13 +104,15 @@ func (p *Fingerprint) UnmarshalBinary(data []byte) error {
 		return errDamaged
 	}
 	r := reader{data: data[header:end]}
-	var q Fingerprint
+	q := Fingerprint{version1: version == 1}
 	for range r.count(1) {
 		q.parity.Slots = append(q.parity.Slots, r.text())
 	}
 	whole := r.hashes()
 	q.parity.Fragments, q.parity.Skeletons = r.hashes(), r.hashes()
-	q.defs, q.wholes = r.definitions(), r.definitions()
+	for f := range version {
+		q.readings[f] = reading{r.definitions(), r.definitions()}
+	}
 	if r.bad || len(r.data) > 0 || len(whole) != 2 || !slices.IsSorted(q.parity.Fragments) || !slices.IsSorted(q.parity.Skeletons) {
 		return errDamaged
 	}
@@ -168,12 +191,12 @@ func (r *reader) definitions() (defs []definition) {
 		for i := range steps {
 			steps[i] = binary.LittleEndian.Uint32(r.take(4))
 		}
-		if d.Role, d.Steps = flow.Role(flags&^(unusedFlag|linkedFlag)), steps[:size]; readings == 2 {
+		if d.Role, d.Steps = flow.Role(flags&^(unusedFlag|unreachedFlag|linkedFlag)), steps[:size]; readings == 2 {
 			d.Linked = steps[size:]
 		}
 		r.bad = r.bad || !slices.IsSorted(d.Steps)
 		defs = append(defs, newDefinition(path, d))
-		defs[len(defs)-1].unused = flags&unusedFlag != 0
+		defs[len(defs)-1].unused, defs[len(defs)-1].unreached = flags&unusedFlag != 0, flags&unreachedFlag != 0
 	}
 	return defs
 }

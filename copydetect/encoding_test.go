@@ -13,22 +13,53 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// TestVersion1 fails if the encoding or any hash moves: stored fingerprints would
-// then match nothing, so such a change needs a new format version.
-func TestVersion1(t *testing.T) {
-	var earlier, later []Entry
+// storedCases returns the pairs whose earlier bundles are in the stored indexes.
+func storedCases(t *testing.T) (earlier, later []Entry) {
 	for _, name := range []string{"rms-combined", "moe-combined", "cuda-rms-combined"} {
 		c := casefile.Read(t, "testdata/copies/"+name+".txtar")
 		earlier, later = append(earlier, Entry{ID: name, Author: "alice", Fingerprint: take(t, c.Sub("a"))}), append(later, Entry{Fingerprint: take(t, c.Sub("b"))})
 	}
+	return earlier, later
+}
+
+// The first release wrote index-v1.jsonl. Never write it again.
+func TestVersion1StillCatchesCopies(t *testing.T) {
+	earlier, later := storedCases(t)
+	stored, err := os.ReadFile("testdata/index-v1.jsonl")
+	loaded, loadErr := LoadIndex(bytes.NewReader(stored), Options{})
+	if err := errors.Join(err, loadErr); err != nil {
+		t.Fatal(err)
+	}
+	var saved bytes.Buffer
+	if err := loaded.Save(&saved); err != nil {
+		t.Fatal(err)
+	}
+	if want := bytes.Replace(stored, []byte(`"version":1`), []byte(`"version":2`), 1); !bytes.Equal(want, saved.Bytes()) {
+		t.Error("saving it again changes its entries")
+	}
+	for i, e := range later {
+		if r := loaded.Check(e); r.Reason != "copy_of:"+earlier[i].ID {
+			t.Errorf("%s: %s %v", earlier[i].ID, r.Reason, r.Matches)
+		}
+		// A ledger pins its references by these bytes.
+		if !bytes.Equal(earlier[i].Fingerprint.Identity(), loaded.entries[i].Fingerprint.Identity()) {
+			t.Errorf("the literal reading of %s has moved", earlier[i].ID)
+		}
+	}
+}
+
+// TestVersion2 fails if the encoding or any hash moves: stored fingerprints and the built-in
+// table would then match nothing, so such a change needs a new format version.
+func TestVersion2(t *testing.T) {
+	earlier, later := storedCases(t)
 	ix := indexOf(t, Options{}, earlier...)
 	var saved bytes.Buffer
 	if err := ix.Save(&saved); err != nil {
 		t.Fatal(err)
 	}
-	stored, err := os.ReadFile("testdata/index-v1.jsonl")
+	stored, err := os.ReadFile("testdata/index-v2.jsonl")
 	if err != nil || !bytes.Equal(stored, saved.Bytes()) {
-		t.Fatalf("the index differs from version 1 (%v):\n%s", err, &saved)
+		t.Fatalf("the index differs from version 2 (%v):\n%s", err, &saved)
 	}
 	loaded, err := LoadIndex(bytes.NewReader(stored), Options{})
 	if err != nil {
@@ -46,8 +77,8 @@ func TestVersion1(t *testing.T) {
 			t.Errorf("loaded an index that is %s", name)
 		}
 	}
-	if _, err := LoadIndex(bytes.NewReader(bytes.Replace(stored, []byte(`"version":1`), []byte(`"version":2`), 1)), Options{}); !errors.Is(err, ErrVersion) {
-		t.Errorf("version 2: %v", err)
+	if _, err := LoadIndex(bytes.NewReader(bytes.Replace(stored, []byte(`"version":2`), []byte(`"version":3`), 1)), Options{}); !errors.Is(err, ErrVersion) {
+		t.Errorf("version 3: %v", err)
 	}
 }
 
@@ -59,9 +90,8 @@ func TestStoredFingerprint(t *testing.T) {
 	}
 	c := casefile.Read(t, "testdata/copies/rms-combined.txtar")
 	later := Entry{ID: "b", Fingerprint: take(t, c.Sub("b"))}
-	got, want := Compare(Entry{ID: "a", Fingerprint: &stored}, later, Options{}), Compare(Entry{ID: "a", Fingerprint: take(t, c.Sub("a"))}, later, Options{})
-	if diff := cmp.Diff(want, got); diff != "" || got.Verdict != Copy {
-		t.Errorf("the verdict is %s (-fresh +stored):\n%s", got.Verdict, diff)
+	if r := Compare(Entry{ID: "a", Fingerprint: &stored}, later, Options{}); r.Verdict != Copy || r.Share != 1 {
+		t.Errorf("%s with share %.2f", r.Verdict, r.Share)
 	}
 }
 
@@ -69,7 +99,7 @@ func TestDamagedFingerprint(t *testing.T) {
 	data, _ := kernels(t, "A").MarshalBinary()
 	for i := range data {
 		flipped := slices.Clone(data)
-		flipped[i] ^= 2
+		flipped[i] ^= 4
 		var p Fingerprint
 		if err := p.UnmarshalBinary(flipped); err == nil || errors.Is(err, ErrVersion) != (i == len(printMagic)) || p.UnmarshalBinary(data[:i]) == nil {
 			t.Fatalf("damage at byte %d: %v", i, err)

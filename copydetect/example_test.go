@@ -11,6 +11,7 @@ import (
 	"github.com/cacheon-go/cacheon/manifest"
 )
 
+// original is an RMSNorm that rescales each row first. The plain one is too common to own.
 const original = `import triton
 import triton.language as tl
 
@@ -22,8 +23,10 @@ def norm(src, gain, dst, n_rows, width, eps, ROWS: tl.constexpr, TILE: tl.conste
     at = rows[:, None] * width + cols[None, :]
     g = tl.load(gain + cols, mask=cols < width)
     vals = tl.load(src + at, mask=live)
-    power = tl.sum(vals * vals, axis=1) / width
-    tl.store(dst + at, vals * tl.rsqrt(power + eps)[:, None] * g[None, :], mask=live)
+    peak = tl.exp2(tl.ceil(tl.log2(tl.max(tl.abs(vals), axis=1) + eps)))
+    vals = vals / peak[:, None]
+    power = tl.sum(vals * vals, axis=1) / width + eps / (peak * peak)
+    tl.store(dst + at, vals * tl.rsqrt(power)[:, None] * g[None, :], mask=live)
 `
 
 const disguised = `import triton, triton.language as T
@@ -35,7 +38,9 @@ def mine(x, w, y, m, n, e, A: T.constexpr, B: T.constexpr):
     i = T.arange(0, A) + A * T.program_id(0)
     ok = (n > j[None, :]) & (m > i[:, None])
     v = T.load(x + (n * i[:, None] + j[None, :]), ok)
-    scale = T.rsqrt(e + (v * v).sum(1) / n)
+    top = T.exp2(T.ceil(T.log2(e + T.abs(v).max(1))))
+    v *= 1.0 / top[:, None]
+    scale = 1.0 / T.sqrt(e / (top * top) + (v * v).sum(1) / n)
     T.store(y + (n * i[:, None] + j[None, :]), v * scale[:, None] * T.load(w + j, j < n)[None, :], ok)
 `
 
@@ -67,7 +72,7 @@ func Example() {
 	fmt.Println(r.Matches[0].Earlier, r.Matches[0].Later)
 	// Output:
 	// copy_of:a1 - the validator says clean
-	// {op.py norm 4 13} {op.py mine 3 11}
+	// {op.py norm 4 15} {op.py mine 3 13}
 }
 
 // Both bundles hold a public starter. The validator fails the second all the same.

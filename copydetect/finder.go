@@ -99,7 +99,7 @@ func (f *finder) remove(d *definition) []uint32 {
 	const idioms, sources = 8, 8
 	steps := d.Steps
 	for _, o := range f.overlaps(d, sources) {
-		if smaller := min(len(d.Steps), len(o.def.Steps)); o.shared >= min(smaller, idioms) && atLeast(o.shared, similarShare, smaller) {
+		if smaller := min(len(d.Steps), len(o.def.Steps)); o.shared >= min(smaller, idioms) && 2*o.shared >= smaller {
 			steps = d.lacking(steps, o.def.Steps)
 		}
 	}

@@ -20,9 +20,32 @@ import (
 // and lines of its functions, but no source. It is the same on every platform,
 // and safe for concurrent use.
 type Fingerprint struct {
+	readings [2]reading
+	// version1 marks a fingerprint that was stored before there was a normal reading.
+	version1 bool
+	parity   parity.Print
+}
+
+// A form is one of the two ways in which code is read.
+type form int
+
+const (
+	literal form = iota // each operation as it is written
+	normal              // with algebra, loops and block pointers in one form
+)
+
+// A reading is code in one form.
+type reading struct {
 	defs   []definition
 	wholes []definition // see [flow.File]
-	parity parity.Print
+}
+
+// bestForm returns the best form that two fingerprints have in common.
+func bestForm(p, q *Fingerprint) form {
+	if p.version1 || q.version1 {
+		return literal
+	}
+	return normal
 }
 
 // A definition is one function, or the rest of a file.
@@ -33,7 +56,13 @@ type definition struct {
 	// unused marks a function that nothing in its bundle refers to. Copying it still counts, but
 	// it is left out of the total against which a share is measured.
 	unused bool
+	// unreached marks one that no chain of references leads to from an entry, so that it adds
+	// nothing to derived work. Only the normal reading has it.
+	unreached bool
 }
+
+// padding reports whether d is known never to run.
+func (d *definition) padding(in form) bool { return d.unreached || in == literal && d.unused }
 
 // idle reports whether d is a helper that nothing calls, like most of a shared
 // header. A method may be called without being named.
@@ -59,6 +88,15 @@ func (d *definition) lacking(steps, set []uint32) []uint32 {
 		_, ok := slices.BinarySearch(set, d.linked(s))
 		return ok
 	})
+}
+
+// stepIn reports whether the sorted set holds a step of d, as written or with helpers inlined.
+func (d *definition) stepIn(step uint32, set []uint32) bool {
+	_, ok := slices.BinarySearch(set, step)
+	if linked := d.linked(step); !ok && linked != flow.Gone {
+		_, ok = slices.BinarySearch(set, linked)
+	}
+	return ok
 }
 
 // heldBy counts the steps of d that the sorted set holds, as written or with helpers inlined.
@@ -113,12 +151,11 @@ func Take(b *manifest.Bundle) (*Fingerprint, error) {
 		return nil, tooLarge("the code is too large or too tangled (the limits are 2 million tokens in a file, a million operations in a function and %d MiB of operations in all)", flow.MaxWeight>>20)
 	}
 
-	p := &Fingerprint{}
+	p := fingerprintOf(files)
 	byPath := make(map[string]*source, len(files))
 	var faults problem.List
 	for i := range files {
 		byPath[paths[i]] = &files[i]
-		p.defs, p.wholes = append(p.defs, files[i].defs...), append(p.wholes, files[i].wholes...)
 		faults = append(faults, files[i].faults...)
 	}
 	if len(faults) > 0 {
@@ -137,27 +174,54 @@ func tooLarge(format string, args ...any) problem.List {
 	return problem.List{problem.Errorf(problem.LibraryLimit, "cannot be checked for copies: "+format, args...).WithFix("remove generated or unused code")}
 }
 
-func (p *Fingerprint) markUnused(rows []manifest.Row, files []source) {
-	unused := make(map[string]bool, len(p.defs))
-	bare := func(d *definition) string { return d.Name[strings.LastIndexByte(d.Name, '.')+1:] }
-	for i := range p.defs {
-		unused[bare(&p.defs[i])] = true
+func fingerprintOf(files []source) *Fingerprint {
+	p := &Fingerprint{}
+	for i := range files {
+		for f, r := range files[i].readings {
+			all := &p.readings[f]
+			all.defs, all.wholes = append(all.defs, r.defs...), append(all.wholes, r.wholes...)
+		}
 	}
-	delete(unused, flow.RestOfFile)
+	return p
+}
+
+func (p *Fingerprint) markUnused(rows []manifest.Row, files []source) {
+	named, uses := map[string]bool{flow.RestOfFile: true}, map[string][]string{}
+	work := []string{"", flow.RestOfFile}
 	for _, row := range rows {
 		for _, name := range []string{row.Entry, row.Prepare, row.Setup} {
-			delete(unused, name)
+			named[name], work = true, append(work, name)
 		}
+	}
+	for _, d := range p.readings[literal].defs {
+		named[d.bareName()] = named[d.bareName()]
 	}
 	for _, f := range files {
 		for _, name := range f.mentions {
-			delete(unused, name)
+			if _, defined := named[name]; defined {
+				named[name] = true
+			}
+		}
+		for _, u := range f.uses {
+			uses[u.By] = append(uses[u.By], u.Name)
 		}
 	}
-	for i := range p.defs {
-		p.defs[i].unused = unused[bare(&p.defs[i])]
+	reached := map[string]bool{}
+	for len(work) > 0 {
+		name := work[len(work)-1]
+		if work = work[:len(work)-1]; !reached[name] {
+			reached[name], work = true, append(work, uses[name]...)
+		}
 	}
-	for i := range p.wholes {
-		p.wholes[i].unused = unused[bare(&p.wholes[i])]
+	for f, r := range p.readings {
+		for _, defs := range [][]definition{r.defs, r.wholes} {
+			for i := range defs {
+				d := &defs[i]
+				inUse, defined := named[d.bareName()]
+				d.unused, d.unreached = defined && !inUse, form(f) == normal && !reached[d.bareName()]
+			}
+		}
 	}
 }
+
+func (d *definition) bareName() string { return d.Name[strings.LastIndexByte(d.Name, '.')+1:] }

@@ -24,6 +24,13 @@ type Entry struct {
 	// Copy marks an entry already judged a copy, which owns nothing. An index works
 	// this out from the entries that it holds; set it when it holds only some.
 	Copy bool `json:"copy,omitempty"`
+	// DisclosedAt is the first Order at which the entry's source is public, so that others may
+	// build on it. Zero means that it is not.
+	DisclosedAt int64 `json:"disclosed_at,omitempty"`
+}
+
+func (e *Entry) disclosedTo(later *Entry) bool {
+	return e.DisclosedAt != 0 && e.DisclosedAt <= later.Order
 }
 
 func arrival(a, b *Entry) int {
@@ -34,11 +41,14 @@ func arrival(a, b *Entry) int {
 }
 
 // Options name the code that is public and the code that is the validator's. In the zero value
-// there is none of either.
+// only the built-in [Table] says what is public.
 type Options struct {
 	// Public code, such as starters and vendored headers, belongs to nobody.
 	// The validator's rule makes no such allowance.
 	Public []*Code
+	// Tables add to the built-in one, by which a step that is common in public kernels counts
+	// for little.
+	Tables []*Table
 	// Library is the validator's reference library, which no bundle may hold.
 	Library []*Code
 	// References are the bundles that the validator publishes, in its order, each
@@ -54,7 +64,7 @@ type Options struct {
 // depend on the order in which entries were added. It is safe for concurrent use.
 type Index struct {
 	opts    Options
-	public  func() *finder
+	commons [2]func() *commons
 	library []Entry
 
 	mu      sync.RWMutex
@@ -81,20 +91,24 @@ func NewIndex(opts Options) *Index {
 	absent := func(c *Code) bool { return c == nil }
 	opts.Public, opts.Library = slices.DeleteFunc(slices.Clone(opts.Public), absent), slices.DeleteFunc(slices.Clone(opts.Library), absent)
 	opts.References = slices.DeleteFunc(slices.Clone(opts.References), func(e Entry) bool { return e.Fingerprint == nil })
-	return &Index{opts: opts, public: sync.OnceValue(opts.publicCode), library: opts.libraryEntries(), ids: map[string]int32{}, epoch: 1}
+	ix := &Index{opts: opts, library: opts.libraryEntries(), ids: map[string]int32{}, epoch: 1}
+	for f := range ix.commons {
+		ix.commons[f] = sync.OnceValue(func() *commons { return opts.commons(form(f)) })
+	}
+	return ix
 }
 
-func (o *Options) publicCode() *finder {
+func (o *Options) commons(in form) *commons {
 	var groups [][]definition
 	for _, code := range o.Public {
 		for _, f := range code.files {
-			groups = append(groups, f.defs, f.wholes)
+			groups = append(groups, f.readings[in].defs, f.readings[in].wholes)
 		}
 	}
 	for _, e := range o.References {
-		groups = append(groups, e.Fingerprint.defs, e.Fingerprint.wholes)
+		groups = append(groups, e.Fingerprint.definitions(in))
 	}
-	return newFinder(groups...)
+	return &commons{append([]*Table{builtinTable()}, o.Tables...), newFinder(groups...)}
 }
 
 // Len returns the number of entries.
@@ -157,67 +171,40 @@ func (ix *Index) Check(e Entry) Report {
 	return ix.result(&e, ix.candidates(&e))
 }
 
-// Compare judges one bundle against an earlier one, whatever their Orders.
+// Compare judges one bundle against an earlier one, whatever their Orders. The earlier one is
+// disclosed if its DisclosedAt is set.
 func Compare(earlier, later Entry, opts Options) Report {
 	earlier.ID = cmp.Or(earlier.ID, "earlier")
-	earlier.Order, later.Order = 1, 2
+	if earlier.Order, later.Order = 1, 2; earlier.DisclosedAt != 0 {
+		earlier.DisclosedAt = 1
+	}
 	ix := NewIndex(opts)
 	if later.Fingerprint == nil || ix.Add(earlier) != nil {
 		return unchecked()
 	}
-	return ix.result(&later, []int32{0})
+	r := ix.result(&later, []int32{0})
+	r.Similarity = ix.similarity(earlier.Fingerprint, later.Fingerprint)
+	return r
 }
 
 func (ix *Index) result(e *Entry, candidates []int32) Report {
 	r := ix.judge(e, candidates)
+	if n, ok := ix.ids[r.Owner]; ok {
+		r.Similarity = ix.similarity(ix.entries[n].Fingerprint, e.Fingerprint)
+	}
 	r.ParityVerdict, r.ParityOwner, r.ParityRule = ix.validatorVerdict(e)
 	r.explain(&ix.opts)
 	return r
 }
 
 func (ix *Index) candidates(e *Entry) []int32 {
-	hits := countHits(slices.Concat(e.Fingerprint.defs, e.Fingerprint.wholes), ix.work.get)
+	hits := countHits(e.Fingerprint.definitions(literal, normal), ix.work.get)
 	for n := range hits {
 		if arrival(&ix.entries[n].Entry, e) >= 0 {
 			delete(hits, n)
 		}
 	}
 	return leaders(hits, ix.arrival)
-}
-
-// judge gives our verdict: the earliest entry copied, or else the one most resembled.
-func (ix *Index) judge(e *Entry, candidates []int32) Report {
-	r := Report{Verdict: Clean}
-	if len(candidates)+len(ix.library) == 0 {
-		return r
-	}
-	s, most := newSuspect(e.Fingerprint, ix.public()), 0
-	note := func(owner *Entry, f finding) {
-		if f.verdict == Copy || f.found > most {
-			r.Verdict, r.Owner, r.Share, r.Matches, most = f.verdict, owner.ID, f.share, f.matches, f.found
-		}
-	}
-	for i := range ix.library {
-		if note(&ix.library[i], s.judge(&ix.library[i], true)); r.Verdict == Copy {
-			return r
-		}
-	}
-	for _, n := range candidates {
-		earlier := ix.entries[n]
-		// The author's own earlier entries are judged too, because they show which code the author had
-		// first.
-		f := s.judge(&earlier.Entry, false)
-		if sameAuthor(&earlier.Entry, e) {
-			continue
-		}
-		if f.verdict == Copy && ix.isCopy(earlier) {
-			f.verdict = Advisory
-		}
-		if note(&earlier.Entry, f); r.Verdict == Copy {
-			break
-		}
-	}
-	return r
 }
 
 func (ix *Index) isCopy(r *record) bool {

@@ -45,7 +45,7 @@ func LoadIndex(r io.Reader, opts Options) (*Index, error) {
 	if h.Format != indexFormat {
 		return nil, errors.New("copydetect: not a saved index")
 	}
-	if h.Version != formatVersion {
+	if h.Version < 1 || h.Version > formatVersion {
 		return nil, fmt.Errorf("%w %d", ErrVersion, h.Version)
 	}
 	ix := NewIndex(opts)

@@ -156,14 +156,16 @@ func TestPublicCode(t *testing.T) {
 	}
 }
 
-func TestSharedPrologueIsNoCopy(t *testing.T) {
+// What a family of kernels shares is no copy once a table knows the family.
+func TestSharedPrologue(t *testing.T) {
 	prologue, _, _ := strings.Cut(kernel(1, 5), "    tl.store")
-	earlier := tritonImports + prologue + "    tl.store(y + i, tl.exp(tl.sum(v * v) / n - v) % tl.max(v) // tl.cos(v) << i)\n" + kernel(2, 12)
-	earlier += "kernels = k1, k2\n" // a function that nothing names is no part of the bundle's size
+	earlier := tritonImports + prologue + "    tl.store(y + i, tl.exp(tl.sum(v * v) / n - v) % tl.max(v) // tl.cos(v) << i)\n"
 	later := tritonImports + prologue + "    tl.atomic_add(y, v)\n"
-	r := Compare(Entry{Fingerprint: printOf(t, false, earlier, "")}, Entry{Fingerprint: printOf(t, false, later, "")}, Options{})
-	if m := r.Matches[0]; r.Verdict != Advisory || !atLeast(m.Shared, takenShare, m.Steps) || 2*m.Shared-m.Steps < kernelFloor {
-		t.Errorf("%s %v", r.Verdict, r.Matches)
+	for want, opts := range map[Verdict]Options{Copy: {}, Clean: {Tables: []*Table{tableOf(t, kernel(1, 5))}}} {
+		r := Compare(Entry{Fingerprint: printOf(t, false, earlier, "")}, Entry{Fingerprint: printOf(t, false, later, "")}, opts)
+		if (r.Verdict == Copy) != (want == Copy) {
+			t.Errorf("%s %v, want %s", r.Verdict, r.Matches, want)
+		}
 	}
 }
 

@@ -5,241 +5,199 @@ import (
 	"slices"
 
 	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
-	"github.com/cacheon-go/cacheon/internal/ordered"
 )
 
-// Thresholds. Sizes are in steps; docs/copies.md gives the reason for each.
+// docs/copies.md gives the reason for each threshold.
 const (
-	takenShare   = 0.75 // A definition counts as taken if this much of it is found.
-	linkedShare  = 0.95 // This much is needed if it is found only after inlining helpers or macros.
-	similarShare = 0.5  // This much makes it evidence.
-
-	noticeFloor = 10 // This many steps are advisory, or a copy if they are from the validator's library.
-	novelFloor  = 13 // Any copy needs this many steps that are in no textbook routine.
-	kernelFloor = 20 // This many make a copy of one kernel, or of all of a small bundle.
-	bundleFloor = 24 // This many make a copy of a kernel with its helpers, or of most of a bundle.
-	partFloor   = 36 // This many make a copy of any code but launch glue.
-	largeFloor  = 60 // This many count even as a piece of a larger definition.
+	half      = 0.5
+	nearlyAll = 0.75
+	// small is the number of steps below which a function is too plain to prove anything by
+	// its steps alone.
+	small = 10
 )
+
+// A standard is what proves a copy in one form.
+type standard struct {
+	// ownable is the least weight that an author can own. A third of it is worth a notice.
+	ownable int
+	// enough is how much of a definition's weight must be found for it to count as taken.
+	enough float64
+}
+
+// The literal form has half as many steps again, and more of them are rare by chance.
+var standards = [...]standard{literal: {9 * unit, nearlyAll}, normal: {6 * unit, half}}
 
 // A finding records how much of one earlier entry's work a suspect holds.
 type finding struct {
 	verdict Verdict
 	share   float64
-	found   int // steps
+	found   int // weight
 	matches []Match
 }
 
-// A suspect is a bundle being checked against earlier entries, in their order.
-type suspect struct {
-	defs, wholes *finder
-	public       *finder
-	// claims lists, for each definition of the suspect, the entries that had its code first. A
-	// function with its helpers inlined may hold any definition, so claims to those are kept under
-	// nil and are checked against every claim.
-	claims map[*definition][]claim
-	all    []claim // one for each entry
-}
-
-type claim struct {
-	by    *Entry
-	steps []uint32
-}
-
-func newSuspect(p *Fingerprint, public *finder) *suspect {
-	return &suspect{defs: newFinder(p.defs), wholes: newFinder(p.wholes), public: public, claims: map[*definition][]claim{}}
-}
-
-// A pair is an earlier definition and the one of the suspect that holds most of it.
-type pair struct {
-	earlier, later *definition
-	claimKey       *definition // later, or nil if that is a whole
-}
-
-// find looks for d in one of the suspect's functions, or else spread over its helpers.
-func (s *suspect) find(d *definition) (p pair, ok bool) {
-	evidence := func(o []overlap) bool {
-		return len(o) > 0 && (atLeast(o[0].shared, similarShare, len(d.Steps)) || o[0].shared >= largeFloor)
-	}
-	one := s.defs.overlaps(d, 1)
-	if ok = evidence(one); ok {
-		if p = (pair{d, one[0].def, one[0].def}); one[0].shared == len(d.Steps) {
-			return p, true
-		}
-	}
-	whole := s.wholes.overlaps(d, 1)
-	if !evidence(whole) || ok && whole[0].shared <= one[0].shared {
-		return p, ok
-	}
-	if _, _, all := d.nearlyAll(d.Steps, whole[0].def); all || !ok {
-		return pair{d, whole[0].def, nil}, true
-	}
-	return p, true
-}
-
-// own returns the steps of p.earlier that belong to e: those that are not public, and that no
-// earlier entry had.
-func (s *suspect) own(p pair, e *Entry) []uint32 {
-	own := s.public.remove(p.earlier)
-	claims := s.all
-	if p.claimKey != nil {
-		claims = slices.Concat(s.claims[p.claimKey], s.claims[nil])
-	}
-	for _, c := range claims {
-		if !sameAuthor(c.by, e) {
-			own = p.earlier.lacking(own, c.steps)
-		}
-	}
-	return own
-}
-
-// taken divides the earlier definition's own steps into those found in the later one and those
-// missing, and reports whether enough are found to call it taken.
-func (p pair) taken(own []uint32) (found, missing []uint32, ok bool) {
-	if found, missing, ok = p.earlier.nearlyAll(own, p.later); ok || p.claimKey == nil {
-		return found, missing, ok
-	}
-	missing = subtract(own, p.later.Steps)
-	if found = subtract(own, missing); len(found) >= largeFloor && atLeast(len(found), takenShare, len(p.later.Steps)) {
-		return found, nil, true // the later definition is a large piece cut out of the earlier
-	}
-	return found, missing, atLeast(len(found), takenShare, len(own))
-}
-
-// nearlyAll is the test for code found only with helpers read in place. It is strict
-// because two honest versions of a routine often differ in little but their helpers.
-func (d *definition) nearlyAll(steps []uint32, in *definition) (found, missing []uint32, ok bool) {
-	missing = d.lacking(steps, in.Steps)
-	found = subtract(steps, missing)
-	missing = slices.DeleteFunc(missing, func(s uint32) bool { return d.linked(s) == flow.Gone })
-	return found, missing, atLeast(len(found), linkedShare, len(found)+len(missing))
-}
-
-// stake records which of the suspect's code e had first, so that later entries get no credit
-// for it.
-func (s *suspect) stake(e *Entry, claimed map[*definition][]uint32) {
-	var all []uint32
-	for d, steps := range claimed {
-		all = append(all, steps...)
-		s.claims[d] = append(s.claims[d], claim{e, ordered.Set(steps)})
-	}
-	if len(all) > 0 {
-		s.all = append(s.all, claim{e, ordered.Set(all)})
-	}
-}
-
-func (s *suspect) forgetClaims() {
-	clear(s.claims)
-	s.all = nil
-}
-
-// A tally counts each step once, however many definitions repeat it.
+// A tally weighs what a suspect has of an entry's work. It counts each step once, however
+// many definitions repeat it.
 type tally struct {
-	owned, similar []uint32
-	novel          []uint32 // taken, in use, and not from a textbook
-	taken, work    weight   // work leaves out glue, and helpers that neither bundle calls
-	kernel         int      // the greatest weight of one kernel
+	standard
+	owned, found weights
+	similar      weights // in the definitions that are shown as matches
+	taken        weights // in the definitions that are taken
+	work         weights // the part of taken that is no glue, and that either bundle calls
+	kernel       bool    // is among those taken
 }
-
-// A weight is the number of steps found in the taken definitions, less the number missing from
-// them. Missing steps count against a copy because independent code often comes close by
-// chance, but seldom matches in full.
-type weight struct{ found, missing []uint32 }
-
-func (w *weight) add(found, missing []uint32) {
-	w.found, w.missing = append(w.found, found...), append(w.missing, missing...)
-}
-
-func (w *weight) net(penalty int) int {
-	return len(ordered.Set(w.found)) - penalty*len(ordered.Set(w.missing))
-}
-
-// partPenalty is what a missing step costs when only part of a bundle matches.
-// A small kernel can be mostly a prologue that its whole family shares.
-const partPenalty = 2
 
 // judge measures how much of e's own work the suspect holds, and records e's
 // claim to it against the entries that follow.
-func (s *suspect) judge(e *Entry, library bool) finding {
-	var pairs []pair
-	var unmatched []*definition
-	for i := range e.Fingerprint.defs {
-		d := &e.Fingerprint.defs[i]
-		if p, ok := s.find(d); ok {
-			pairs = append(pairs, p)
-		} else if !d.unused {
-			unmatched = append(unmatched, d)
+func (s *suspect) judge(e *Entry) (f finding) {
+	in := bestForm(e.Fingerprint, s.Fingerprint)
+	t, c := tally{standards[in], weights{}, weights{}, weights{}, weights{}, weights{}, false}, claim{by: e}
+	v, defs := s.view(in), e.Fingerprint.readings[in].defs
+	for i := range defs {
+		d := &defs[i]
+		own := v.weigh(d, s.unclaimed(d, e, in))
+		if len(own) == 0 {
+			continue
 		}
-	}
-	f := finding{verdict: Advisory}
-	var t tally
-	claimed := map[*definition][]uint32{}
-	for _, p := range pairs {
-		own := s.own(p, e)
-		shared := subtract(own, p.earlier.lacking(own, p.later.Steps))
-		similar := len(shared) > 0 && atLeast(len(shared), similarShare, len(own)) || len(shared) >= largeFloor
-		if similar || !p.earlier.unused {
-			t.owned = append(t.owned, own...)
+		later, shared := v.find(d, own)
+		evidence, weight := shared.total(), own.total()
+		similar := later != nil && (atLeast(evidence, t.enough/2, weight) || evidence >= t.ownable)
+		if similar || !d.unused {
+			t.owned.merge(own)
+			t.found.merge(shared)
 		}
 		if !similar {
 			continue
 		}
-		t.similar = append(t.similar, shared...)
-		f.matches = append(f.matches, Match{p.earlier.place(), p.later.place(), len(own), len(shared)})
-		shared, missing, ok := p.taken(own)
-		if !ok {
+		t.similar.merge(shared)
+		f.matches = append(f.matches, Match{d.place(), later.place(), len(own), len(shared), float64(weight) / unit, float64(evidence) / unit})
+		spelt := in == literal && atLeast(len(shared), nearlyAll, len(own))
+		if !atLeast(evidence, t.enough, weight) && !spelt && !v.cutOut(later, evidence, in) {
 			continue
 		}
-		for _, step := range shared {
-			claimed[p.claimKey] = append(claimed[p.claimKey], step)
-			if linked := p.earlier.linked(step); linked != flow.Gone {
-				claimed[p.claimKey] = append(claimed[p.claimKey], linked)
-			}
-		}
-		if t.taken.add(shared, missing); p.earlier.idle() && p.later.idle() {
+		c.steps[in], c.holders = append(append(c.steps[in], d.Steps...), d.Linked...), append(c.holders, later)
+		if t.taken.merge(shared); d.idle() && later.idle() {
 			continue
 		}
-		if t.novel = append(t.novel, p.earlier.beyondTextbook(shared)...); p.earlier.Role != flow.Glue {
-			t.work.add(shared, missing)
+		if d.Role != flow.Glue {
+			t.work.merge(s.restated(shared, d, later, in))
+			c.kept, c.dropped = c.kept+len(shared), c.dropped+min(len(own)-len(shared), len(shared))
 		}
-		if p.earlier.Role == flow.Kernel {
-			t.kernel = max(t.kernel, len(shared)-partPenalty*len(missing))
+		t.kernel = t.kernel || d.Role == flow.Kernel && 3*evidence >= t.ownable
+	}
+	var repeated []Match
+	if !t.provesCopy() {
+		repeated = s.repeated(e, in)
+	}
+	for _, m := range repeated {
+		if !slices.ContainsFunc(f.matches, func(o Match) bool { return o.Earlier == m.Earlier }) {
+			f.matches = append(f.matches, m)
 		}
 	}
-	s.stake(e, claimed)
-	if f.found = len(ordered.Set(t.similar)); f.found < noticeFloor {
-		return finding{verdict: Clean}
-	}
-	for _, d := range unmatched {
-		t.owned = append(t.owned, s.public.remove(d)...)
-	}
-	owned := len(ordered.Set(t.owned))
-	if f.share = float64(f.found) / float64(owned); t.provesCopy(owned, library) {
+	switch f.verdict = Clean; {
+	case t.provesCopy(), len(repeated) > 1 && 3*t.work.total() >= t.ownable:
 		f.verdict = Copy
+	case 3*t.similar.total() >= t.ownable, len(repeated) > 0 && repeated[0].Shared == repeated[0].Steps:
+		f.verdict = Advisory
+	default:
+		f.matches = nil
 	}
-	slices.SortStableFunc(f.matches, func(a, b Match) int { return cmp.Compare(b.Shared, a.Shared) })
+	s.stake(c, in)
+	if f.found = t.found.total(); f.found > 0 {
+		// A share of next to nothing is measured against the least that can be owned.
+		f.share = float64(f.found) / float64(max(t.owned.total(), t.ownable/3))
+	}
+	slices.SortStableFunc(f.matches, func(a, b Match) int { return cmp.Compare(b.Evidence, a.Evidence) })
 	return f
 }
 
-func (t *tally) provesCopy(owned int, library bool) bool {
-	part, work, taken := t.work.net(partPenalty), t.work.net(1), t.taken.net(1)
-	if library && taken >= noticeFloor {
-		return true
+// provesCopy asks for more if no kernel is taken, and not half of a bundle either, because
+// helpers are passed around freely.
+func (t *tally) provesCopy() bool {
+	work := t.work.total()
+	return work >= 3*t.ownable || work >= t.ownable && (t.kernel || atLeast(t.taken.total(), half, t.owned.total()))
+}
+
+// cutOut reports whether a later definition is a large piece of a larger earlier one.
+func (v *view) cutOut(later *definition, evidence int, in form) bool {
+	return evidence >= 3*standards[in].ownable && atLeast(evidence, nearlyAll, v.weigh(later, later.Steps).total())
+}
+
+// restated corrects what a match in the literal form proves by what the later function weighs
+// in the normal one, since plain code has rare literal steps for the many ways to spell it. A
+// function that holds nothing but d proves just that much, and any other no more.
+func (s *suspect) restated(shared weights, d, later *definition, in form) weights {
+	twin, total := s.twin(later, in), int64(shared.total())
+	if twin == nil {
+		return shared
 	}
-	if len(ordered.Set(t.novel)) < novelFloor {
-		return false
+	proof := int64(s.view(normal).weigh(twin, twin.Steps).total()) * int64(standards[literal].ownable) / int64(standards[normal].ownable)
+	if later.heldBy(d.Steps) < len(later.Steps) {
+		proof = min(proof, total)
 	}
-	return t.kernel >= kernelFloor ||
-		work >= kernelFloor && taken == owned ||
-		part >= partFloor ||
-		part >= bundleFloor && t.kernel >= noticeFloor ||
-		work >= bundleFloor && atLeast(taken, similarShare, owned) ||
-		taken >= bundleFloor && atLeast(taken, takenShare, owned) && (work >= noticeFloor || taken == owned)
+	scaled := make(weights, len(shared))
+	for step, weight := range shared {
+		scaled[step] = int(int64(weight) * proof / total)
+	}
+	return scaled
+}
+
+// repeated returns up to two different kernels of e's that the suspect has nearly step for step,
+// common steps included. Two people may write one plain kernel alike, but hardly two.
+func (s *suspect) repeated(e *Entry, in form) (matches []Match) {
+	v, public := s.view(in), map[Place]bool{}
+	for _, d := range e.Fingerprint.readings[literal].defs {
+		if d.Role == flow.Kernel {
+			public[d.place()] = v.knows(&d)
+		}
+	}
+	var first *definition
+	for i := range e.Fingerprint.readings[in].defs {
+		d := &e.Fingerprint.readings[in].defs[i]
+		if d.Role != flow.Kernel || len(d.Steps) < small || public[d.place()] || !atLeast(len(s.unclaimed(d, e, in)), nearlyAll, len(d.Steps)) {
+			continue
+		}
+		for _, o := range slices.Concat(v.defs.overlaps(d, 1), v.wholes.overlaps(d, 1)) {
+			if !atLeast(o.shared, nearlyAll, len(d.Steps)) || !atLeast(o.shared, half, len(o.def.Steps)) {
+				continue
+			}
+			m := Match{Earlier: d.place(), Later: o.def.place(), Steps: len(d.Steps), Shared: o.shared}
+			if first == nil {
+				first, matches = d, append(matches, m)
+			} else if m.Later != matches[0].Later && !atLeast(first.heldBy(d.Steps), nearlyAll, min(len(d.Steps), len(first.Steps))) {
+				return append(matches, m)
+			}
+		}
+	}
+	return matches
+}
+
+// judgeLibrary is judge for a file of the validator's library. The validator forbids holding
+// any of it, so short and common code counts too, if it is held as it is written.
+func (s *suspect) judgeLibrary(file *Entry) finding {
+	f := s.judge(file)
+	if f.verdict == Copy {
+		return f
+	}
+	var matches []Match
+	v, defs, net, found, all := s.view(literal), file.Fingerprint.readings[literal].defs, 0, 0, 0
+	for i := range defs {
+		d, own := &defs[i], weights{}
+		for _, step := range v.named.remove(d) {
+			own[step] = 1
+		}
+		later, shared := v.find(d, own)
+		if all += len(own); later != nil && atLeast(len(shared), nearlyAll, len(own)) {
+			net, found = net+2*len(shared)-len(own), found+len(shared)
+			matches = append(matches, Match{d.place(), later.place(), len(own), len(shared), float64(len(own)), float64(len(shared))})
+		}
+	}
+	if net < small {
+		return f
+	}
+	slices.SortStableFunc(matches, func(a, b Match) int { return cmp.Compare(b.Shared, a.Shared) })
+	return finding{Copy, float64(found) / float64(all), found * unit, matches}
 }
 
 func atLeast(part int, share float64, whole int) bool {
-	return 100*part >= int(100*share+0.5)*whole
+	return 1000*int64(part) >= int64(1000*share)*int64(whole)
 }
-
-// sameAuthor reports whether two entries are known to be one person's.
-func sameAuthor(a, b *Entry) bool { return a.Author != "" && a.Author == b.Author }

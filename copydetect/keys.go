@@ -11,10 +11,10 @@ import (
 )
 
 // Each definition is indexed under its hash and a sample of its steps, and a search looks up
-// every step. A definition is therefore found however much was added to it. If four fifths of
-// it survive, the chance that fewer than two of eight samples do is about 1 in 12,000.
+// every step. A definition is therefore found however much was added to it. If half of it
+// survives, the chance that fewer than two of twelve samples do is about 1 in 300.
 const (
-	samples = 8
+	samples = 12
 	minHits = 2
 	// Only the earliest holders of a key can own it, so a search reads no more than this many,
 	// even for boilerplate that everyone holds.
@@ -43,7 +43,7 @@ func (p *Fingerprint) Candidates(earliest func(key int64, limit int) ([]int64, e
 		}
 		return rows
 	}
-	hits := countHits(slices.Concat(p.defs, p.wholes), func(key int64) []int64 { return lookup(key, holdersPerKey) })
+	hits := countHits(p.definitions(literal, normal), func(key int64) []int64 { return lookup(key, holdersPerKey) })
 	rows := leaders(hits, cmp.Compare[int64])
 	for _, key := range p.validatorKeys() {
 		rows = append(rows, lookup(key, holdersPerFragment)...)
@@ -56,16 +56,31 @@ func (p *Fingerprint) Candidates(earliest func(key int64, limit int) ([]int64, e
 
 func (p *Fingerprint) workKeys() []int64 {
 	var keys []int64
-	for i := range p.defs {
-		d := &p.defs[i]
+	for _, d := range p.readings[literal].defs {
 		keys = append(keys, int64(d.hash))
-		for _, deep := range d.deepSteps() {
-			for _, s := range deep[:min(len(deep), samples)] {
-				keys = append(keys, int64(s))
+	}
+	defs, table := p.readings[bestForm(p, p)].defs, builtinTable()
+	for i := range defs {
+		keys = append(keys, int64(defs[i].hash))
+		for _, deep := range defs[i].deepSteps() {
+			// Public steps are not posted, since they prove little and everyone holds them.
+			left := samples
+			for _, s := range deep {
+				if left > 0 && table.holders(s) == 0 {
+					keys, left = append(keys, int64(s)), left-1
+				}
 			}
 		}
 	}
 	return ordered.Set(keys)
+}
+
+// definitions returns the definitions and wholes of p in some forms.
+func (p *Fingerprint) definitions(forms ...form) (all []definition) {
+	for _, f := range forms {
+		all = append(append(all, p.readings[f].defs...), p.readings[f].wholes...)
+	}
+	return all
 }
 
 // deepSteps returns the steps of each reading that are particular enough to search by.

@@ -44,7 +44,7 @@ func spread(text string) string {
 
 func TestOwnershipAcrossHelpers(t *testing.T) {
 	k := kernel(1, 10)
-	// edited differs from k in its last statements, as an honest twin might.
+	// edited differs from k in its last statements.
 	edited := strings.Replace(k, "    tl.store(y + i, v, mask=i < n)", "    tl.store(y - i, v)", 1)
 	lines := strings.SplitAfter(edited, "\n")
 	edited = strings.Join(slices.Delete(lines, len(lines)-3, len(lines)-2), "")
@@ -56,7 +56,7 @@ func TestOwnershipAcrossHelpers(t *testing.T) {
 		{"moved into helpers", "", []string{k, spread(k)}, "copy_of:0"},
 		{"helpers inlined", "", []string{spread(k), k}, "copy_of:0"},
 		{"edited", "", []string{k, edited}, "copy_of:0"},
-		{"edited, with other helpers", "", []string{k, spread(edited)}, "resembles:0"},
+		{"edited, with other helpers", "", []string{k, spread(edited)}, "copy_of:0"},
 		{"a starter's helpers inlined", spread(k), []string{k, spread(k)}, "original"},
 		{"a starter moved into helpers", k, []string{spread(k), k}, "original"},
 		{"one's own work moved into helpers", "", []string{"", spread(k), k}, "original"},
@@ -91,14 +91,14 @@ func TestPrologueIsNotTheKernel(t *testing.T) {
 		helpers += fmt.Sprintf("def h%d(a, *rest):\n    tl.atomic_add(a, tl.cos(a))\n", i)
 	}
 	earlier := printOf(t, false, tritonImports+prologue+calls+helpers, "")
-	if r := caught(t, earlier, printOf(t, false, tritonImports+kernel(1, 4), "")); r.Verdict != Advisory {
+	if r := caught(t, earlier, printOf(t, false, tritonImports+kernel(1, 4), "")); r.Share > 0.7 {
 		t.Errorf("%s %v", r.Verdict, r.Matches)
 	}
 }
 
 func TestReexports(t *testing.T) {
 	k := kernel(1, 4)
-	want := printOf(t, false, tritonImports+k, "").defs[0].hash
+	want := printOf(t, false, tritonImports+k, "").readings[literal].defs[0].hash
 	for _, c := range []struct {
 		imports, call string
 		files         map[string]string
@@ -119,7 +119,7 @@ func TestReexports(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := slices.ContainsFunc(p.defs, func(d definition) bool { return d.hash == want }); got != c.same {
+		if got := slices.ContainsFunc(p.readings[literal].defs, func(d definition) bool { return d.hash == want }); got != c.same {
 			t.Errorf("%s with %v: same steps = %t", c.imports, c.files, got)
 		}
 	}
@@ -128,13 +128,13 @@ func TestReexports(t *testing.T) {
 func TestMacrosAreExpanded(t *testing.T) {
 	const plain = "for (int i = 0; i < n; ++i) p[i * n] = fmaf(p[i], p[i] / n, rsqrtf(p[n - i]));"
 	wrap := func(body string) string { return "__global__ void k(float* p, int n) { " + body + " }" }
-	want := printOf(t, true, wrap(plain), "").defs[0].hash
+	want := printOf(t, true, wrap(plain), "").readings[literal].defs[0].hash
 	for macros, body := range map[string]string{
 		"#define EACH(i, n) for (int i = 0; i < (n); ++i)\n#define AT(i) p[i]": "EACH(j, n) AT(j * n) = fmaf(AT(j), AT(j) / n, rsqrtf(AT(n - j)));",
 		"#define CALL(f, ...) f(__VA_ARGS__)\n#define F(name) name##f":         "for (int i = 0; i < n; ++i) p[i * n] = CALL(F(fma), p[i], p[i] / n, CALL(rsqrtf, p[n - i]));",
 		"#define ONE 1\n#define NOTHING(x)\n#define n n":                       "NOTHING(p[0] = n;) " + strings.Replace(plain, "/ n", "* ONE / n", 1),
 	} {
-		if p := printOf(t, true, wrap(body), macros); !slices.ContainsFunc(p.wholes, func(d definition) bool { return d.hash == want }) {
+		if p := printOf(t, true, wrap(body), macros); !slices.ContainsFunc(p.readings[literal].wholes, func(d definition) bool { return d.hash == want }) {
 			t.Errorf("not expanded:\n%s", macros)
 		}
 	}
@@ -148,7 +148,7 @@ func TestGrowthIsBounded(t *testing.T) {
 		cuda += fmt.Sprintf("#define M%d(x) M%d(M%[2]d(x / x))\n", i, i+1)
 	}
 	for _, p := range []*Fingerprint{printOf(t, false, python, ""), printOf(t, true, cuda, "")} {
-		if len(p.wholes) == 0 {
+		if len(p.readings[literal].wholes) == 0 {
 			t.Error("nothing was read in place")
 		}
 	}

@@ -26,10 +26,11 @@ type source struct {
 	path   string
 	faults problem.List
 	// linkSources computes the other fields from read and cuda.
-	read         flow.File
-	cuda         []byte
-	defs, wholes []definition
-	mentions     []string
+	read     flow.File
+	cuda     []byte
+	readings [2]reading
+	mentions []string
+	uses     []flow.Use
 }
 
 // readSources reads files that may use each other's functions, imports and macros.
@@ -75,22 +76,33 @@ func linkSources(files []source, budget *flow.Budget) {
 	flow.Link(native, budget)
 	flow.ExpandMacros(native, texts, budget)
 	for i := range files {
-		f, seen := &files[i], map[uint64]bool{}
-		define := func(d flow.Definition) definition {
-			d.Name = strings.Clone(d.Name) // or it would pin the whole file in memory
-			return newDefinition(f.path, d)
-		}
-		for _, d := range f.read.Definitions {
-			f.defs = append(f.defs, define(d))
-			seen[f.defs[len(f.defs)-1].hash] = true
-		}
-		for _, d := range f.read.Wholes {
-			if w := define(d); !seen[w.hash] {
-				f.wholes, seen[w.hash] = append(f.wholes, w), true
-			}
-		}
-		f.mentions, f.read, f.cuda = f.read.Mentions, flow.File{}, nil
+		f := &files[i]
+		f.readings = [...]reading{literal: f.reading(literal), normal: f.reading(normal)}
+		f.mentions, f.uses, f.read, f.cuda = f.read.Mentions, f.read.Uses, flow.File{}, nil
 	}
+}
+
+func (f *source) reading(in form) (r reading) {
+	seen := map[uint64]bool{}
+	define := func(d flow.Definition) definition {
+		if in == normal {
+			d = d.Normalised()
+		}
+		d.Normal, d.NormalLinked = nil, nil
+		d.Name = strings.Clone(d.Name) // or it would pin the whole file in memory
+		return newDefinition(f.path, d)
+	}
+	for _, d := range f.read.Definitions {
+		if def := define(d); len(def.Steps) > 0 {
+			r.defs, seen[def.hash] = append(r.defs, def), true
+		}
+	}
+	for _, d := range f.read.Wholes {
+		if w := define(d); len(w.Steps) > 0 && !seen[w.hash] {
+			r.wholes, seen[w.hash] = append(r.wholes, w), true
+		}
+	}
+	return r
 }
 
 func unreadable(path string, line, column int, message string) problem.List {

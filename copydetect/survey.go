@@ -30,12 +30,15 @@ type Pair struct {
 // Survey finds all related pairs and families among entries of different authors.
 // It does not ask who came first: each pair is tried both ways round, and is
 // reported the way that gives the stronger verdict, or else in the order given.
+// An entry whose DisclosedAt is set is disclosed to all the others.
 // Options.Library and the validator's verdict on Options.References play no part.
 func Survey(ctx context.Context, entries []Entry, opts Options) (*Relations, error) {
 	ix := NewIndex(opts)
 	var work postings
 	for i, e := range entries {
-		e.Order = int64(i + 1)
+		if e.Order = int64(i + 1); e.DisclosedAt != 0 {
+			e.DisclosedAt = 1
+		}
 		if err := ix.Add(e); err != nil {
 			return nil, err
 		}
@@ -77,25 +80,30 @@ func Survey(ctx context.Context, entries []Entry, opts Options) (*Relations, err
 
 // relatives judges entry n against each other entry that it could match.
 func (ix *Index) relatives(n int32, work *postings) map[int32]Report {
-	e, public := &ix.entries[n].Entry, ix.public()
-	own := slices.DeleteFunc(slices.Concat(e.Fingerprint.defs, e.Fingerprint.wholes), func(d definition) bool { return public.byHash[d.hash] != nil })
+	e := &ix.entries[n].Entry
+	in := bestForm(e.Fingerprint, e.Fingerprint)
+	public := ix.commons[in]().named
+	own := slices.DeleteFunc(e.Fingerprint.definitions(literal, normal), func(d definition) bool { return public.byHash[d.hash] != nil })
 	others := countHits(own, work.get)
 	for _, list := range ix.validatorLists(e.Fingerprint) {
 		for _, m := range list {
 			others[m]++
 		}
 	}
-	s, results := newSuspect(e.Fingerprint, public), map[int32]Report{}
+	s, results := ix.newSuspect(e), map[int32]Report{}
 	for m := range others {
 		other := &ix.entries[m].Entry
 		if m == n || sameAuthor(other, e) {
 			continue
 		}
-		s.forgetClaims()
-		f := s.judge(other, false)
+		s.claims = nil
+		f := s.judge(other)
 		r := Report{Verdict: f.verdict, Share: f.share, Matches: f.matches, ParityVerdict: Clean}
 		if f.verdict != Clean {
 			r.Owner = other.ID
+		}
+		if f.verdict == Copy && other.disclosedTo(e) && s.addsEnough() {
+			r.Verdict, r.Reason = Advisory, Derived
 		}
 		switch rule, copied := parity.Compare(&other.Fingerprint.parity, &e.Fingerprint.parity); {
 		case copied:
@@ -105,6 +113,7 @@ func (ix *Index) relatives(n int32, work *postings) map[int32]Report {
 		case rule == parity.NoMatch && parity.Overlap(&other.Fingerprint.parity, &e.Fingerprint.parity):
 			r.ParityVerdict, r.ParityOwner = Advisory, other.ID
 		}
+		r.Similarity, r.Work = ix.similarity(other.Fingerprint, e.Fingerprint), s.work()
 		r.explain(&ix.opts)
 		results[m] = r
 	}

@@ -19,7 +19,7 @@ func (o *Options) libraryEntries() []Entry {
 	for _, code := range o.Library {
 		for i, f := range code.files {
 			name := []rune("library-" + strings.ReplaceAll(code.paths[i], "/", "-"))
-			p := &Fingerprint{defs: f.defs}
+			p := fingerprintOf(code.files[i : i+1])
 			if languageOf(code.paths[i]) != patchSource && path.Ext(code.paths[i]) != ".inl" {
 				p.parity.Fragments = ordered.Set(f.Fragments)
 			}

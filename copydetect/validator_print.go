@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/copydetect/internal/parity"
 	"github.com/cacheon-go/cacheon/internal/ordered"
 	"github.com/cacheon-go/cacheon/manifest"
@@ -62,13 +63,24 @@ func validatorPrint(b *manifest.Bundle, rows []manifest.Row, imports *importGrap
 	}
 	for slot, hashes := range skeletons {
 		slices.Sort(hashes)
-		p.Slots, p.Skeletons = append(p.Slots, slot), append(p.Skeletons, digest(slot, hashes))
+		p.Slots, p.Skeletons = append(p.Slots, namespace(b.Rules(), slot)), append(p.Skeletons, digest(slot, hashes))
 	}
 	slices.Sort(normal)
-	slices.Sort(p.Slots)
+	p.Slots = ordered.Set(p.Slots)
 	slices.Sort(p.Skeletons)
 	p.Normalized, p.Fragments = digest(normal), ordered.Set(p.Fragments)
 	return p, true
+}
+
+// namespace returns the name under which the validator compares a row with others: its slot, or
+// the target that its address belongs to.
+func namespace(rules *catalog.Catalog, slot string) string {
+	if rules.UsesAddresses() {
+		if target, ok := rules.TargetOf(slot); ok {
+			return target.ID
+		}
+	}
+	return slot
 }
 
 // callIdentity returns what the validator considers a row to call. A row with prebuilt device

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 
@@ -13,7 +14,8 @@ import (
 
 // Copy decides whether s copies an earlier submission or the validator's own
 // code. others must hold every earlier submission that shares code with s, and
-// may hold any more.
+// may hold any more. One that builds on work disclosed before it arrived is no
+// copy; its Work says what it has from whom.
 //
 // When a submission turns up after later ones, call Copy again on each of those
 // in arrival order. That can fail one that had qualified. It can also clear one
@@ -40,6 +42,9 @@ func (r Rules) findCopy(s Submission, others []Submission) (copydetect.Report, e
 	index := copydetect.NewIndex(r.CopyOptions())
 	for i, t := range earlier {
 		entry, err := t.entry(i)
+		if t.DisclosedTo(s) {
+			entry.DisclosedAt = 1
+		}
 		if err == nil {
 			err = index.Add(entry)
 		}
@@ -82,6 +87,9 @@ func (r Rules) Decide(all []Submission) ([]Submission, error) {
 		}
 		all[i] = r.applyCopy(s, index.Check(entry))
 		entry.Copy = all[i].CopyOf != ""
+		if first := sort.Search(len(all), func(j int) bool { return s.DisclosedTo(all[j]) }); first < len(all) {
+			entry.DisclosedAt = int64(first + 1)
+		}
 		if err := index.Add(entry); err != nil {
 			return nil, err
 		}
@@ -144,6 +152,12 @@ func (r Rules) applyCopy(s Submission, found copydetect.Report) Submission {
 	owner, detail := "", fmt.Sprintf("it holds %.0f%% of the owner's work", 100*found.Share)
 	if found.Verdict == copydetect.Copy {
 		owner = found.Owner
+	}
+	if slices.ContainsFunc(found.Work.From, func(from copydetect.Source) bool { return from.ID == owner && from.Disclosed }) {
+		detail += ", which is disclosed, and adds too little"
+	}
+	if s.Work = nil; found.Reason == copydetect.Derived {
+		s.Work = &found.Work
 	}
 	if r.Parity {
 		detail = found.ParityRule

@@ -10,8 +10,8 @@ import (
 )
 
 // Settings returns, by name, the parts of the rules that hold for all submissions
-// alike: parity, retry_limit, age_limit, and a digest each of public, library and
-// references. A store should keep them and refuse a call that brings others.
+// alike: parity, retry_limit, age_limit, and a digest each of public (with its
+// tables), library and references. A store should keep them and refuse a call that brings others.
 //
 // The catalog and the arena are not among them. They bear only on the submission
 // that they admit, so one store may hold submissions of several.
@@ -22,17 +22,19 @@ func (r Rules) Settings() (map[string]string, error) {
 		if e.Fingerprint == nil {
 			continue
 		}
-		data, err := e.Fingerprint.MarshalBinary()
-		if err != nil {
-			return nil, fmt.Errorf("reference %s: %w", e.ID, err)
+		references = append(references, fmt.Sprintf("%x %x", e.ID, e.Fingerprint.Identity()))
+	}
+	public := codeDigests(r.Copies.Public)
+	for _, table := range r.Copies.Tables {
+		if table != nil {
+			public = append(public, table.Digest())
 		}
-		references = append(references, fmt.Sprintf("%x %x", e.ID, data))
 	}
 	return map[string]string{
 		"parity":      strconv.FormatBool(r.Parity),
 		"retry_limit": strconv.Itoa(r.RetryLimit),
 		"age_limit":   strconv.FormatInt(r.AgeLimit, 10),
-		"public":      digestOfSet(codeDigests(r.Copies.Public)),
+		"public":      digestOfSet(public),
 		"library":     digestOfSet(codeDigests(r.Copies.Library)),
 		"references":  digestOfSet(references),
 	}, nil

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/copydetect"
 	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 	"github.com/cacheon-go/cacheon/problem"
 )
@@ -98,6 +99,8 @@ type Submission struct {
 
 	// CopyOf names the owner of the code, as in a reason after "copy_of:".
 	CopyOf string `json:"copy_of,omitempty"`
+	// Work credits those whom a derived submission builds on. It is nil for any other.
+	Work *copydetect.Work `json:"work,omitempty"`
 	// DuplicateOf is the ID of the submission whose FAIL was replayed.
 	DuplicateOf string `json:"duplicate_of,omitempty"`
 	// Bound says that a screen has begun, so a verdict is remembered for replay.

@@ -13,10 +13,11 @@ import (
 
 // copyFlags name the code that belongs to no submitter: public code, and the validator's
 // library and references.
-type copyFlags struct{ public, library, references []string }
+type copyFlags struct{ public, tables, library, references []string }
 
 func (f *copyFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&f.public, "public", nil, "code at this `path` belongs to nobody, like the built-in starters (repeatable)")
+	cmd.Flags().StringArrayVar(&f.tables, "table", nil, "add the table of public code in this `file` to the built-in one (repeatable)")
 	cmd.Flags().StringArrayVar(&f.library, "library", nil, "the validator's kernel library is in this `folder` (repeatable)")
 	cmd.Flags().StringArrayVar(&f.references, "references", nil, "the validator's published bundles are in this `folder` (repeatable)")
 }
@@ -35,8 +36,15 @@ func (f *copyFlags) rules(ctx context.Context, a *app) (rules intake.Rules, warn
 			rules.Copies.Library = append(rules.Copies.Library, code)
 		}
 	}
+	for _, name := range f.tables {
+		table, err := openTable(name)
+		if err != nil {
+			return rules, nil, err
+		}
+		rules.Copies.Tables = append(rules.Copies.Tables, table)
+	}
 	for _, dir := range f.references {
-		folder, err := a.fingerprintFolder(ctx, dir)
+		folder, err := a.fingerprintFolder(ctx, dir, false)
 		if err != nil {
 			return rules, nil, err
 		}

@@ -88,7 +88,7 @@ and 1 that no decision could be reached.`,
 		scanCommand(a), compileCommand(a), verifyCommand(a), setupCommand(a),
 		benchCommand(a), bracketCommand(a),
 		slotsCommand(a), targetsCommand(a), addressesCommand(a), chooseCommand(a),
-		compareCommand(a), intakeCommand(a),
+		compareCommand(a), tabulateCommand(a), intakeCommand(a),
 		versionCommand(a),
 	)
 	return root

@@ -63,7 +63,7 @@ func fragment(src []byte) File {
 	c, _ := newCUDA(&p)
 	c.scope(0, len(c.tokens))
 	if n := len(c.tokens); n > 0 {
-		c.loose = true
+		c.loose, c.user = true, ""
 		c.block(0, n)
 		c.define("(added lines)", int(c.tokens[0].Line), int(c.tokens[n-1].Line))
 		c.loose = false
@@ -121,6 +121,7 @@ func (c *cuda) end() File {
 		c.tokens, lines = m, max(lines, int(m[len(m)-1].Line))
 		pairBrackets(m)
 		body := 1
+		c.user, c.line = m[0].Text, m[0].Line
 		if c.is(1, "(") && m[1].Match > 0 {
 			body = int(m[1].Match) + 1
 			c.parameters(2, body-1, c.parameter)
@@ -243,15 +244,18 @@ func (c *cuda) parameterList(from, to int) int {
 }
 
 func (c *cuda) function(start, params, open int) {
-	end := int(c.tokens[open].Match)
+	end, name := int(c.tokens[open].Match), params-1
+	for name > start && !c.isIdent(name) {
+		name--
+	}
+	c.user, c.line = c.tokens[name].Text, c.tokens[start].Line
+	if calledUnnamed(c.user) {
+		c.Uses = append(c.Uses, Use{Name: c.user})
+	}
 	c.parameters(params+1, int(c.tokens[params].Match), c.parameter)
 	c.block(open+1, end)
 	if c.find(start, params, "__global__") < params {
 		c.role = Kernel
-	}
-	name := params - 1
-	for name > start && !c.isIdent(name) {
-		name--
 	}
 	c.functions[start] = end
 	c.endFunction(c.tokens[name].Text, start, end)

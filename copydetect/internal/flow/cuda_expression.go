@@ -163,7 +163,15 @@ func (c *cuda) prefix() value {
 	case "*":
 		c.at++
 		return c.view("[]", c.prefix())
-	case "&", "::":
+	case "&":
+		c.at++
+		first := value(len(c.nodes))
+		v := c.prefix()
+		if v != 0 && v >= first && c.nodes[v].name == "[]" {
+			c.hinted(addressOnly, v)
+		}
+		return v
+	case "::":
 		c.at++
 		return c.prefix()
 	case "++", "--":

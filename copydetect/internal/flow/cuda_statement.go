@@ -23,6 +23,7 @@ func (c *cuda) statement(i, to int) (next int) {
 	if end, ok := c.functions[i]; ok && c.loose {
 		return end + 1
 	}
+	c.line = c.tokens[i].Line
 	head := i + 1
 	if c.is(head, "constexpr") {
 		head++
@@ -139,7 +140,11 @@ func (c *cuda) forStatement(head, to int) (next int) {
 	c.simple(head+1, first)
 	test := c.expressions(first+1, second)
 	for slot, v := range c.nest(func() { c.expressions(second+1, end) }) {
-		c.set(slot, c.op("range", 2, v, test))
+		counter := c.op("range", 2, v, test)
+		if c.isZero(c.get(slot)) {
+			c.hinted(startsAtZero, counter)
+		}
+		c.set(slot, counter)
 	}
 	c.loop(test, func() { next = c.body(end+1, to) })
 	c.leave(mark)

@@ -130,9 +130,13 @@ void launch(long* p, int a, int b) {
   kernel<Box<int>><<<a / b, 32>>>(p, a);` + work + `}
 `
 
+func at(name string, first, last int, role Role) Definition {
+	return Definition{Name: name, First: first, Last: last, Role: role}
+}
+
 func outline(f File) (defs []Definition) {
 	for _, d := range f.Definitions {
-		d.Steps, d.Linked = nil, nil
+		d = at(d.Name, d.First, d.Last, d.Role)
 		defs = append(defs, d)
 	}
 	return defs
@@ -156,9 +160,9 @@ __global__ void inner(int* p, int a, int b) {` + work + `}"""
 		got  File
 		want []Definition
 	}{
-		{readCUDA(t, declarations), []Definition{{"kernel", 1, 2, Kernel, nil, nil}, {"Box", 4, 4, Helper, nil, nil}, {"launch", 8, 12, Glue, nil, nil}, {"MACRO", 6, 6, Helper, nil, nil}}},
-		{readPython(t, python), []Definition{{"inner", 10, 10, Kernel, nil, nil}, {"Box.kernel", 3, 5, Kernel, nil, nil}, {"launch", 6, 8, Glue, nil, nil}, {"helper", 7, 7, Helper, nil, nil}}},
-		{Patch([]byte(patch)), []Definition{{"(added lines)", 6, 6, Helper, nil, nil}, {"(added lines)", 12, 12, Helper, nil, nil}}},
+		{readCUDA(t, declarations), []Definition{at("kernel", 1, 2, Kernel), at("Box", 4, 4, Helper), at("launch", 8, 12, Glue), at("MACRO", 6, 6, Helper)}},
+		{readPython(t, python), []Definition{at("inner", 10, 10, Kernel), at("Box.kernel", 3, 5, Kernel), at("launch", 6, 8, Glue), at("helper", 7, 7, Helper)}},
+		{Patch([]byte(patch)), []Definition{at("(added lines)", 6, 6, Helper), at("(added lines)", 12, 12, Helper)}},
 	} {
 		if diff := cmp.Diff(c.want, outline(c.got)); diff != "" {
 			t.Error(diff)

@@ -5,11 +5,15 @@
 // trace, and all constants are alike. A step is an operation that contributes
 // to an effect, hashed with the operations that feed it to a fixed depth.
 //
+// Each function is read twice: as written, and in a normal form that loops, index algebra and
+// block pointers do not change.
+//
 // Steps are stored. Any change to them needs a new fingerprint format version.
 package flow
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/ordered"
 	"github.com/zeebo/xxh3"
@@ -35,12 +39,22 @@ type Definition struct {
 	// Linked holds what each of Steps becomes when the bundle's helpers are read in
 	// place of the calls to them, or [Gone]. It is nil if none changes.
 	Linked []uint32
+	// Normal and NormalLinked are the same for the function in normal form; see [normaliser].
+	Normal, NormalLinked []uint32
+}
+
+// Normalised returns d with the steps of its normal form as its only ones.
+func (d Definition) Normalised() Definition {
+	d.Steps, d.Linked, d.Normal, d.NormalLinked = d.Normal, d.NormalLinked, nil, nil
+	return d
 }
 
 // A File is what one source file defines, and the names that it uses from outside its functions.
 type File struct {
 	Definitions []Definition
 	Mentions    []string
+	// Uses says which names the code behind each name refers to.
+	Uses []Use
 	// Wholes repeat the outermost functions with their helpers and macros inlined. They are
 	// searched for others' work, but give their author no claim to anything.
 	Wholes []Definition
@@ -50,6 +64,7 @@ type File struct {
 	weight   int
 	routines []routine
 	macros   []macro
+	strings  []cudaString
 }
 
 // Shallow is set in a step that has fewer levels of operations behind it than
@@ -107,18 +122,21 @@ type write struct {
 
 // A graph builds one definition at a time.
 type graph struct {
-	words    vocabulary
-	nodes    []node
-	operands []value
-	roots    []value
-	carried  []carry
-	vars     []value
-	writes   []write
-	role     Role
-	nested   int // branches and loops
-	params   []string
-	sites    []site
-	result   value
+	words       vocabulary
+	nodes       []node
+	operands    []value
+	roots       []value
+	carried     []carry
+	vars        []value
+	writes      []write
+	role        Role
+	nested      int // branches and loops
+	params      []string
+	sites       []site
+	result      value
+	returnsZero bool  // if there is no result
+	line        int32 // of the statement being read
+	normal      *normaliser
 }
 
 func label(name string) uint64 { return xxh3.HashString(name) }
@@ -143,6 +161,7 @@ func (g *graph) add(n node) value {
 		g.operands = slices.Grow(g.operands, 256)
 	}
 	require(len(g.nodes) <= maxNodes && len(g.operands) <= 4*maxNodes)
+	n.line = g.line
 	g.nodes = append(g.nodes, n)
 	return value(len(g.nodes) - 1)
 }
@@ -251,6 +270,9 @@ func (g *graph) unary(op string, v value) value {
 
 func (g *graph) binary(op string, a, b value) value {
 	if g.isConstant(a) && g.isConstant(b) {
+		if left, right := g.isZero(a), g.isZero(b); (left || right) && op == "*" || left && (right || op == "<<") {
+			return g.hinted(startsAtZero, g.constant())
+		}
 		return g.constant()
 	}
 	if v := g.undone(op, a, b); v != 0 {
@@ -299,13 +321,16 @@ func (g *graph) call(name string, args []value) value {
 	} else if name == "range" || name == "arange" { // the start may be left out
 		ordered = 0
 	}
-	kept := args[:0]
+	kept, places := args[:0], uint8(0)
 	for i, a := range args {
 		if i < ordered || !g.isConstant(a) {
-			kept = append(kept, a)
+			kept, places = append(kept, a), places|1<<i
 		}
 	}
 	v := g.made(callForm, g.op(name, ordered, kept...))
+	if g.nodes[v].kept = places; len(args) > 1 && strings.HasSuffix(name, "range") {
+		g.hinted(hasStart, v)
+	}
 	if word == unknown || word == effect {
 		g.keep(v)
 	}
@@ -334,8 +359,10 @@ func (g *graph) set(slot int, v value) {
 	for slot >= len(g.vars) {
 		g.vars = append(g.vars, 0)
 	}
-	if v != 0 && g.nodes[v].class > constant {
-		v = g.constant() // a sum that starts at 0 is not 0 on its loop's next turn
+	if v != 0 && g.nodes[v].class == zero {
+		v = g.hinted(startsAtZero, g.constant()) // a sum that starts at 0 is not 0 on its loop's next turn
+	} else if v != 0 && g.nodes[v].class == one {
+		v = g.constant()
 	}
 	g.writes = append(g.writes, write{slot, g.vars[slot]})
 	g.vars[slot] = v
@@ -425,7 +452,7 @@ func (g *graph) loop(control value, body func()) {
 
 // liveSteps marks the nodes that contribute to an effect, and returns their steps.
 func (g *graph) liveSteps() (steps []uint32) {
-	for work := g.roots; len(work) > 0; {
+	for work := slices.Clone(g.roots); len(work) > 0; {
 		v := work[len(work)-1]
 		work = work[:len(work)-1]
 		if v == 0 || g.nodes[v].live {
@@ -444,12 +471,20 @@ func (g *graph) liveSteps() (steps []uint32) {
 	return ordered.Set(steps)
 }
 
+// normalSteps returns the steps in normal form: of the nodes that liveSteps marked, or of all.
+func (g *graph) normalSteps(all bool) []uint32 {
+	if g.normal == nil {
+		g.normal = new(normaliser)
+	}
+	return g.normal.read(g, all)
+}
+
 // reset empties g for the next definition.
 func (g *graph) reset() {
 	for _, w := range g.writes {
 		g.vars[w.slot] = 0
 	}
-	*g = graph{words: g.words, nodes: g.nodes[:0], operands: g.operands[:0], roots: g.roots[:0], carried: g.carried[:0], vars: g.vars, writes: g.writes[:0]}
+	*g = graph{words: g.words, nodes: g.nodes[:0], operands: g.operands[:0], roots: g.roots[:0], carried: g.carried[:0], vars: g.vars, writes: g.writes[:0], normal: g.normal}
 }
 
 // RestOfFile names the definition that holds a file's top level and its smallest functions.
@@ -462,19 +497,21 @@ const minSteps = 4
 type file struct {
 	graph
 	File
-	rest []uint32
+	rest, normalRest []uint32
+	user             string // the name whose code is being read
 }
 
 func (f *file) mention(name string) {
 	f.charge(16)
 	f.Mentions = append(f.Mentions, name)
+	f.use(name)
 }
 
 // define ends the definition that the graph holds.
 func (f *file) define(name string, first, last int) {
 	d, at := Definition{Name: name, First: first, Last: last, Role: f.role, Steps: f.liveSteps()}, len(f.Definitions)
-	if len(d.Steps) < minSteps {
-		f.rest, at = append(f.rest, d.Steps...), pooled
+	if d.Normal = f.normalSteps(false); len(d.Steps) < minSteps {
+		f.rest, f.normalRest, at = append(f.rest, d.Steps...), append(f.normalRest, d.Normal...), pooled
 	} else {
 		f.Definitions = append(f.Definitions, d)
 	}
@@ -492,7 +529,8 @@ func (f *file) close(lines int) File {
 				f.routines[i].definition = len(f.Definitions)
 			}
 		}
-		f.Definitions = append(f.Definitions, Definition{Name: RestOfFile, First: 1, Last: max(lines, 1), Role: Glue, Steps: steps})
+		f.Definitions = append(f.Definitions, Definition{Name: RestOfFile, First: 1, Last: max(lines, 1), Role: Glue, Steps: steps,
+			Normal: ordered.Set(append(f.normalSteps(false), f.normalRest...))})
 	}
 	return f.File
 }

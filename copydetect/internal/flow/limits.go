@@ -55,7 +55,7 @@ func (f *File) charge(bytes int) {
 }
 
 func (r *routine) weight() int {
-	return 512 + len(r.head.Name) + 48*(len(r.nodes)+len(r.sites)) + 16*len(r.params) + 4*len(r.operands)
+	return 512 + len(r.head.Name) + 48*(len(r.nodes)+len(r.sites)) + 16*len(r.params) + 4*len(r.operands) + 16*len(r.normal)
 }
 
 // A Budget sums what the files of one bundle keep in memory. A nil one is never spent.

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -52,6 +53,13 @@ type linker struct {
 	allowance int
 	depth     int
 	steps     []uint32
+	firsts    []placement
+}
+
+// A placement says which value each node of a unit became when it was first read in place.
+type placement struct {
+	unit   *unit
+	values []value
 }
 
 // A callee is a name in one file, or with no file in the whole bundle.
@@ -96,11 +104,20 @@ func (l *linker) readWhole(u *unit) (cost *File) {
 	cost = new(File)
 	defer bounded(cost)
 	defer l.reset()
-	l.words, l.steps = u.words, l.steps[:0]
+	l.words, l.steps, l.firsts = u.words, l.steps[:0], l.firsts[:0]
 	l.readInPlace(u, nil, true)
 	whole := u.head
+	whole.Normal = l.normalSteps(true)
+	for _, p := range l.firsts {
+		for _, s := range p.unit.normal {
+			if _, same := slices.BinarySearch(whole.Normal, s.step); !same && p.unit.definition != pooled {
+				d := &p.unit.file.Definitions[p.unit.definition]
+				relate(d.Normal, &d.NormalLinked, s.step, cmp.Or(l.normal.values[p.values[s.node]].step, Gone))
+			}
+		}
+	}
 	if whole.Steps = ordered.Set(l.steps); len(whole.Steps) >= minSteps {
-		cost.charge(256 + len(whole.Name) + 4*len(whole.Steps))
+		cost.charge(256 + len(whole.Name) + 8*len(whole.Steps))
 		u.file.Wholes = append(u.file.Wholes, whole)
 	}
 	return cost
@@ -142,11 +159,22 @@ func (l *linker) readInPlace(u *unit, args []value, open bool) value {
 		} else if len(l.steps) > mark { // a helper with no one result is known by any of its steps
 			linked = slices.Min(l.steps[mark:])
 		}
-		if first {
-			u.relate(n.step, linked)
+		if first && u.definition != pooled {
+			d := &u.file.Definitions[u.definition]
+			relate(d.Steps, &d.Linked, n.step, linked)
 		}
 	}
-	if values[u.result] == 0 {
+	if first {
+		l.firsts = append(l.firsts, placement{u, values})
+	}
+	for _, v := range u.roots {
+		if v != u.result || l.depth == 1 {
+			l.keep(values[v])
+		}
+	}
+	if values[u.result] == 0 && u.returnsZero {
+		return l.hinted(startsAtZero, l.constant())
+	} else if values[u.result] == 0 {
 		return l.constant()
 	}
 	return values[u.result]
@@ -183,17 +211,16 @@ func (s *site) arguments(params []string, operands []value) (args []value, open 
 	return args, open
 }
 
-// relate records what one of u's steps has become after inlining. If several operations share
-// the step, the smallest result is kept.
-func (u *unit) relate(step, linked uint32) {
-	if u.definition == pooled || step == linked {
+// relate records in links what one of the steps has become after inlining. If several
+// operations share the step, the smallest result is kept.
+func relate(steps []uint32, links *[]uint32, step, linked uint32) {
+	if step == linked {
 		return
 	}
-	d := &u.file.Definitions[u.definition]
-	if d.Linked == nil {
-		d.Linked = slices.Clone(d.Steps)
+	if *links == nil {
+		*links = slices.Clone(steps)
 	}
-	if i, _ := slices.BinarySearch(d.Steps, step); d.Linked[i] == step || linked < d.Linked[i] {
-		d.Linked[i] = linked
+	if i, _ := slices.BinarySearch(steps, step); (*links)[i] == step || linked < (*links)[i] {
+		(*links)[i] = linked
 	}
 }

@@ -21,9 +21,10 @@ func Patch(src []byte) (f File) {
 			f.charge(512 + len(d.Name) + 4*len(d.Steps))
 			d.First, d.Last = d.First+first, d.Last+first
 			f.Definitions, f.Mentions = append(f.Definitions, d), append(f.Mentions, d.Name)
+			f.Uses = append(f.Uses, Use{Name: d.Name})
 		}
 		for _, d := range changedCode(removed, python).Definitions {
-			old = append(old, d.Steps...)
+			old = append(append(old, d.Steps...), d.Normal...)
 		}
 	}
 	number := 0
@@ -44,8 +45,9 @@ func Patch(src []byte) (f File) {
 	}
 	flush()
 	slices.Sort(old)
+	moved := func(s uint32) bool { _, found := slices.BinarySearch(old, s); return found }
 	for i, d := range f.Definitions {
-		f.Definitions[i].Steps = slices.DeleteFunc(d.Steps, func(s uint32) bool { _, found := slices.BinarySearch(old, s); return found })
+		f.Definitions[i].Steps, f.Definitions[i].Normal = slices.DeleteFunc(d.Steps, moved), slices.DeleteFunc(d.Normal, moved)
 	}
 	f.Definitions = slices.DeleteFunc(f.Definitions, func(d Definition) bool { return len(d.Steps) < minSteps })
 	return f

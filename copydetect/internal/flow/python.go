@@ -1,7 +1,7 @@
 package flow
 
 import (
-	"strings"
+	"cmp"
 
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
@@ -12,16 +12,19 @@ func Python(src *pyast.File, origin Origin) (f File) {
 	defer bounded(&f)
 	p := python{src: src, names: src.Names(), origin: origin, fields: map[field]bool{}, objects: map[value]bool{}}
 	p.words = pythonWords()
+	p.findEmbedded()
 	// The top level is read first. Its steps are kept in p.rest until the functions have been
 	// read.
 	p.block(src.Root, pyast.Body)
 	p.rest = p.liveSteps()
+	p.normalRest = p.normalSteps(false)
 	p.reset()
 	for i := 0; i < len(p.pending); i++ {
 		p.function(p.pending[i])
 	}
 	for _, n := range src.Imports {
 		for a := n.First; a != nil; a = a.Next {
+			p.user = cmp.Or(a.AsName(), a.Text)
 			p.mention(a.Text)
 		}
 	}
@@ -36,8 +39,9 @@ type python struct {
 	class   *pyast.Node // whose body is being read
 	pending []function
 	current function
-	fields  map[field]bool // those that hold data
-	objects map[value]bool // instances of the file's classes, in the current function
+	fields  map[field]bool         // those that hold data
+	texts   map[*pyast.Node]string // the CUDA that expressions spell out
+	objects map[value]bool         // instances of the file's classes, in the current function
 }
 
 type function struct{ node, class *pyast.Node }
@@ -76,7 +80,7 @@ func (p *python) function(f function) {
 		first = min(first, d.Pos)
 		bound = bound && !d.IsName("staticmethod")
 	}
-	p.current = f
+	p.current, p.user, p.line = f, f.node.Text, int32(p.src.Line(f.node.Pos))
 	clear(p.objects)
 	// A method's self is only a namespace, like the module that the function would otherwise live in.
 	a := f.node.Child(pyast.Params).First
@@ -124,17 +128,23 @@ func (p *python) block(n *pyast.Node, field pyast.Field) {
 func (p *python) statement(n *pyast.Node) {
 	body := func() { p.block(n, pyast.Body) }
 	orElse := func() { p.block(n, pyast.OrElse) }
+	p.line = int32(p.src.Line(n.Pos))
+	user := p.user
+	defer func() { p.user = user }()
 	switch n.Kind {
 	case pyast.FunctionDef, pyast.AsyncFunctionDef:
+		p.declared(n)
 		p.pending = append(p.pending, function{n, p.class})
 	case pyast.ClassDef:
 		outer := p.class
-		p.class = n
+		p.declared(n)
+		p.class, p.user = n, n.Text
 		p.findFields(n)
 		body()
 		p.class = outer
 	case pyast.Assign, pyast.AnnAssign:
 		if source := n.Child(pyast.Value); source != nil {
+			p.user = p.userOf(n.First, source)
 			p.assignAll(n, source)
 		}
 	case pyast.AugAssign:
@@ -242,6 +252,9 @@ func (p *python) expr(n *pyast.Node) value {
 	if n == nil {
 		return 0
 	}
+	if text, ok := p.texts[n]; ok {
+		p.embedded(n, text)
+	}
 	switch n.Kind {
 	case pyast.Name:
 		if b := p.names.Binding(n); b != nil {
@@ -249,6 +262,9 @@ func (p *python) expr(n *pyast.Node) value {
 				return p.namedNeutral(literal)
 			}
 			if p.get(b.ID) != 0 {
+				if !b.Scope.Node.IsFunction() {
+					p.use(n.Text)
+				}
 				return p.get(b.ID)
 			}
 		}
@@ -258,11 +274,11 @@ func (p *python) expr(n *pyast.Node) value {
 		if n.Op == pyast.Int || n.Op == pyast.Float {
 			return p.number(n.Text)
 		}
-		p.embedded(n)
+		p.useQuoted(n)
 		return p.constant()
 	case pyast.JoinedStr:
 		for c := n.First; c != nil; c = c.Next {
-			p.embedded(c)
+			p.useQuoted(c)
 		}
 		return p.constant()
 	case pyast.Attribute:
@@ -346,30 +362,6 @@ func fixedNumber(b *pyast.Binding) string {
 		return v.Text
 	}
 	return ""
-}
-
-// embedded reads CUDA that a string holds for compilation at run time.
-func (p *python) embedded(n *pyast.Node) {
-	if !n.IsStr() || !strings.Contains(n.Text, "__global__") && !strings.Contains(n.Text, "__device__") {
-		return
-	}
-	first, last := p.src.Line(n.Pos), p.src.Line(n.End)
-	code := fragment([]byte(n.Text))
-	var budget Budget
-	Link([]*File{&code}, &budget)
-	require(!budget.Spent())
-	place := func(d Definition) Definition {
-		d.First, d.Last = min(first+d.First-1, last), min(first+d.Last-1, last)
-		p.mention(d.Name)
-		p.charge(256 + len(d.Name) + 8*len(d.Steps))
-		return d
-	}
-	for _, d := range code.Definitions {
-		p.Definitions = append(p.Definitions, place(d))
-	}
-	for _, d := range code.Wholes {
-		p.Wholes = append(p.Wholes, place(d))
-	}
 }
 
 var pythonOperators = [...]string{

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
@@ -34,6 +35,7 @@ func (p *python) callExpr(n *pyast.Node) value {
 		name, at.callee = splitName(p.sourceName(callee))
 	case pyast.Subscript:
 		p.mention(callee.First.Text)
+		pyast.Walk(callee.First, func(e *pyast.Node) bool { p.use(e.Text); return true }) // a table of kernels
 		args = append(args, p.expr(callee.First.Next))
 	default:
 		args = append(args, p.expr(callee))
@@ -43,6 +45,9 @@ func (p *python) callExpr(n *pyast.Node) value {
 			at.keywords = append(append(at.keywords, make([]string, len(args)-len(at.keywords))...), keyword)
 		}
 		args = append(args, p.expr(c))
+	}
+	if name == "make_block_ptr" {
+		orderBlockArguments(callee.Next, args)
 	}
 	if callee.Kind == pyast.Subscript {
 		return p.launch(args)
@@ -62,6 +67,21 @@ func (p *python) callExpr(n *pyast.Node) value {
 		p.objects[v] = true
 	}
 	return v
+}
+
+// orderBlockArguments puts the arguments of make_block_ptr after the first in the order of its
+// parameters.
+func orderBlockArguments(first *pyast.Node, args []value) {
+	params := []string{"base", "shape", "strides", "offsets", "block_shape", "order"}
+	if len(args) != len(params) || first == nil || first.Is(pyast.Keyword) && first.Text != params[0] {
+		return
+	}
+	given := slices.Clone(args)
+	for i, c := 0, first; c != nil; i, c = i+1, c.Next {
+		if at := slices.Index(params, keywordOf(c)); at > 0 {
+			args[at] = given[i]
+		}
+	}
 }
 
 // keywordOf returns an argument's keyword, "*" if it is unpacked, or "".

@@ -7,8 +7,29 @@ type recipe struct {
 	name     string
 	from, to int32 // operands
 	detail   int32 // see form
+	line     int32
 	form     form
 	class    class
+	hint     hint
+	kept     uint8 // a bit for each of a call's first arguments that is among the operands
+}
+
+// A hint is a fact about a node that only its normal form depends on.
+type hint uint8
+
+const (
+	startsAtZero hint = iota + 1 // a constant or a counter that is 0, at least on a loop's first turn
+	hasStart                     // a range whose first argument is its start
+	addressOnly                  // an element after "&"
+)
+
+func (g *graph) hinted(h hint, v value) value {
+	g.nodes[v].hint = h
+	return v
+}
+
+func (g *graph) isZero(v value) bool {
+	return v != 0 && (g.nodes[v].class == zero || g.nodes[v].hint == startsAtZero)
 }
 
 // A form names the method of graph that made a node.
@@ -55,6 +76,7 @@ func (g *graph) leaveWith(v value) {
 	if g.keep(v); !g.isConstant(v) {
 		g.result = v
 	}
+	g.returnsZero = g.isZero(v)
 }
 
 // invoke returns the result of a call. Unless name is a library's, it also records the site
@@ -75,14 +97,17 @@ func (g *graph) invoke(name string, s site, args []value) value {
 // A routine is the live part of a function's graph, kept for linking. As in a
 // graph, a node follows its operands, and node 0 is no value.
 type routine struct {
-	head       Definition // without its steps
-	definition int        // the index of the one that has its steps, or pooled
-	words      vocabulary
-	nodes      []recordedNode
-	operands   []value
-	params     []string
-	sites      []site
-	result     value
+	head        Definition // without its steps
+	definition  int        // the index of the one that has its steps, or pooled
+	words       vocabulary
+	nodes       []recordedNode
+	operands    []value
+	params      []string
+	sites       []site
+	result      value
+	returnsZero bool
+	roots       []value
+	normal      []placedStep
 }
 
 type recordedNode struct {
@@ -96,8 +121,8 @@ const pooled = -1
 
 // record copies the nodes that liveSteps marked.
 func (g *graph) record(head Definition, definition int) routine {
-	head.Steps = nil
-	r := routine{head: head, definition: definition, words: g.words, params: g.params, sites: g.sites}
+	head.Steps, head.Normal = nil, nil
+	r := routine{head: head, definition: definition, words: g.words, params: g.params, sites: g.sites, returnsZero: g.returnsZero}
 	renumbered, nodes, operands := make([]value, max(len(g.nodes), 1)), 1, 0
 	for v := range g.nodes {
 		if n := &g.nodes[v]; n.live {
@@ -116,12 +141,39 @@ func (g *graph) record(head Definition, definition int) routine {
 			r.nodes = append(r.nodes, kept)
 		}
 	}
-	r.result = renumbered[g.result]
+	r.result, r.roots, r.normal = renumbered[g.result], make([]value, len(g.roots)), slices.Clone(g.normal.steps)
+	for i, v := range g.roots {
+		r.roots[i] = renumbered[v]
+	}
+	for i, s := range r.normal {
+		r.normal[i].node = renumbered[s.node]
+	}
 	return r
 }
 
 // remake makes a node again from other operands.
 func (g *graph) remake(r *recipe, operands []value) value {
+	first := value(len(g.nodes))
+	v := g.follow(r, operands)
+	if n := &g.nodes[v]; v >= first && n.form == r.form && (n.form == leafForm) == (r.to == r.from) {
+		if n.hint = r.hint; r.form == callForm {
+			n.kept = keptOf(r.kept, n.kept)
+		}
+	}
+	return v
+}
+
+// keptOf returns those of the bits of all that some picks, by their rank.
+func keptOf(all, some uint8) (kept uint8) {
+	for ; all != 0; all, some = all&(all-1), some>>1 {
+		if some&1 != 0 {
+			kept |= all & -all
+		}
+	}
+	return kept
+}
+
+func (g *graph) follow(r *recipe, operands []value) value {
 	switch r.form {
 	case neutralForm:
 		return g.leaf(r.name, class(r.detail))

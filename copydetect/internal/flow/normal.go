@@ -1,0 +1,367 @@
+package flow
+
+import (
+	"slices"
+
+	"github.com/cacheon-go/cacheon/internal/ordered"
+)
+
+// A normaliser reads a graph a second time, in a form that rewriting changes less:
+//
+//   - Sums and products are multiplied out. Each product is a step, and so is the whole sum.
+//   - A loop is read as its first turn, when a counter and an advancing pointer agree.
+//   - A block pointer is the addresses that it stands for, and a load ignores its mask.
+//   - A vector such as float4 is read as one lane, and a sum that repeats a product has it once.
+//   - Operations that have several spellings have one; see [normaliser.call].
+type normaliser struct {
+	algebra
+	g      *graph
+	native bool // C++, where indexing is a load and "/" may round
+	at     value
+	values []normalValue
+	steps  []placedStep
+}
+
+// A normalValue is what a node of the graph has become.
+type normalValue struct {
+	polynomial
+	step   uint32 // or 0 if the node is only a part of other steps
+	used   bool   // digest is set
+	digest digest
+}
+
+type placedStep struct {
+	node value
+	step uint32
+}
+
+// read returns the steps of g in normal form: those of its live nodes, or of all.
+func (n *normaliser) read(g *graph, all bool) []uint32 {
+	n.g, n.native, n.terms, n.steps = g, g.words["__syncthreads"] != unknown, n.terms[:0], n.steps[:0]
+	n.values = slices.Grow(n.values[:0], len(g.nodes)+1)[:len(g.nodes)+1]
+	clear(n.values)
+	for v := 1; v < len(g.nodes); v++ {
+		if all || g.nodes[v].live {
+			require(len(n.terms) <= maxNodes)
+			n.at = value(v)
+			n.values[v].polynomial = n.node(&g.nodes[v])
+		}
+	}
+	for _, v := range g.roots {
+		n.use(v)
+	}
+	steps := make([]uint32, len(n.steps))
+	for i, s := range n.steps {
+		steps[i] = s.step
+	}
+	return ordered.Set(steps)
+}
+
+func (n *normaliser) of(v value) polynomial { return n.values[v].polynomial }
+
+func (n *normaliser) emit(at value, hash uint64, height uint8) uint32 {
+	s := uint32(hash >> 33)
+	if height < normalDepth {
+		s |= Shallow
+	}
+	n.steps = append(n.steps, placedStep{at, s})
+	return s
+}
+
+// use returns the digest of a value that feeds something other than a sum or a product.
+func (n *normaliser) use(v value) digest {
+	x := &n.values[v]
+	if !x.used {
+		x.digest, x.used = n.seal(v, x.polynomial), true
+	}
+	return x.digest
+}
+
+// seal returns the digest of p, and records its steps as those of a node.
+func (n *normaliser) seal(at value, p polynomial) digest {
+	switch {
+	case p.isConstant():
+		return constantDigest
+	case p.isAtom():
+		return p.terms[0].digest
+	}
+	if p.size() > 1 {
+		n.emitTerms(at, p)
+	}
+	d := p.digest(true)
+	n.values[at].step = n.emit(at, d.hash[normalDepth], d.height)
+	return d
+}
+
+func (n *normaliser) emitTerms(at value, p polynomial) {
+	for i := range p.terms {
+		if t := p.terms[i]; t.factors > 1 || t.scaled {
+			t.negative = false
+			d := polynomial{terms: []term{t}}.digest(true)
+			n.emit(at, d.hash[normalDepth], d.height)
+		}
+	}
+}
+
+// op records a step, as [graph.op] does, and returns it as an atom.
+func (n *normaliser) op(name string, ordered int, operands ...digest) polynomial {
+	d := leafDigest(name)
+	var rest [normalDepth]uint64
+	for i := range operands {
+		o := &operands[i]
+		if i >= ordered && *o == constantDigest {
+			continue
+		}
+		d.height = max(d.height, o.height)
+		for level := range normalDepth {
+			if i < ordered {
+				d.hash[level+1] = mix(d.hash[level+1], o.hash[level])
+			} else {
+				rest[level] += mix(1, o.hash[level])
+			}
+		}
+	}
+	for level := range normalDepth {
+		d.hash[level+1] = mix(d.hash[level+1], rest[level])
+	}
+	d.height = min(d.height+1, normalDepth)
+	n.values[n.at].step = n.emit(n.at, d.hash[normalDepth], d.height)
+	return n.atom(d)
+}
+
+// apply is op on values of the graph.
+func (n *normaliser) apply(name string, ordered int, operands []value) polynomial {
+	digests := make([]digest, 0, 8)
+	for _, v := range operands {
+		digests = append(digests, n.use(v))
+	}
+	return n.op(name, ordered, digests...)
+}
+
+// compact returns p as one term.
+func (n *normaliser) compact(p polynomial) polynomial {
+	if p.size() <= 1 {
+		return p
+	}
+	return n.atom(n.seal(n.at, p))
+}
+
+func (n *normaliser) sum(p, q polynomial, subtract bool) polynomial {
+	if len(p.terms)+len(q.terms) > maxTerms {
+		p, q = n.compact(p), n.compact(q)
+	}
+	return n.plus(p, q, subtract)
+}
+
+func (n *normaliser) product(p, q polynomial) polynomial {
+	// Only a factor of one term is multiplied in, or a square would become many steps.
+	if p.size() > 1 && q.size() > 1 {
+		p, q = n.compact(p), n.compact(q)
+	}
+	return n.times(p, q)
+}
+
+func (n *normaliser) node(x *node) polynomial {
+	operands := n.g.operands[x.from:x.to]
+	switch {
+	case x.class == zero || x.hint == startsAtZero:
+		return polynomial{}
+	case x.class == one || x.form == neutralForm && class(x.detail) == one:
+		return polynomial{offset: unity}
+	case x.form == neutralForm:
+		return polynomial{}
+	case x.class == constant:
+		return polynomial{offset: someNumber}
+	}
+	switch x.form {
+	case leafForm, parameterForm:
+		return n.atom(leafDigest(x.name))
+	case viewForm, itemForm:
+		return n.view(x, operands[0])
+	case unaryForm:
+		if x.name == "unary-" {
+			return n.plus(polynomial{}, n.of(operands[0]), true)
+		}
+		return n.of(operands[0]) // a negated mask
+	case binaryForm:
+		return n.binary(x.name, operands[0], operands[1])
+	case indexForm:
+		if n.native {
+			return n.element(x, n.sum(n.of(operands[0]), n.of(operands[1]), false))
+		}
+		return n.apply("[]", 2, operands)
+	case groupForm:
+		return n.group(x.name, operands)
+	case chooseForm:
+		return n.apply("where", 1, operands)
+	case callForm:
+		return n.call(x, operands)
+	case invokeForm:
+		return n.apply("call", 0, operands)
+	}
+	if x.name == "range" {
+		return n.counter(operands[0])
+	}
+	return n.apply(x.name, int(x.detail), operands)
+}
+
+// counter returns the first value of a C++ loop's counter, given its second.
+func (n *normaliser) counter(second value) polynomial {
+	if x := &n.g.nodes[second]; x.form == binaryForm {
+		return n.of(n.g.operands[x.from])
+	} else if x.class >= constant {
+		return polynomial{offset: someNumber}
+	}
+	return n.of(second)
+}
+
+func (n *normaliser) element(x *node, address polynomial) polynomial {
+	if x.hint == addressOnly {
+		return address
+	}
+	return n.op("load", 1, n.seal(n.at, address))
+}
+
+func (n *normaliser) view(x *node, of value) polynomial {
+	switch {
+	case x.name == "[]" && n.native && x.form == viewForm:
+		return n.element(x, n.of(of))
+	case x.name == "[]" || x.name == "loop" || n.of(of).isConstant() || n.native && len(x.name) == 1 && !isCoordinate(n.g.nodes[of].name):
+		n.values[n.at].step = n.values[of].step
+		return n.of(of)
+	}
+	d, h := n.use(of), label(x.name)
+	for i := range d.hash {
+		d.hash[i] = mix(h, d.hash[i])
+	}
+	return n.atom(d)
+}
+
+// alike reports whether values are the same but for constants, as the lanes of a vector are.
+func (n *normaliser) alike(values []value) bool {
+	for _, v := range values {
+		if !slices.Equal(n.of(v).terms, n.of(values[0]).terms) {
+			return false
+		}
+	}
+	return len(values) > 0
+}
+
+// group returns a tuple or a slice, which is no step.
+func (n *normaliser) group(name string, items []value) polynomial {
+	if n.native && n.alike(items) {
+		return n.of(items[0])
+	}
+	p := n.apply(name, len(items), items)
+	n.steps, n.values[n.at].step = n.steps[:len(n.steps)-1], 0
+	return p
+}
+
+func (n *normaliser) binary(op string, a, b value) polynomial {
+	p, q := n.of(a), n.of(b)
+	switch op {
+	case "+":
+		return n.sum(p, q, false)
+	case "-":
+		if divisor := n.multipleBelow(a, b); divisor != 0 {
+			return n.op("%", 2, n.use(a), n.use(divisor))
+		}
+		return n.sum(p, q, true)
+	case "*":
+		return n.product(p, q)
+	case "<<":
+		if q.isConstant() {
+			return n.times(p, polynomial{offset: someNumber})
+		}
+	case "/", "//":
+		return n.quotient(a, b, op == "//")
+	case ">>":
+		if q.isConstant() {
+			return n.quotient(a, b, !n.native)
+		}
+	case "%":
+		return n.op("%", 2, n.use(a), n.use(b))
+	case "&", "&&":
+		if op == "&" && q.isConstant() {
+			return n.op("%", 2, n.use(a), constantDigest)
+		}
+		return n.times(n.atomic(a), n.atomic(b))
+	case "|", "||":
+		return n.sum(n.atomic(a), n.atomic(b), false)
+	case "<", "==":
+		return n.comparison(op, n.sum(p, q, true))
+	case "^":
+		return n.apply(op, 0, []value{a, b})
+	case "pow":
+		if q.isConstant() {
+			return n.product(p, p)
+		}
+	}
+	return n.apply(op, 1, []value{a, b})
+}
+
+// atomic returns a value as at most one term.
+func (n *normaliser) atomic(v value) polynomial {
+	if p := n.of(v); p.isConstant() {
+		return polynomial{offset: unity}
+	} else if p.size() == 1 {
+		return p
+	}
+	return n.atom(n.use(v))
+}
+
+// comparison tests a difference, so that terms may move from one side to the other.
+func (n *normaliser) comparison(op string, difference polynomial) polynomial {
+	if difference.offset = nought; difference.isConstant() {
+		return polynomial{offset: someNumber}
+	}
+	n.emitTerms(n.at, difference)
+	d, h := difference.digest(false), label(op)
+	for i := range d.hash {
+		d.hash[i] = mix(h, d.hash[i])
+	}
+	n.values[n.at].step = n.emit(n.at, d.hash[normalDepth], d.height)
+	return n.atom(d)
+}
+
+// multipleBelow returns d if b is a / d * d, so that a - b is a remainder.
+func (n *normaliser) multipleBelow(a, b value) value {
+	g := n.g
+	same := func(u, v value) bool { return g.nodes[u].hash == g.nodes[v].hash }
+	product := &g.nodes[b]
+	if product.form != binaryForm || product.name != "*" && product.name != "<<" {
+		return 0
+	}
+	for i := range int32(2) {
+		q, d := &g.nodes[g.operands[product.from+i]], g.operands[product.from+1-i]
+		divides := q.form == binaryForm && (q.name == "/" || q.name == "//" || q.name == ">>")
+		if divides && same(g.operands[q.from], a) && same(g.operands[q.from+1], d) {
+			return d
+		}
+	}
+	return 0
+}
+
+func (n *normaliser) quotient(a, b value, rounded bool) polynomial {
+	p, q := n.of(a), n.of(b)
+	switch {
+	case p.isConstant() && q.isConstant():
+		return p
+	case rounded:
+		return n.op("//", 2, n.seal(a, n.roundedDown(p, q)), n.use(b))
+	case n.native: // The operands may be integers, so the quotient is not multiplied out.
+		if p = n.roundedDown(p, q); p.size() > 1 {
+			p = n.atom(n.seal(a, p))
+		}
+	case q.isConstant():
+		return n.times(p, polynomial{offset: someNumber})
+	}
+	return n.product(p, n.reciprocal(b))
+}
+
+func (n *normaliser) reciprocal(v value) polynomial {
+	if x := &n.g.nodes[v]; x.form == callForm && normalNames()[x.name] == "sqrt" {
+		return n.apply("rsqrt", 1, n.g.operands[x.from:x.to])
+	}
+	return n.op("reciprocal", 1, n.use(v))
+}

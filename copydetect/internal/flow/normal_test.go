@@ -1,0 +1,103 @@
+package flow
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cacheon-go/cacheon/internal/ordered"
+)
+
+func normalSteps(f File) (steps []uint32) {
+	for _, d := range f.Definitions {
+		steps = append(steps, d.Normal...)
+	}
+	return ordered.Set(steps)
+}
+
+// checkNormal wants the other body to hold every step of the one, if they are the same work.
+func checkNormal(t *testing.T, rewrites []rewrite, read func(body string) File) {
+	for _, r := range rewrites {
+		one, other := normalSteps(read(r.one)), normalSteps(read(r.other))
+		held := !slices.ContainsFunc(one, func(s uint32) bool { return !slices.Contains(other, s) })
+		if len(one) == 0 || held != r.same {
+			t.Errorf("%q has %d steps and %q has %d; want held = %t", r.one, len(one), r.other, len(other), r.same)
+		}
+	}
+}
+
+func TestPythonNormalForm(t *testing.T) {
+	const counted = "for k in range(0, n, B):\n  v += tl.load(p + (k + r) * s)"
+	const pointers = "v = tl.load(p + (i * B + r)[:, None] * s + tl.arange(0, n)[None, :])"
+	checkNormal(t, []rewrite{
+		{"v = tl.load(p + i * n * s + r * s)", "v = tl.load((i * n + r) * s + p)", true},
+		{"v = tl.load(p + i * n * s + r * s)", "v = tl.load((i * n + r * r) * s + p)", false},
+		{"v = i - r * n", "v = i + r * n", false},
+		{"v = i % n", "v = i - i // n * n", true},
+		{"v = i % 8 + i // 4 * 2", "v = (i & 7) + (i >> 2 << 1)", true},
+		{"v = tl.cdiv(i, n)", "v = (i + n - 1) // n", true},
+		{"v = r * i / tl.exp(r)", "v = 1.0 / tl.exp(r) * i * r", true},
+		{"v = r * tl.rsqrt(i)", "v = r / tl.sqrt(i)", true},
+		{"v = r * tl.sigmoid(r)", "v = r / (1 + tl.exp(-r))", true},
+		{"v = i * B + r < n", "v = r <= n - B * i - 1", true},
+		{"v = tl.dot(r, i) + tl.exp(r)", "v = tl.dot(r, i, tl.exp(r))", true},
+		{counted, "for k in range(tl.cdiv(n, B)):\n  v += tl.load(p + k * B * s + r * s)", true},
+		{counted, "q = p + r * s; k = 0\nwhile k < n:\n  v += tl.load(q); q += B * s; k += B", true},
+		{counted, "for k in range(i, n, B):\n  v += tl.load(p + (k + r) * s)", false},
+		{pointers, "v = tl.load(tl.make_block_ptr(p, (n, n), (s, 1), (i * B, 0), (B, n), (1, 0)), boundary_check=(0,))", true},
+		{pointers, "v = tl.load(tl.make_block_ptr(p, offsets=(i * B, 0), shape=(n, n), order=(1, 0), block_shape=(B, n), strides=(s, 1)))", true},
+	}, func(body string) File {
+		return readPython(t, "import triton.language as tl\ndef f(p, n, s, B):\n    i = tl.program_id(0); r = tl.arange(0, B); v = tl.load(p)\n    "+
+			strings.ReplaceAll(body, "\n", "\n    ")+"\n    tl.store(p + r, tl.cos(tl.abs(v)))\n")
+	})
+}
+
+func TestCUDANormalForm(t *testing.T) {
+	const strided = "for (int k = i; k < n; k += blockDim.x) v += p[k * s];"
+	checkNormal(t, []rewrite{
+		{"v = p[i * n + s];", "const float* q = &p[n * i]; v = *(q + s);", true},
+		{"v = p[i * n + s];", "v = p[i * n] + s;", false},
+		{"v = p[i / 32] * p[i % 32];", "v = p[i >> 5] * p[i - i / 32 * 32];", true},
+		{"v = fmaf(p[i], v, __expf(v));", "v = expf(v) + v * p[i];", true},
+		{strided, "int k = i; while (k < n) { v += p[s * k]; k += blockDim.x; }", true},
+		{strided, "for (int j = 0; i + j * blockDim.x < n; ++j) v += p[(i + j * blockDim.x) * s];", true},
+		{"v = p[i] * p[i];", "float4 q = p[i]; v = q.x * q.x + q.y * q.y + q.z * q.z + q.w * q.w;", true},
+		{"v = p[threadIdx.x * n];", "v = p[threadIdx.y * n];", false},
+	}, func(body string) File {
+		return readCUDA(t, "__global__ void f(float* p, int n, int s) { int i = threadIdx.x; float v = p[n]; "+body+" p[i] = cosf(fabsf(v)); }")
+	})
+}
+
+func TestCUDAInStrings(t *testing.T) {
+	const head, body = "__global__ void k(float* p, int n) ", "for (int i = 0; i < n; ++i) p[i % n] = fmaf(p[i], p[i] / n, rsqrtf(p[n - i] + 4));"
+	want := normalSteps(readCUDA(t, head+"{"+body+"}"))
+	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(body) }
+	for _, src := range []string{
+		`def f(eps): return f"` + head + "{{" + with("4", "{eps}f") + `}}"`,
+		`BODY = "` + body + `"` + "\n" + `S = f"` + head + `{{{BODY}}}"`,
+		`T = "` + head + "{{" + with("4", "{e}", "rsqrtf", "{op}") + `}}"` + "\n" + `S = T.format(e=4, op="rsqrtf")`,
+		`S = "` + head + "{" + with("%", "%%", "4", "%.1ff", "fmaf", "%s") + `}" % ("fmaf", 4)`,
+		`S = "` + head + "{" + with("%", "%%", "4", "%(e)d") + `}" % {"e": 4}`,
+		`S = "\n".join(["` + head + `{", "` + body + `", "}"])`,
+		`L = ["` + head + `{"]` + "\n" + `L.append("` + body + `"); L += ["}"]` + "\n" + `S = "".join(L)`,
+		`S = "` + head + `{" + "` + with("4", `" + str(4) + "`) + `}"`,
+		`S = "` + head + `{"` + "\n" + `S += "` + body + `"` + "\n" + `S += "}"` + "\nload(S)",
+		`S = Template(dedent("` + head + "{" + with("4", "${e}") + `}")).substitute(e=4)`,
+		`S = "` + head + "{" + with("fmaf", "@OP@") + `}".replace("@OP@", "fmaf")`,
+	} {
+		if got := normalSteps(readPython(t, src+"\n")); !slices.Equal(got, want) {
+			t.Errorf("%d steps, want %d, from\n%s", len(got), len(want), src)
+		}
+	}
+}
+
+// Spelt out without a bound, the last of these strings would be 2^60 times as long as the first.
+func TestSpellingIsBounded(t *testing.T) {
+	src := "s = '__global__ void k(int* p) { p[p[0] / p[1]] = p[2] % p[3] - p[4] * p[5]; }'\n"
+	for name := "s"; len(name) <= 60; name += "s" {
+		src += name + "s = f'{" + name + "}{" + name + "}'\n"
+	}
+	if f := readPython(t, src); !f.TooLarge && len(f.Definitions) == 0 {
+		t.Error("nothing was read")
+	}
+}
