@@ -80,3 +80,49 @@ func ExampleSimulation() {
 	// v8 passes no gain in 99% of rounds
 	// sequential passes no gain in 0% of rounds
 }
+
+func ExampleParseReads() {
+	file := strings.NewReader("arm,rate\nB,1480.0\nC,1530.5\nB',1482.1\n")
+	reads, err := stats.ParseReads(file, stats.ParseOptions{})
+	if err != nil {
+		log.Fatal(err) // a *stats.Error names the line
+	}
+	for _, schedule := range []stats.Schedule{stats.Bracketed, stats.V7, stats.V8} {
+		v, err := stats.Regrade(schedule, reads, stats.Policy{})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("%s %s %.4f\n", schedule, v.Decision, v.Speedup)
+	}
+	// Output:
+	// bracket PASS 1.0334
+	// v7 PASS 1.0334
+	// v8 PASS 1.0334
+}
+
+func ExampleBootPolicy() {
+	file := strings.NewReader("arm,boot,seconds\nstock,1,612\nstock,2,606\ncandidate,1,584\ncandidate,2,589\n")
+	policy, err := stats.BootPolicyNamed("v22")
+	if err != nil {
+		log.Fatal(err)
+	}
+	policy.WindowNoise, policy.BootNoise, policy.Best = 0.01, 0.01, 1.03
+	boots, err := policy.ParseBoots(file, stats.ParseOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	v, err := policy.Judge(boots)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(v.Decision, v.Explanation)
+
+	odds, err := stats.BootSimulation{Policy: policy, Gain: v.Speedup - 1}.Run(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("If that gain is true, it is paid %.0f times in 10.\n", 10*odds.Paid)
+	// Output:
+	// FAIL The speedup 1.0384 shows a gain, but is below the payment bar of 1.0454 (1.50% above the best paid pass, 1.03).
+	// If that gain is true, it is paid 2 times in 10.
+}

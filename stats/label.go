@@ -44,7 +44,7 @@ func parseLabel(text string) label {
 
 func armNamed(word string) Arm {
 	switch word {
-	case "b", "baseline", "base", "incumbent":
+	case "b", "baseline", "base", "incumbent", "stock":
 		return Baseline
 	case "c", "candidate", "cand":
 		return Candidate

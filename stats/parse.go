@@ -10,7 +10,7 @@ import (
 
 // ParseOptions settle what a file leaves open. The zero value leaves it to the file.
 type ParseOptions struct {
-	// Arms gives the arm of each read in order. It may not contradict the file's labels.
+	// Arms gives the arm of each read in order, within each group. It may not contradict the file's labels.
 	Arms []Arm
 	// Decimal is the decimal mark of a CSV file, '.' or ','.
 	Decimal rune
@@ -24,31 +24,69 @@ type ParseOptions struct {
 // the rate. A file that can be read in two ways, holds times, or mixes kernels or
 // workloads gives an [*Error] that names the line. Rates are checked by [Judge].
 func ParseReads(r io.Reader, opts ParseOptions) ([]Read, error) {
+	return only(ParseGroups(r, nil, opts))
+}
+
+// A Group is one of the comparisons in a file. Its items are reads or boots.
+type Group[T any] struct {
+	// Key holds its text in the columns by which the file was grouped.
+	Key   []string
+	Items []T
+	// Err is the [*Error] that says why this group has no items.
+	Err error
+}
+
+// ParseGroups is [ParseReads] for a file of several comparisons, which the columns
+// named by tell apart. They come in the order of their first rows. An error is about the whole file.
+func ParseGroups(r io.Reader, by []string, opts ParseOptions) ([]Group[Read], error) {
+	return parseGroups(r, by, opts, false, func(rows []readfile.Row, arms []Arm) ([]Read, error) {
+		reads, err := readsOf(rows, arms)
+		if err != nil {
+			return nil, err
+		}
+		if err := readfile.CheckOneComparison(rows, arms); err != nil {
+			return nil, classify(BadFile, err)
+		}
+		if err := putInOrder(reads, rows); err != nil {
+			return nil, err
+		}
+		return reads, nil
+	})
+}
+
+func parseGroups[T any](r io.Reader, by []string, opts ParseOptions, costs bool, items func([]readfile.Row, []Arm) ([]T, error)) ([]Group[T], error) {
 	if r == nil {
 		return nil, errors.New("stats: no reader")
 	}
 	if opts.Decimal != 0 && opts.Decimal != '.' && opts.Decimal != ',' {
 		return nil, errorf(BadPolicy, 0, "the decimal mark is %q; want '.' or ','", opts.Decimal)
 	}
-	rows, err := readfile.Read(r, opts.Decimal, opts.Arms == nil)
+	rows, err := readfile.Read(r, readfile.Options{Decimal: opts.Decimal, Labelled: opts.Arms == nil, Costs: costs})
 	if err != nil {
 		return nil, classify(BadFile, err)
 	}
-	arms, err := armsOf(rows, opts.Arms)
+	parts, err := readfile.Split(rows, by)
 	if err != nil {
-		return nil, err
-	}
-	reads, err := readsOf(rows, arms)
-	if err != nil {
-		return nil, err
-	}
-	if err := readfile.CheckOneComparison(rows, arms); err != nil {
 		return nil, classify(BadFile, err)
 	}
-	if err := putInOrder(reads, rows); err != nil {
+	groups := make([]Group[T], len(parts))
+	for i, part := range parts {
+		g := &groups[i]
+		var arms []Arm
+		if arms, g.Err = armsOf(part.Rows, opts.Arms); g.Err == nil {
+			g.Items, g.Err = items(part.Rows, arms)
+		}
+		g.Key = part.Key
+	}
+	return groups, nil
+}
+
+// only returns the items of a file that was not grouped.
+func only[T any](groups []Group[T], err error) ([]T, error) {
+	if err != nil {
 		return nil, err
 	}
-	return reads, nil
+	return groups[0].Items, groups[0].Err
 }
 
 // ParseRates reads one arm's rates as typed on a command line: "100,100.4".

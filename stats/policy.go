@@ -32,7 +32,7 @@ func ParseSchedule(name string) (Schedule, error) {
 
 func (s Schedule) check() error {
 	if s != Bracketed && !s.resident() && !s.fitted() {
-		return errorf(BadPolicy, 0, "unknown schedule %q; want bracket, v7, v8, interleaved or sequential", string(s))
+		return errorf(BadPolicy, 0, "unknown schedule %q; want bracket, v7, v8, interleaved or sequential, or for boots one of %s", string(s), strings.Join(BootPolicyNames(), ", "))
 	}
 	return nil
 }

@@ -45,10 +45,12 @@ type Point struct {
 	// Name is B, C, B′ and so on; from an arm's fourth read, B4.
 	Name string  `json:"name"`
 	Rate float64 `json:"rate"`
-	// Discarded marks a B′ that the validator leaves out, or a read after Sequential stopped.
+	// Discarded marks a B′ that the validator leaves out, or a read or boot after the decision.
 	Discarded bool `json:"discarded,omitempty"`
 	// Trend is the baseline's fitted rate at this read, under our schedules.
 	Trend float64 `json:"trend,omitempty"`
+	// StdErr is the standard error of the log of a boot's rate.
+	StdErr float64 `json:"std_err,omitempty"`
 	// The rest is set for a read made of windows, and changes no decision.
 	// Scatter is the windows' median deviation from Rate, as a fraction of it.
 	Scatter float64 `json:"scatter,omitempty"`

@@ -86,9 +86,13 @@ func (v Verdict) levels() (l levels) {
 
 // WriteSVG plots the reads in measuring order, with the baseline's mean or
 // fitted drift, the noise band around it, and the rate that the candidate must reach.
+// Boots are plotted as speedups over stock, with their errors and the payment bar.
 func (v Verdict) WriteSVG(w io.Writer) error {
 	if w == nil {
 		return errors.New("stats: no writer")
+	}
+	if v.Boots != nil {
+		return v.writeBootSVG(w)
 	}
 	rates := make([]float64, len(v.Points))
 	for i, r := range v.Points {
@@ -109,14 +113,18 @@ func (v Verdict) WriteSVG(w io.Writer) error {
 	}
 
 	title := fmt.Sprintf("%s under %s: speedup %.5g, bar %.5g", cmp.Or(string(v.Decision), "READ AGAIN"), v.Schedule, v.Speedup, v.Required)
-	p.Open(svgWidth, svgHeight, title, v.Explanation)
-	for i, line := range wrap(v.Explanation, 105) {
-		p.Text(24, 54+16*float64(i), `fill="#555555"`, line)
-	}
-	p.axis()
+	p.heading(title, v.Explanation)
+	p.axis("rate (higher is better)")
 	p.levels(l, v)
 	p.reads(v.Points)
 	return p.Finish(w)
+}
+
+func (p *plot) heading(title, explanation string) {
+	p.Open(svgWidth, svgHeight, title, explanation)
+	for i, line := range wrap(explanation, 105) {
+		p.Text(24, 54+16*float64(i), `fill="#555555"`, line)
+	}
 }
 
 func wrap(s string, width int) (lines []string) {
@@ -131,12 +139,12 @@ func wrap(s string, width int) (lines []string) {
 }
 
 // axis draws grid lines at round rates.
-func (p *plot) axis() {
+func (p *plot) axis(name string) {
 	for _, rate := range svg.Ticks(p.low, p.high, 8) {
 		p.rule(rate, `stroke="#e4e4e4"`)
 		p.Text(plotLeft-8, p.y(rate)+4, `text-anchor="end"`, fmt.Sprintf("%.8g", rate))
 	}
-	p.Printf(`<text transform="translate(20 %v) rotate(-90)" text-anchor="middle">rate (higher is better)</text>`, (plotTop+plotBottom)/2)
+	p.Printf(`<text transform="translate(20 %v) rotate(-90)" text-anchor="middle">%s</text>`, (plotTop+plotBottom)/2, name)
 	p.Printf(`<path d="M%v %v V%v H%v" fill="none" stroke="#888888"/>`, plotLeft, plotTop, plotBottom, plotRight)
 }
 
@@ -181,10 +189,13 @@ func (p *plot) reads(points []Point) {
 		}
 	}
 	p.Text((plotLeft+plotRight)/2, plotBottom+38, `text-anchor="middle"`, "reads in measuring order")
+	p.legend(points)
+}
 
+func (p *plot) legend(points []Point) {
 	legend := []Point{{Arm: Baseline, Name: "baseline"}, {Arm: Candidate, Name: "candidate"}}
-	if slices.ContainsFunc(points, func(r Point) bool { return r.Discarded }) {
-		legend = append(legend, Point{Arm: Baseline, Name: "discarded", Discarded: true})
+	if i := slices.IndexFunc(points, func(r Point) bool { return r.Discarded }); i >= 0 {
+		legend = append(legend, Point{Arm: points[i].Arm, Name: "discarded", Discarded: true})
 	}
 	for i, r := range legend {
 		x := plotLeft + 6 + 110*float64(i)

@@ -72,7 +72,7 @@ func (v *Verdict) grade(b, c []float64, regressed bool, p Policy) error {
 			return err
 		}
 		if !v.ReadAgain {
-			return errorf(BadReads, 0, "B and C already decide %s under v7, so the validator does not read B′; leave it out, or use v8", v.Decision)
+			return errorf(BadReads, 0, "B and C already decide %s under v7, so the validator does not read B′; leave it out, discard it with --regrade, or use v8", v.Decision)
 		}
 		v.ReadAgain = false
 	}

@@ -1,6 +1,8 @@
 package stats
 
 import (
+	"slices"
+
 	"github.com/cacheon-go/cacheon/internal/text/jsonnum"
 	"github.com/cacheon-go/cacheon/problem"
 )
@@ -20,6 +22,11 @@ const (
 	CandidateSlower Reason = "candidate_slower"
 	ThresholdNotMet Reason = "speed_threshold_not_met"
 	SpeedNoise      Reason = "speed_noise"
+
+	// Only a [BootPolicy] gives these, and those that its gates name.
+	BelowPaymentBar Reason = "below_payment_bar"
+	LoadRegression  Reason = "load_regression"
+	ContractNotMet  Reason = "service_contract_not_met"
 )
 
 // A Verdict is a decision with its figures.
@@ -33,8 +40,8 @@ type Verdict struct {
 	// Required is the bar for the speedup.
 	Required      float64 `json:"required"`
 	BaselinesUsed int     `json:"baselines_used"`
-	// Decision and Reason are empty if ReadAgain is set: V7 needs B′, or
-	// Sequential has not stopped.
+	// Decision and Reason are empty if ReadAgain is set: V7 needs B′, Sequential
+	// has not stopped, or the candidate must be booted again.
 	Decision  problem.Verdict `json:"decision"`
 	Reason    Reason          `json:"reason"`
 	ReadAgain bool            `json:"read_again"`
@@ -46,6 +53,8 @@ type Verdict struct {
 	// Estimate is set by our schedules. The validator's have one too if their
 	// reads happen to be interleaved, but it plays no part in their decision.
 	Estimate *Estimate `json:"estimate,omitempty"`
+	// Boots is set by a [BootPolicy], whose name is then the Schedule.
+	Boots *BootFigures `json:"boots,omitempty"`
 }
 
 // A Warning is a reason to doubt a verdict. It never changes the decision.
@@ -90,6 +99,24 @@ func (b Bracket) Judge(p Policy) (Verdict, error) {
 	v, err := Judge(Bracketed, b.Reads(), p)
 	v.Estimate = nil
 	return v, err
+}
+
+// Regrade is [Judge] for reads that may have been taken under another schedule. Where
+// B and C decide under [V7], it discards a B′ that Judge refuses, as the validator does.
+func Regrade(s Schedule, reads []Read, p Policy) (Verdict, error) {
+	all, err := points(reads, 1)
+	again := slices.IndexFunc(all, func(r Point) bool { return r.Name == readName(Baseline, 1) })
+	if s != V7 || err != nil || len(reads) != 3 || again < 0 {
+		return Judge(s, reads, p)
+	}
+	v, err := Judge(s, slices.Delete(slices.Clone(reads), again, again+1), p)
+	if err != nil || v.ReadAgain {
+		return Judge(s, reads, p)
+	}
+	all[again].Discarded = true
+	v.Points = all
+	v.warnf("reads_after_stop", "B and C decide under v7, so the validator would not have read B′")
+	return v, nil
 }
 
 // Judge grades reads, given in measuring order. Any error is an [*Error].

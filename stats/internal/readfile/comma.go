@@ -13,8 +13,8 @@ var (
 
 // checkCutRates refuses a rate that an unquoted comma may have cut in two, as in
 // "B,1,480.2". The digits after the comma count as a cell of their own only if
-// their column is one of numbers throughout.
-func (s *sheet) checkCutRates(rows []Row, table [][]string) error {
+// their column is one of numbers throughout, or in a sparse file wherever it is filled.
+func (s *sheet) checkCutRates(rows []Row, table [][]string, sparse bool) error {
 	if s.reader.Comma != ',' {
 		return nil
 	}
@@ -23,7 +23,10 @@ func (s *sheet) checkCutRates(rows []Row, table [][]string) error {
 	least := math.Inf(1) // The least rate that is surely not the thousands of another.
 	for _, cells := range table {
 		rate, after := cell(cells, s.rate), cell(cells, s.rate+1)
-		numeric = numeric && readNumber(after).valid() && len(cells) == len(s.names)
+		if sparse && rate == "" {
+			continue
+		}
+		numeric = numeric && (sparse && after == "" || readNumber(after).valid() && len(cells) == len(s.names))
 		constant = constant && after == cell(table[0], s.rate+1)
 		if n := readNumber(rate); n.valid() && !thousands.MatchString(rate+","+after) {
 			least = min(least, n.value('.'))

@@ -72,7 +72,7 @@ func CheckOneComparison[Arm comparable](rows []Row, arms []Arm) error {
 			} else if !sameValue(f.value, seen.value) && kind == workload {
 				return errorf(row.Line, "the runs are not of one workload: %s is %.40q here and %.40q on line %d; keep only runs that can be compared", asKey(f.name), f.value, seen.value, seen.line)
 			} else if !sameValue(f.value, seen.value) {
-				return errorf(row.Line, "the file holds more than one comparison: %s is %.40q here and %.40q on line %d, in the same arm; give each its own file", asKey(f.name), f.value, seen.value, seen.line)
+				return errorf(row.Line, "the file holds more than one comparison: %s is %.40q here and %.40q on line %d, in the same arm; give each its own file, or use --group-by", asKey(f.name), f.value, seen.value, seen.line)
 			}
 		}
 	}

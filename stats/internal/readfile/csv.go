@@ -62,7 +62,7 @@ const delimiters = ";\t,|"
 
 // findHeader returns a sheet that stands after its header, or nil. The delimiter
 // is the first under which a row names the columns.
-func findHeader(text string, needArm bool) (*sheet, error) {
+func findHeader(text string, opts Options, needArm bool) (*sheet, error) {
 	for _, delimiter := range delimiters {
 		s := newSheet(text, delimiter)
 		for range maxTitleRows {
@@ -73,7 +73,7 @@ func findHeader(text string, needArm bool) (*sheet, error) {
 				break
 			}
 			s.names = simplify(cells)
-			if s.arm, s.rate, err = columns(s.names, line); err != nil {
+			if s.arm, s.rate, err = opts.columns(s.names, line); err != nil {
 				return nil, err
 			}
 			if s.rate >= 0 && (s.arm >= 0 || !needArm && !strings.ContainsAny(cells[s.rate], delimiters)) {
@@ -85,13 +85,16 @@ func findHeader(text string, needArm bool) (*sheet, error) {
 }
 
 // openSheet returns a sheet that stands before its first read.
-func openSheet(text string, labelled bool) (*sheet, error) {
-	s, err := findHeader(text, true)
-	if s == nil && err == nil && !labelled {
-		s, err = findHeader(text, false)
+func openSheet(text string, opts Options) (*sheet, error) {
+	s, err := findHeader(text, opts, true)
+	if s == nil && err == nil && !opts.Labelled {
+		s, err = findHeader(text, opts, false)
 	}
 	if s != nil || err != nil {
 		return s, err
+	}
+	if opts.Costs { // With no header, a number could be a cost or a rate.
+		return nil, errorf(0, "no header names the column arm, and one of cost, seconds and rate; want one window a row, under a header such as \"arm,boot,load,seconds\"")
 	}
 	// With no header, a file must be pairs of an arm and a rate from its first row on.
 	for _, delimiter := range delimiters {
@@ -106,11 +109,11 @@ func openSheet(text string, labelled bool) (*sheet, error) {
 		"no header names the columns arm and rate (the file starts with %.60q); want one read a row, as in \"B,1480.5\", with a rate in work per second and not a time", first)
 }
 
-func readCSV(text string, decimal rune, labelled bool) ([]Row, error) {
+func readCSV(text string, opts Options) ([]Row, error) {
 	if len(text) > maxCSVBytes {
 		return nil, errorf(0, "the file is larger than the limit of %d MiB for CSV", maxCSVBytes>>20)
 	}
-	s, err := openSheet(text, labelled)
+	s, err := openSheet(text, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -123,19 +126,21 @@ func readCSV(text string, decimal rune, labelled bool) ([]Row, error) {
 		case err != nil:
 			return nil, err
 		case cells == nil:
-			if err := s.checkCutRates(rows, table); err != nil {
+			if err := s.checkCutRates(rows, table, opts.Costs); err != nil {
 				return nil, err
 			}
-			return rows, setRates(rows, numbers, s.reader.Comma, decimal)
+			return rows, setRates(rows, numbers, s.reader.Comma, opts.Decimal)
 		case len(cells) == len(s.names) && words(cells[s.rate]) == s.names[s.rate] && slices.Equal(simplify(cells), s.names):
 			s.section++
 			continue
 		case len(rows) == maxRows:
 			return nil, errTooManyRows(line)
+		case opts.Costs && len(cells) > len(s.names):
+			return nil, errorf(line, "the row has more cells than the header; write numbers with a decimal point and no grouping, as in 1480.0")
 		case s.swallowsRows(cells):
 			return nil, errorf(line, "a quotation mark opens here and is not closed on this line")
 		}
-		row := Row{Line: line, Label: cell(cells, s.arm), section: s.section}
+		row := Row{Line: line, Label: cell(cells, s.arm), Measure: measureOf(s.names[s.rate]), section: s.section, plain: s.reader.Comma == ','}
 		for i, c := range cells {
 			if i != s.arm && i != s.rate && c != "" {
 				row.fields = append(row.fields, field{s.name(i), c})

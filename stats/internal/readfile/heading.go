@@ -10,6 +10,7 @@ import (
 // The headings of the two columns that matter, most preferred first.
 var (
 	armHeadings  = []string{"arm", "tag", "role"}
+	costHeadings = []string{"cost", "seconds"}
 	rateHeadings = []string{"rate", "output throughput", "throughput", "tokens per second", "tokens per s", "tok per s"}
 )
 
@@ -21,6 +22,7 @@ func words(text string) string {
 
 var (
 	timeUnit = regexp.MustCompile(`^(in )?([mnuµμ]?(s|secs?)|(milli|micro|nano)?seconds?|mins?|minutes?|cycles)( |$)|\b(time|latency|duration|lower)\b`)
+	perTime  = regexp.MustCompile(`\bper (s|sec|second|hour)$`)
 	rateUnit = regexp.MustCompile(`(^| )per (s|sec|second|ms|min|minute)$|^(in )?((output )?(tok|token|tokens|req|it) (s|sec)|[tqr]ps|hz|[gt]flops)$`)
 )
 
@@ -38,15 +40,29 @@ func unitFault(unit string) string {
 
 // columns finds the arm and the rate among simplified headings. Each is -1 if absent.
 // A rate in another unit is chosen last, for [checkRateHeading] to refuse.
-func columns(names []string, line int) (arm, rate int, err error) {
+func (o Options) columns(names []string, line int) (arm, rate int, err error) {
 	arm, err = column(names, line, armHeadings, func(unit string) bool { return unit == "" })
-	if err == nil {
+	if rate = -1; err == nil && o.Costs {
+		rate, err = column(names, line, costHeadings, func(unit string) bool { return !perTime.MatchString(unit) })
+	}
+	if err == nil && rate < 0 {
 		rate, err = column(names, line, rateHeadings, func(unit string) bool { return unitFault(unit) == "" })
 	}
 	if err == nil && rate < 0 {
 		rate, err = column(names, line, rateHeadings, func(string) bool { return true })
 	}
 	return arm, rate, err
+}
+
+// measureOf says what the column that [Options.columns] chose holds.
+func measureOf(name string) Measure {
+	switch {
+	case name == "seconds":
+		return Seconds
+	case strings.HasPrefix(name, "cost"), strings.HasPrefix(name, "seconds"):
+		return Cost
+	}
+	return Rate
 }
 
 // column finds the one column that has the first of the headings, followed by an acceptable unit.

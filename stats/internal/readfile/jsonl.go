@@ -33,7 +33,7 @@ func (w *Window) UnmarshalJSON(text []byte) error {
 type object map[string]json.RawMessage
 
 // readJSON reads objects that follow one another, or one array of them.
-func readJSON(text string) ([]Row, error) {
+func readJSON(text string, opts Options) ([]Row, error) {
 	text = quoteNonFinite(text)
 	dec := json.NewDecoder(strings.NewReader(text))
 	end := ""
@@ -53,7 +53,7 @@ func readJSON(text string) ([]Row, error) {
 		if err := dec.Decode(&o); err != nil {
 			return nil, errorf(line, "%s", explainJSON("a read", err))
 		}
-		row, err := o.row(line)
+		row, err := o.row(line, opts)
 		if err != nil {
 			return nil, err
 		}
@@ -76,8 +76,8 @@ func explainJSON(what string, err error) string {
 }
 
 // row reads an object's keys as a CSV file's headings are read.
-func (o object) row(line int) (Row, error) {
-	row := Row{Line: line}
+func (o object) row(line int, opts Options) (Row, error) {
+	row := Row{Line: line, plain: true}
 	var keys, values []string
 	for _, key := range slices.Sorted(maps.Keys(o)) {
 		var err error
@@ -85,7 +85,9 @@ func (o object) row(line int) (Row, error) {
 		case "windows":
 			err = json.Unmarshal(raw, &row.Windows)
 		case "seconds":
-			err = json.Unmarshal(raw, &row.Seconds)
+			if err = json.Unmarshal(raw, &row.Seconds); opts.Costs {
+				keys, values, err = append(keys, key), append(values, valueText(raw)), nil
+			}
 		case "conditioning":
 			err = json.Unmarshal(raw, &row.Conditioning)
 		case "server info":
@@ -98,7 +100,7 @@ func (o object) row(line int) (Row, error) {
 		}
 	}
 	names := simplify(keys)
-	arm, rate, err := columns(names, line)
+	arm, rate, err := opts.columns(names, line)
 	if err != nil {
 		return row, err
 	}
@@ -113,12 +115,14 @@ func (o object) row(line int) (Row, error) {
 	switch text := cell(values, rate); {
 	case row.Windows != nil:
 	case text == "" || text == "null":
-		row.Fault = "is missing: want the key rate, output_throughput or windows"
+		if row.Blank, row.Fault = true, "is missing: want the key rate, output_throughput or windows"; opts.Costs {
+			row.Fault = "is missing: want the key cost, seconds, rate or output_throughput"
+		}
 	default:
 		// A JSON number has a decimal point and no grouping, in quotes or not.
 		n := readNumber(text)
 		n.pointOK, n.commaOK = n.pointOK && !strings.Contains(text, ","), false
-		row.Rate, row.Fault = n.point, n.fault()
+		row.Rate, row.Fault, row.Measure = n.point, n.fault(), measureOf(names[rate])
 		return row, checkRateHeading(keys[rate], line)
 	}
 	return row, nil

@@ -116,6 +116,9 @@ func setRates(rows []Row, numbers []number, delimiter, mark rune) error {
 	}
 	for i, n := range numbers {
 		rows[i].Rate, rows[i].Fault = n.value(mark), n.fault()
+		if rows[i].number, rows[i].Blank = n, n.text == ""; rows[i].Measure != Rate && !rows[i].Blank && !n.valid() {
+			rows[i].Fault = fmt.Sprintf("is %.40q, which is not a plain number", n.text)
+		}
 	}
 	return nil
 }

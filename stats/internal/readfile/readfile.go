@@ -1,6 +1,6 @@
 // Package readfile reads rates from CSV files and benchmark logs.
 //
-//	rows, err := readfile.Read(file, 0, true)
+//	rows, err := readfile.Read(file, readfile.Options{Labelled: true})
 //	err = readfile.CheckOneComparison(rows, arms)
 //
 // A misread rate becomes a wrong verdict, so a file that can be read in two ways
@@ -29,17 +29,43 @@ type Row struct {
 	Line int
 	// Label is the text that names the row's arm. It may be empty.
 	Label string
-	Rate  float64
+	// Rate is the row's number, which with Options.Costs may be another Measure.
+	Rate    float64
+	Measure Measure
 	// Fault says why the row has no rate, as in "is missing".
 	Fault string
+	// Blank says that the cell of the rate is empty.
+	Blank bool
 
 	// Only JSON gives these. Windows stand in place of a rate.
 	Windows      []Window
 	Seconds      float64
 	Conditioning Window
 
+	number  number  // The cell of the rate.
+	plain   bool    // The format has decimal points unless it shows otherwise.
 	fields  []field // The row's other columns.
 	section int     // The number of headers and comments between the first row and this one.
+}
+
+// A Measure says what a row's number is.
+type Measure int
+
+// The measures. A Cost is final, whereas Seconds may have yet to be divided by the work done.
+const (
+	Rate Measure = iota
+	Cost
+	Seconds
+)
+
+// Options say what a file is to hold.
+type Options struct {
+	// Decimal is the decimal mark: '.', ',' or 0 to take it from the file.
+	Decimal rune
+	// Labelled requires a CSV file to have a column of arms.
+	Labelled bool
+	// Costs takes a column cost or seconds in place of the rate.
+	Costs bool
 }
 
 // A field is a cell under its column's heading, which [words] has simplified.
@@ -57,10 +83,8 @@ func errorf(line int, format string, args ...any) error {
 	return &Error{line, fmt.Sprintf(format, args...)}
 }
 
-// Read returns the rows of a CSV file or of JSON lines. The decimal mark is '.',
-// ',' or 0 to take it from the file. Unless labelled is set, a CSV file may lack
-// a column of arms.
-func Read(r io.Reader, decimal rune, labelled bool) ([]Row, error) {
+// Read returns the rows of a CSV file or of JSON lines.
+func Read(r io.Reader, opts Options) ([]Row, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
 	switch {
 	case err != nil:
@@ -81,9 +105,9 @@ func Read(r io.Reader, decimal rune, labelled bool) ([]Row, error) {
 	case start == "":
 		return nil, errorf(0, "the file is empty")
 	case strings.HasPrefix(strings.TrimLeft(start, "[ \t\n"), "{"):
-		rows, err = readJSON(bare)
+		rows, err = readJSON(bare, opts)
 	default:
-		rows, err = readCSV(width.Fold.String(text), decimal, labelled)
+		rows, err = readCSV(width.Fold.String(text), opts)
 	}
 	if err == nil && len(rows) == 0 {
 		err = errorf(0, "the file holds no reads")
