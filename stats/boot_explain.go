@@ -36,7 +36,7 @@ func (t trial) verdict(l look, loads []Load, checks []Check) Verdict {
 		v.warnf("reads_after_stop", "the validator stops after the candidate's boot %d, so the later ones do not count", l.boots)
 	}
 	if len(f.Unknown) > 0 && v.Decision != Fail {
-		v.warnf("gate_not_checked", "the arena's %s were not given, and those that it seals could fail the candidate", strings.Join(f.Unknown, ", "))
+		v.warnf("gate_not_checked", "no figure was given for %s; one that the arena seals could fail the candidate", strings.Join(f.Unknown, ", "))
 	}
 	if times, chance := t.scatter(); chance < 0.01 {
 		v.warnf("boots_disagree", "boots of one arm differ %.1f times as much as the noise figures allow, so a pass is likelier to be false than the policy says", times)

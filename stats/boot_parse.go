@@ -17,8 +17,8 @@ import (
 // such as B1 and B2 name them, or else each row is a boot of its own. Boots
 // run in the order of their numbers, or else of the file.
 //
-// A row with a cost is a window. The cost is the column cost; or seconds, over the
-// column dollars if there is one; or the inverse of rate. With Prices in the policy,
+// A row with a cost is a window. The cost is the column cost; or the inverse of rate;
+// or seconds, over the column dollars if there is one. With Prices in the policy,
 // prompt_tokens, cached_tokens and output_tokens give the dollars.
 //
 // A row with a value for a gate's metric is a turn. The column met counts the turns

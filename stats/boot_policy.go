@@ -193,6 +193,8 @@ func (p BootPolicy) check() error {
 		return bad("futility_margin", 0, "above 0 with bar_futility")
 	case tolerance != nil && !(0 <= *tolerance && *tolerance <= 1):
 		return bad("attainment_tolerance", *tolerance, "from 0 to 1")
+	case tolerance == nil && p.AttainmentMargin > 0:
+		return bad("attainment_tolerance", "missing", "given with attainment_margin")
 	case p.Prices != (Prices{}) && !(positive(p.Prices.Input) && positive(p.Prices.Output) && 0 <= p.Prices.CachedInput && p.Prices.CachedInput <= p.Prices.Input):
 		return bad("prices", p.Prices, "above 0, with cached_input from 0 to input")
 	}

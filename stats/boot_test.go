@@ -55,7 +55,7 @@ func TestBootFilesAsPeopleSaveThem(t *testing.T) {
 		"sorted":        "arm,boot,seconds\nB,2,101\nB,1,100\nC,2,97\nC,1,96\n",
 		"numbered arms": "arm\tseconds\nB2\t101\nB1\t100\nC2\t97\nC1\t96\n",
 		"named boots":   "arm,boot,seconds\nB,f9,100\nB,a1,101\nC,e7,96\nC,d2,97\n",
-		"rates":         fmt.Sprintf("arm,rate\nB,%v\nC,%v\nB,%v\nC,%v\n", 1/100.0, 1/96.0, 1/101.0, 1/97.0),
+		"rates":         fmt.Sprintf("arm,seconds,rate\nB,60,%v\nC,60,%v\nB,60,%v\nC,60,%v\n", 1/100.0, 1/96.0, 1/101.0, 1/97.0),
 		"dollars":       "arm,boot,seconds,dollars\nB,1,200,2\nB,2,101,1\nC,1,48,0.5\nC,2,97,1\n",
 		"tokens": "arm,boot,seconds,prompt_tokens,cached_tokens,output_tokens\nB,1,100,500000,0,0\nB,2,101,2000000,2000000,0\n" +
 			"C,1,96,0,0,125000\nC,2,194,1000000,800000,150000\n",

@@ -24,6 +24,7 @@ import (
 	"github.com/cacheon-go/cacheon/intake"
 	"github.com/cacheon-go/cacheon/intake/internal/sample"
 	"github.com/cacheon-go/cacheon/intake/ledger"
+	"github.com/google/go-cmp/cmp"
 )
 
 func TestMain(m *testing.M) {
@@ -154,6 +155,28 @@ func TestKilledWriters(t *testing.T) {
 		t.Errorf("%d submissions were taken again, and %d were waiting", len(got), len(want))
 	}
 	t.Logf("%d kills, %d acknowledgements, %d leases left by the dead", kills, len(acked), orphans)
+}
+
+// Writers are killed as they open a ledger of format 1: before, during or after its migration.
+func TestKilledMigrations(t *testing.T) {
+	want := openFixture(t, version1(t)).checkHoldsVersion1()
+	formats := map[int]int{}
+	for n := range 40 {
+		path := version1(t)
+		killAfter(t, path, n, 1, time.Duration(n*n)*8*time.Microsecond)
+		var format, tables int
+		err := rawSQL(t, path).QueryRow("SELECT user_version, (SELECT count(*) FROM sqlite_schema WHERE type = 'table') FROM pragma_user_version").Scan(&format, &tables)
+		if formats[format]++; err != nil || tables != map[int]int{1: 5, 2: 9}[format] {
+			t.Errorf("kill %d left format %d with %d tables: %v", n, format, tables, err)
+		}
+		f := openFixture(t, path)
+		for _, s := range want {
+			if diff := cmp.Diff(s, f.get(s.ID)); diff != "" {
+				t.Errorf("kill %d: %s", n, diff)
+			}
+		}
+	}
+	t.Logf("files left in each format: %v", formats)
 }
 
 func killAfter(t *testing.T, path string, writer, lines int, delay time.Duration) []byte {

@@ -10,7 +10,6 @@ import (
 // The headings of the two columns that matter, most preferred first.
 var (
 	armHeadings  = []string{"arm", "tag", "role"}
-	costHeadings = []string{"cost", "seconds"}
 	rateHeadings = []string{"rate", "output throughput", "throughput", "tokens per second", "tokens per s", "tok per s"}
 )
 
@@ -42,11 +41,15 @@ func unitFault(unit string) string {
 // A rate in another unit is chosen last, for [checkRateHeading] to refuse.
 func (o Options) columns(names []string, line int) (arm, rate int, err error) {
 	arm, err = column(names, line, armHeadings, func(unit string) bool { return unit == "" })
-	if rate = -1; err == nil && o.Costs {
-		rate, err = column(names, line, costHeadings, func(unit string) bool { return !perTime.MatchString(unit) })
+	isCost := func(unit string) bool { return o.Costs && !perTime.MatchString(unit) }
+	if rate = -1; err == nil {
+		rate, err = column(names, line, []string{"cost"}, isCost)
 	}
 	if err == nil && rate < 0 {
 		rate, err = column(names, line, rateHeadings, func(unit string) bool { return unitFault(unit) == "" })
+	}
+	if err == nil && rate < 0 { // Seconds come after a rate, which allows for windows of unequal work.
+		rate, err = column(names, line, []string{"seconds"}, isCost)
 	}
 	if err == nil && rate < 0 {
 		rate, err = column(names, line, rateHeadings, func(string) bool { return true })
