@@ -157,18 +157,20 @@ func TestKilledWriters(t *testing.T) {
 	t.Logf("%d kills, %d acknowledgements, %d leases left by the dead", kills, len(acked), orphans)
 }
 
-// Writers are killed as they open a ledger of format 1: before, during or after its migration.
+// Writers are killed as they open a ledger of format 1: the delay grows after a kill
+// that came too soon and shrinks after one that came too late, so it stays near the commit.
 func TestKilledMigrations(t *testing.T) {
 	want := openFixture(t, version1(t)).checkHoldsVersion1()
-	formats := map[int]int{}
-	for n := range 40 {
+	formats, delay := map[int]int{}, 4*time.Millisecond
+	for n := 0; n < 24 || formats[2] == 0 && n < 40; n++ {
 		path := version1(t)
-		killAfter(t, path, n, 1, time.Duration(n*n)*8*time.Microsecond)
+		killAfter(t, path, n, 1, delay)
 		var format, tables int
 		err := rawSQL(t, path).QueryRow("SELECT user_version, (SELECT count(*) FROM sqlite_schema WHERE type = 'table') FROM pragma_user_version").Scan(&format, &tables)
 		if formats[format]++; err != nil || tables != map[int]int{1: 5, 2: 9}[format] {
 			t.Errorf("kill %d left format %d with %d tables: %v", n, format, tables, err)
 		}
+		delay = map[int]time.Duration{1: delay * 13 / 10, 2: delay * 7 / 10}[format]
 		f := openFixture(t, path)
 		for _, s := range want {
 			if diff := cmp.Diff(s, f.get(s.ID)); diff != "" {
@@ -176,7 +178,9 @@ func TestKilledMigrations(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("files left in each format: %v", formats)
+	if t.Logf("files left in each format: %v", formats); formats[2] == 0 {
+		t.Error("no migration was ever finished")
+	}
 }
 
 func killAfter(t *testing.T, path string, writer, lines int, delay time.Duration) []byte {
