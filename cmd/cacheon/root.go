@@ -86,7 +86,7 @@ and 1 that no decision could be reached.`,
 	root.AddCommand(
 		initCommand(a), checkCommand(a), packCommand(a), hashCommand(a), resolveCommand(a), routeCommand(a),
 		scanCommand(a), compileCommand(a), verifyCommand(a), setupCommand(a),
-		benchCommand(a), bracketCommand(a),
+		benchCommand(a), bracketCommand(a), chanceCommand(a),
 		slotsCommand(a), targetsCommand(a), addressesCommand(a), chooseCommand(a),
 		compareCommand(a), tabulateCommand(a), intakeCommand(a),
 		versionCommand(a),
