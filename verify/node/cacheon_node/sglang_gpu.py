@@ -16,8 +16,16 @@ VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES")
 @contextlib.contextmanager
 def hidden() -> Iterator[None]:
     """Keep an import from starting the CUDA driver, which no later fork could use."""
-    with mock.patch.multiple(torch.cuda, is_available=lambda: False, device_count=lambda: 0):
-        yield
+    count, hiding = torch.cuda.device_count, True
+
+    def devices() -> int:  # a module may keep this, and must get the truth later
+        return 0 if hiding else count()
+
+    try:
+        with mock.patch.multiple(torch.cuda, is_available=lambda: devices() > 0, device_count=devices):
+            yield
+    finally:
+        hiding = False
 
 
 def enter() -> None:

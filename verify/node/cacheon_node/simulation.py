@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import torch
 from cacheon_worker.faults import Fault
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .tape import Host, Tape, aten, tensors_in, unobserved
 
@@ -123,7 +124,7 @@ class Simulation(TorchFunctionMode):
         elif not on_host:
             self._check(name, args, given)
         if on_host:
-            with unobserved():
+            with _disable_current_modes():
                 result = function(*args, **kwargs)
             self.host.add(result)
             return result
