@@ -76,6 +76,22 @@ def importing() -> Iterator[None]:
         torch.compile = compiler
 
 
+def _import_transformers() -> None:
+    """Import Transformers as if it had none of its optional packages, an answer that it remembers.
+
+    It must not take a placeholder for one that is installed, and the others only slow the import.
+    """
+    optional = "torchvision sentencepiece torchaudio timm accelerate peft sklearn scipy".split()
+    absent: Any = dict.fromkeys(name for name in optional if name not in sys.modules)
+    sys.modules.update(absent)
+    try:
+        for name in optional:
+            getattr(importlib.import_module("transformers.utils"), f"is_{name}_available")()
+    finally:
+        for name in absent:
+            del sys.modules[name]
+
+
 def start() -> None:
     """Import SGLang's model runner, and none of its models."""
     os.environ.update(
@@ -88,8 +104,7 @@ def start() -> None:
         CUDA_VISIBLE_DEVICES="",
         HF_HUB_OFFLINE="1",
     )
-    # Transformers remembers this answer, and must not take the placeholder for Torchvision.
-    importlib.import_module("transformers.utils").is_torchvision_available()
+    _import_transformers()
     registering = types.ModuleType("sglang.srt.configs.utils")
     vars(registering).update(register_image_processor=lambda *_: None, register_processor=lambda *_: None)
     sys.modules[registering.__name__] = registering

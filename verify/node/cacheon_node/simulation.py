@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import torch
 from cacheon_worker.faults import Fault
+from cacheon_worker.pretend import PINNED
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 
@@ -108,6 +109,11 @@ class Simulation(TorchFunctionMode):
         if name in ("__get__", "__set__"):
             return function(*args, **kwargs)
         given = tensors_in((args, kwargs))
+        # A graph can copy to and from pinned memory, and uses what that holds at each replay.
+        pinned = [tensor for tensor in given if getattr(tensor.untyped_storage(), PINNED, False)]
+        if self.tape is not None and pinned and kwargs.get("non_blocking"):
+            with self.host.lending(pinned):
+                return function(*args, **kwargs)
         on_host = kwargs.get("device") is None and all(map(self.host.holds, given))
         if name in MOVES and len(args) > MOVES[name]:
             data = args[MOVES[name]]

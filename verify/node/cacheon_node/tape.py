@@ -72,6 +72,16 @@ class Host:
     def remove(self, tensor: torch.Tensor) -> None:
         self._storages.discard(tensor.untyped_storage())
 
+    @contextlib.contextmanager
+    def lending(self, tensors: list[torch.Tensor]) -> Iterator[None]:
+        """Count some tensors as the device's for a while."""
+        for tensor in tensors:
+            self.remove(tensor)
+        try:
+            yield
+        finally:
+            self.add(tensors)
+
 
 @contextlib.contextmanager
 def unobserved() -> Iterator[None]:

@@ -68,7 +68,7 @@ IDIOMS = {
         x * len(x.cpu())
         x * len(x.to("cpu").tolist())
         x * len(str(x))
-        x * torch.equal(x, x)
+        x * torch.equal(x, x * 2)
         x * torch.allclose(x, x)
         x[x > 0]
         x[i > 0]
