@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -21,18 +20,22 @@ const stepCost, tokenCost = 5, 0.1
 // long. The time lets a policy defer by the wall clock, which our steps outrun.
 const stallSteps, stallTime = 1000, 3 * time.Second
 
+// computedSteps is for how many steps the model runs. A cache only keeps keys and values, so
+// afterwards noise is written in their place, which is several times faster.
+const computedSteps = 48
+
 // A replay is one script on its way through a scheduler.
 type replay struct {
 	*scheduler
 	script
 	// first is the ID of the script's first turn.
 	first int
-	// compute makes the model run. Otherwise noise is written in place of its keys and values.
+	// compute makes the model run in the first steps.
 	compute bool
 
 	clock    float64
 	steps    int
-	due      map[int]float64 // the arrival times of turns that are not held back by another
+	due      []arrival // the turns that no other holds back, by time
 	follower map[int]int
 	live     map[int]*flight
 	finished int
@@ -42,11 +45,24 @@ type replay struct {
 	service verify.Service
 }
 
+// An arrival is a turn on its way to the engine.
+type arrival struct {
+	ID int `json:"id"`
+	turn
+}
+
+// expect lets the turn of an index arrive at a time.
+func (r *replay) expect(index int, at float64) {
+	a := arrival{r.first + index, r.turns[index]}
+	a.at = at
+	i, _ := slices.BinarySearchFunc(r.due, a, func(a, b arrival) int { return cmp.Or(cmp.Compare(a.at, b.at), a.ID-b.ID) })
+	r.due = slices.Insert(r.due, i, a)
+}
+
 // A flight is a request that the engine has and has not finished.
 type flight struct {
 	turn
 	*holding
-	arrived  float64
 	cancelAt int
 	// known counts the tokens of the prompt and of the reply so far, and reached the most that have had KV.
 	known, reached int
@@ -56,10 +72,10 @@ type flight struct {
 
 // run serves the script to its end, and leaves the engine idle.
 func (r *replay) run(ctx context.Context) error {
-	r.due, r.follower, r.live = map[int]float64{}, map[int]int{}, map[int]*flight{}
+	r.follower, r.live = map[int]int{}, map[int]*flight{}
 	for i, t := range r.turns {
 		if t.after == 0 {
-			r.due[i] = t.at
+			r.expect(i, t.at)
 		} else {
 			r.follower[t.after-1] = i
 		}
@@ -67,7 +83,7 @@ func (r *replay) run(ctx context.Context) error {
 	r.pages.flushes++
 	for lastStep, lastTime := 0, time.Now(); r.finished < len(r.turns); {
 		if len(r.live) == 0 {
-			r.clock = max(r.clock, slices.Min(slices.Collect(maps.Values(r.due))))
+			r.clock = max(r.clock, r.due[0].at)
 		}
 		if err := r.step(ctx); err != nil {
 			return err
@@ -86,23 +102,13 @@ func (r *replay) run(ctx context.Context) error {
 
 // step gives the scheduler what has arrived, and turns its loop once.
 func (r *replay) step(ctx context.Context) error {
-	type arrival struct {
-		ID int `json:"id"`
-		turn
-	}
 	var arrive []arrival
 	var abort []int
-	for i, at := range r.due {
-		if at <= r.clock {
-			t := r.turns[i]
-			r.live[r.first+i] = &flight{turn: t, holding: newHolding(t), arrived: at, cancelAt: r.steps + t.cancel, known: len(t.Prompt)}
-			arrive = append(arrive, arrival{r.first + i, t})
-			delete(r.due, i)
-		}
+	for ; len(r.due) > 0 && r.due[0].at <= r.clock; r.due = r.due[1:] {
+		a := r.due[0]
+		r.live[a.ID] = &flight{turn: a.turn, holding: newHolding(a.turn), cancelAt: r.steps + a.cancel, known: len(a.Prompt)}
+		arrive = append(arrive, a)
 	}
-	slices.SortFunc(arrive, func(a, b arrival) int {
-		return cmp.Or(cmp.Compare(r.live[a.ID].arrived, r.live[b.ID].arrived), a.ID-b.ID)
-	})
 	for id, f := range r.live {
 		if f.cancel > 0 && f.cancelAt == r.steps {
 			abort = append(abort, id)
@@ -116,7 +122,7 @@ func (r *replay) step(ctx context.Context) error {
 	}
 	r.place = fmt.Sprintf("%s in pages of %d, step %d", r.name, r.server.Page, r.steps)
 	r.advanced = false
-	err := r.ask(ctx, map[string]any{"arrive": arrive, "abort": abort, "evict": evict, "flush": r.steps == 0, "compute": r.compute}, r.observe)
+	err := r.ask(ctx, map[string]any{"arrive": arrive, "abort": abort, "evict": evict, "flush": r.steps == 0, "compute": r.compute && r.steps < computedSteps}, r.observe)
 	r.steps, r.clock = r.steps+1, r.clock+stepCost
 	return err
 }
@@ -220,7 +226,7 @@ func (r *replay) admitted(f *flight, cached int) {
 		return
 	}
 	r.service.SavedTokens += cached
-	r.waits = append(r.waits, r.clock-f.arrived)
+	r.waits = append(r.waits, r.clock-f.at)
 }
 
 func (r *replay) done(id, tokens int, aborted bool) error {
@@ -235,7 +241,7 @@ func (r *replay) done(id, tokens int, aborted bool) error {
 		return r.mishandled(id, "finished after %d of its %s", f.known-len(f.Prompt), count(len(f.Reply), "token"))
 	}
 	if next, ok := r.follower[id-r.first]; ok {
-		r.due[next] = max(r.turns[next].at, r.clock+stepCost+r.turns[next].delay)
+		r.expect(next, max(r.turns[next].at, r.clock+stepCost+r.turns[next].delay))
 	}
 	delete(r.live, id)
 	r.finished, r.advanced = r.finished+1, true

@@ -71,6 +71,8 @@ type scheduler struct {
 	// place says what the worker is doing, and binding is the index in bound of the row that it is setting up, or -1.
 	place   string
 	binding int
+	// building means that SGLang is starting, which a short time limit is not meant for.
+	building bool
 	// noted is the first failure that the validator would miss.
 	noted *failure
 }
@@ -114,7 +116,7 @@ func (s *scheduler) start(ctx context.Context, m *model, computes bool) (err err
 func (s *scheduler) bind(m *message) error {
 	switch e := m.Event; {
 	case e.Binding != nil && *e.Binding < len(s.bound):
-		s.binding = max(*e.Binding, -1)
+		s.binding, s.building = max(*e.Binding, -1), *e.Binding < 0
 	case s.binding >= 0 && e.Declined:
 		return s.declined(s.bound[s.binding])
 	case s.binding >= 0 && e.Missing != "":
@@ -133,7 +135,7 @@ func (s *scheduler) stop() {
 
 // ask sends an order, and passes each event of the answer to observe.
 func (s *scheduler) ask(ctx context.Context, order map[string]any, observe func(*message) error) error {
-	s.binding = -1
+	s.binding, s.building = -1, false
 	s.link.send(order, nil, s.limit)
 	return s.await(ctx, observe)
 }
@@ -143,6 +145,8 @@ func (s *scheduler) await(ctx context.Context, observe func(*message) error) err
 		limit := s.limit
 		if s.stock {
 			limit = startLimit
+		} else if s.building {
+			limit = max(limit, defaultLimit)
 		}
 		m, err := s.link.receive(ctx, limit)
 		switch {

@@ -106,13 +106,15 @@ func (s *scheduling) judge(ctx context.Context) ([]verify.Row, error) {
 
 	var noted *failure
 	for i, shift := range shifts {
-		w := &scheduler{scheduling: s, server: shift.server}
+		w, before := &scheduler{scheduling: s, server: shift.server}, len(s.cases)
 		service, err := w.work(ctx, shift)
 		noted = cmp.Or(noted, w.noted)
 		if failed, err := outcomeOf(err); err != nil {
 			return nil, err
 		} else if failed != nil {
-			// The bundle is to blame only if stock can do the same work.
+			// The bundle is to blame only if stock can do the same work. The model matters only to a crash.
+			shift.scripts = shift.scripts[:len(s.cases)-before]
+			shift.computes = shift.computes && slices.Contains([]verify.FaultKind{verify.FaultRaised, verify.FaultDied, verify.FaultTimeout}, verify.FaultKind(failed.Code))
 			if _, err := s.asStock(ctx, shift); err != nil {
 				return nil, err
 			}

@@ -33,8 +33,8 @@ const traceBlock = 512
 // A traceLine is one request of a trace. Its keys are those of Mooncake's traces, and three more.
 type traceLine struct {
 	Timestamp    float64 `json:"timestamp"`
-	InputLength  int     `json:"input_length"`
-	OutputLength int     `json:"output_length"`
+	InputLength  float64 `json:"input_length"`
+	OutputLength float64 `json:"output_length"`
 	HashIDs      []int64 `json:"hash_ids"`
 	InputIDs     []int32 `json:"input_ids"`
 	Session      any     `json:"session_id"`
@@ -103,7 +103,7 @@ func parseTrace(text string, vocabulary int) (turns []turn, line int, err error)
 		if err != nil {
 			return nil, line, err
 		}
-		t := turn{Reply: draw(l.OutputLength, "reply", len(turns)), at: l.Timestamp, delay: l.Delay}
+		t := turn{Reply: draw(int(l.OutputLength), "reply", len(turns)), at: l.Timestamp, delay: l.Delay}
 		if l.Session != nil {
 			session := fmt.Sprint(l.Session)
 			t.after, latest[session] = latest[session], len(turns)+1
@@ -113,12 +113,12 @@ func parseTrace(text string, vocabulary int) (turns []turn, line int, err error)
 			t.Prompt = l.InputIDs
 		case l.HashIDs != nil:
 			for _, id := range l.HashIDs {
-				t.Prompt = append(t.Prompt, draw(min(traceBlock, l.InputLength-len(t.Prompt)), "block", id)...)
+				t.Prompt = append(t.Prompt, draw(min(traceBlock, int(l.InputLength)-len(t.Prompt)), "block", id)...)
 			}
 		case t.after > 0:
-			t.Prompt = slices.Concat(turns[t.after-1].Prompt, turns[t.after-1].Reply, draw(l.InputLength, "prompt", len(turns)))
+			t.Prompt = slices.Concat(turns[t.after-1].Prompt, turns[t.after-1].Reply, draw(int(l.InputLength), "prompt", len(turns)))
 		default:
-			t.Prompt = draw(l.InputLength, "prompt", len(turns))
+			t.Prompt = draw(int(l.InputLength), "prompt", len(turns))
 		}
 		if t.after > 0 {
 			// The reply that was really given is the part of this prompt that follows the last one.
@@ -155,20 +155,22 @@ func parseTraceLine(raw string) (l traceLine, err error) {
 		return l, errors.New("the line is not one JSON object; a trace has one for each request, on a line of its own")
 	}
 	if l.InputIDs != nil {
-		l.InputLength = len(l.InputIDs)
+		l.InputLength = float64(len(l.InputIDs))
 	}
-	blocks := (l.InputLength + traceBlock - 1) / traceBlock
+	// A data frame saves a column of whole numbers as 600.0 once it has a gap.
+	isLength := func(n float64) bool { return n >= 1 && n <= maxTraceContext && n == math.Trunc(n) }
+	blocks := int(math.Ceil(l.InputLength / traceBlock))
 	switch {
-	case l.InputLength < 1 || l.InputLength > maxTraceContext:
+	case !isLength(l.InputLength):
 		return l, fmt.Errorf("the request needs input_ids or an input_length, of 1 to %d tokens", maxTraceContext)
-	case l.OutputLength < 1 || l.OutputLength > maxTraceContext:
+	case !isLength(l.OutputLength):
 		return l, fmt.Errorf("the request needs an output_length of 1 to %d", maxTraceContext)
 	case l.Timestamp < 0 || l.Delay < 0 || max(l.Timestamp, l.Delay) > 1e14:
 		return l, errors.New("timestamp and delay are milliseconds, from 0 to 1e14")
 	case slices.ContainsFunc(l.InputIDs, func(token int32) bool { return token < 0 }):
 		return l, errors.New("input_ids holds a negative token")
 	case l.InputIDs == nil && l.HashIDs != nil && len(l.HashIDs) != blocks:
-		return l, fmt.Errorf("%d tokens are %s of %d, but hash_ids has %d", l.InputLength, count(blocks, "block"), traceBlock, len(l.HashIDs))
+		return l, fmt.Errorf("%.0f tokens are %s of %d, but hash_ids has %d", l.InputLength, count(blocks, "block"), traceBlock, len(l.HashIDs))
 	}
 	return l, nil
 }

@@ -27,7 +27,7 @@ def _invalid(message: str) -> Fault:
 
 
 def _described(value: object) -> str:
-    return f"the class {value.__name__}" if inspect.isclass(value) else f"a {type(value).__name__}"
+    return f"the class {value.__name__}" if inspect.isclass(value) else f"a value of type {type(value).__name__}"
 
 
 class Calls(collections.Counter[str]):
