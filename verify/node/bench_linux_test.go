@@ -16,15 +16,13 @@ import (
 	"github.com/cacheon-go/cacheon/verify/node"
 )
 
-// BenchmarkColdVerify sets a cold verdict against one plain start of SGLang's
-// model runner on the same model, and weighs the judge with its workers.
-func BenchmarkColdVerify(b *testing.B) {
+// plainStarter returns a function that starts SGLang's model runner once, as it comes, on the dense miniature.
+func plainStarter(b *testing.B) func() {
 	torchtest.NeedSGLang(b)
 	in, err := pyenv.Find(b.Context(), pyenv.Options{SGLang: true})
 	if err != nil {
 		b.Fatal(err)
 	}
-	bundle := starterBundle(b, "model.layers.*.mlp")
 	worker, _ := filepath.Abs("../../internal/forkserver")
 	plainStart := func() {
 		cmd := exec.Command(in.Path, "testdata/plain_start.py")
@@ -34,6 +32,42 @@ func BenchmarkColdVerify(b *testing.B) {
 		}
 	}
 	plainStart() // fills its byte-code cache
+	return plainStart
+}
+
+// BenchmarkWarmVerify sets a verdict from an engine that has given one before, as under
+// verify --watch, against one plain start of SGLang's model runner on the same model.
+func BenchmarkWarmVerify(b *testing.B) {
+	plainStart := plainStarter(b)
+	for _, address := range []string{"model.layers.*.mlp", "model.layers.*.input_layernorm", "queue_order", "tree_cache"} {
+		b.Run(address, func(b *testing.B) {
+			bundle := starterBundle(b, address)
+			verdict := func() {
+				if r, err := shared().Verify(b.Context(), bundle, verify.Options{Model: node.Dense, Device: verify.CPU}); err != nil || !r.Outcome.Passed() {
+					b.Fatal(r, err)
+				}
+			}
+			verdict()
+			var ours, plain time.Duration
+			for b.Loop() {
+				start := time.Now()
+				plainStart()
+				plain += time.Since(start)
+
+				start = time.Now()
+				verdict()
+				ours += time.Since(start)
+			}
+			b.ReportMetric(ours.Seconds()/float64(b.N), "verify-s")
+			b.ReportMetric(ours.Seconds()/plain.Seconds(), "verify/start")
+		})
+	}
+}
+
+// BenchmarkColdVerify sets a cold verdict against one plain start of SGLang's
+// model runner on the same model, and weighs the judge with its workers.
+func BenchmarkColdVerify(b *testing.B) {
+	plainStart, bundle := plainStarter(b), starterBundle(b, "model.layers.*.mlp")
 	var ours, plain time.Duration
 	var peak int
 	for b.Loop() {
