@@ -25,8 +25,8 @@ type holding struct {
 	// slots are those of its positions so far. From own on they are the request's, and before that the cache's.
 	slots []int
 	own   int
-	// open is a hash of the bytes of its last page so far.
-	open uint64
+	// open[i] is a hash of the bytes of its last page through token i, while that page is not full.
+	open []uint64
 }
 
 func newHolding(t turn) *holding {
@@ -73,7 +73,7 @@ func (l *ledger) matched(key, device, host int) breach {
 
 // admit starts a request on the prefix that the cache served, of which read holds each token's digest.
 func (l *ledger) admit(h *holding, read []int) breach {
-	h.slots, h.own, h.open = make([]int, len(read)), len(read), 0
+	h.slots, h.own, h.open = make([]int, len(read)), len(read), nil
 	if len(read)%l.page != 0 {
 		return l.partialPage("served", len(read))
 	}
@@ -83,14 +83,13 @@ func (l *ledger) admit(h *holding, read []int) breach {
 // wrote records the slots and digests of the tokens that a forward pass added to a request.
 func (l *ledger) wrote(h *holding, slots, digests []int) {
 	for i, digest := range digests {
-		position := len(h.slots)
-		if position%l.page == 0 {
-			h.open = 0
+		var content uint64
+		if len(h.open) > 0 {
+			content = h.open[len(h.open)-1]
 		}
-		h.slots, h.open = append(h.slots, slots[i]), chain(h.open, uint64(digest))
-		// A part of a page is recorded too, since the request will read it back.
-		if (position+1)%l.page == 0 || i == len(digests)-1 {
-			l.computed[chain(h.prefixes[position], h.open)] = l.flushes
+		content = chain(content, uint64(digest))
+		if h.slots, h.open = append(h.slots, slots[i]), append(h.open, content); len(h.slots)%l.page == 0 {
+			l.computed[chain(h.prefixes[len(h.slots)-1], content)], h.open = l.flushes, h.open[:0]
 		}
 	}
 }
@@ -105,6 +104,10 @@ func (l *ledger) read(h *holding, digests []int) breach {
 		}
 		flushes, known := l.computed[chain(h.prefixes[end-1], content)]
 		if known && flushes == l.flushes {
+			continue
+		}
+		// A part of a page can be checked only if it is of the request's last.
+		if n := end - start; n < l.page && (start+len(h.open) != len(h.slots) || h.open[n-1] == content) {
 			continue
 		}
 		where := fmt.Sprintf("page %d (tokens %d to %d of %d)", start/l.page, start, end-1, len(digests))

@@ -133,8 +133,8 @@ func TestTraceIsReplayedBesideStock(t *testing.T) {
 	trace := filepath.Join(t.TempDir(), "trace.jsonl")
 	if err := os.WriteFile(trace, []byte(`{"timestamp": 1000, "input_length": 1000, "output_length": 2, "hash_ids": [1, 2]}
 {"timestamp": 1001, "input_length": 600, "output_length": 2, "hash_ids": [1, 3]}
-{"timestamp": 2000, "session_id": "a", "input_length": 60, "output_length": 5}
-{"session_id": "a", "delay": 100, "input_length": 15, "output_length": 1}
+{"timestamp": 2000, "session_id": "a", "input_ids": [`+strings.Repeat("150000, ", 59)+`1], "output_length": 5}
+{"session_id": "a", "delay": 100, "input_ids": [`+strings.Repeat("150000, ", 59)+`1`+strings.Repeat(", 99999", 20)+`], "output_length": 1}
 `), 0o644); err != nil {
 		t.Fatal(err)
 	}

@@ -1,5 +1,6 @@
 """Runs SGLang's own scheduler and event loop in this process, with the host in the tokenizer's place."""
 
+import inspect
 import os
 import sys
 import types
@@ -35,6 +36,10 @@ class Scheduler:
         self._orders: Iterator[Json] = iter(())
         with sglang_import.importing():
             self._inner = _build(setup, self._receive, self._deliver)
+        if (room := self._inner.max_total_num_tokens) < setup["server"]["tokens"]:
+            raise sglang_import.UnsupportedError(f"this machine has memory for a KV cache of only {room} tokens")
+        if not setup["computes"]:
+            self._inner.model_config.vocab_size = 1 << 31  # a trace's tokens may be any model's
         self.cache: Any = self._inner.tree_cache
         self.rows: torch.Tensor = self._inner.req_to_token_pool.req_to_token
         self._buffers = _buffers(self._inner)
@@ -213,5 +218,9 @@ def _build(setup: Json, receive: Callable[[], list[object]], deliver: Callable[.
         random_seed=0,
     )
     args.resolve_once()
-    runtime_context.publish(args, role="scheduler")
-    return Driven(args, types.SimpleNamespace(nccl_port=0), 0, 0, 0, 0, 0, 0, None)
+    ports = types.SimpleNamespace(nccl_port=0)
+    if "gpu_id" in inspect.signature(Driven).parameters:  # up to 0.5.20 the scheduler is told its ranks
+        runtime_context.publish(args, role="scheduler")
+        return Driven(args, ports, 0, 0, 0, 0, 0, 0, None)
+    runtime_context.publish(args, role="scheduler", ranks=runtime_context.SpawnRanks(world_rank=0, gpu_id=0))
+    return Driven(args, ports)
