@@ -270,7 +270,7 @@ func (g *graph) unary(op string, v value) value {
 
 func (g *graph) binary(op string, a, b value) value {
 	if g.isConstant(a) && g.isConstant(b) {
-		if left, right := g.isZero(a), g.isZero(b); (left || right) && op == "*" || left && (right || op == "<<") {
+		if isZero(op, g.isZero(a), g.isZero(b)) {
 			return g.hinted(startsAtZero, g.constant())
 		}
 		return g.constant()

@@ -61,3 +61,16 @@ func (g *graph) namedNeutral(literal string) value {
 	g.nodes[v].detail = int32(g.nodes[number].class)
 	return v
 }
+
+// isZero reports whether an operation on two constants gives 0, given which of them are 0.
+func isZero(op string, left, right bool) bool {
+	switch op {
+	case "*", "&":
+		return left || right
+	case "/", "//", "%", "<<", ">>":
+		return left
+	case "+", "-", "|", "^":
+		return left && right
+	}
+	return false
+}

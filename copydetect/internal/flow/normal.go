@@ -189,10 +189,16 @@ func (n *normaliser) node(x *node) polynomial {
 		if n.native {
 			return n.element(x, n.sum(n.of(operands[0]), n.of(operands[1]), false))
 		}
+		if n.of(operands[1]).isConstant() {
+			return n.of(operands[0])
+		}
 		return n.apply("[]", 2, operands)
 	case groupForm:
 		return n.group(x.name, operands)
 	case chooseForm:
+		if n.alike(operands) && n.of(operands[0]).isConstant() {
+			return polynomial{offset: someNumber}
+		}
 		return n.apply("where", 1, operands)
 	case callForm:
 		return n.call(x, operands)
@@ -259,6 +265,11 @@ func (n *normaliser) group(name string, items []value) polynomial {
 
 func (n *normaliser) binary(op string, a, b value) polynomial {
 	p, q := n.of(a), n.of(b)
+	if p.isConstant() && q.isConstant() && isZero(op, p.offset == nought, q.offset == nought) {
+		return polynomial{}
+	} else if p.isConstant() && q.isConstant() {
+		return polynomial{offset: someNumber}
+	}
 	switch op {
 	case "+":
 		return n.sum(p, q, false)
@@ -345,8 +356,6 @@ func (n *normaliser) multipleBelow(a, b value) value {
 func (n *normaliser) quotient(a, b value, rounded bool) polynomial {
 	p, q := n.of(a), n.of(b)
 	switch {
-	case p.isConstant() && q.isConstant():
-		return p
 	case rounded:
 		return n.op("//", 2, n.seal(a, n.roundedDown(p, q)), n.use(b))
 	case n.native: // The operands may be integers, so the quotient is not multiplied out.

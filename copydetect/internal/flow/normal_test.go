@@ -61,6 +61,7 @@ func TestCUDANormalForm(t *testing.T) {
 		{"v = fmaf(p[i], v, __expf(v));", "v = expf(v) + v * p[i];", true},
 		{strided, "int k = i; while (k < n) { v += p[s * k]; k += blockDim.x; }", true},
 		{strided, "for (int j = 0; i + j * blockDim.x < n; ++j) v += p[(i + j * blockDim.x) * s];", true},
+		{"for (int k = 0; k < 8; ++k) v += p[i + k % 2 * s + k / 2];", "int k = 0; while (k < 8) { v += p[k / 2 + s * (k % 2) + i]; k++; }", true},
 		{"v = p[i] * p[i];", "float4 q = p[i]; v = q.x * q.x + q.y * q.y + q.z * q.z + q.w * q.w;", true},
 		{"v = p[threadIdx.x * n];", "v = p[threadIdx.y * n];", false},
 	}, func(body string) File {
