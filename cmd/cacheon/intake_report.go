@@ -121,12 +121,15 @@ func (in *intakeApp) printPage(page ledger.Page) {
 // printSubmission prints the rows of s that have a value, and then those given.
 func (in *intakeApp) printSubmission(s intake.Submission, more ...[]string) {
 	e, _ := intake.Explain(s.Reason)
-	charged, crown, disclosed := "yes", "", ""
+	charged, crown, disclosed, work := "yes", "", "", ""
 	if !s.Charged {
 		charged = "no"
 	}
 	if s.Crown > 0 && s.Status == intake.Qualified {
 		crown = fmt.Sprintf("the arena's winner number %d", s.Crown)
+	}
+	if s.Work != nil {
+		work = s.Work.String()
 	}
 	if s.DisclosedAt > 0 {
 		disclosed = fmt.Sprintf("from block %d", s.DisclosedAt)
@@ -137,7 +140,8 @@ func (in *intakeApp) printSubmission(s intake.Submission, more ...[]string) {
 	}
 	in.printTable(slices.DeleteFunc(append([][]string{
 		{"id", s.ID}, {"author", s.Author}, {"target", s.Target}, {"arena", s.ArenaName}, {"status", string(s.Status)}, {"decision", string(s.Decision)},
-		{"reason", s.Reason}, {"detail", s.Detail}, {"speedup", s.Speedup}, {"crown", crown}, {"derived", derived}, {"public", disclosed}, {"charged", charged}, {"next", e.Next},
+		{"reason", s.Reason}, {"detail", s.Detail}, {"derived", work}, {"speedup", s.Speedup}, {"crown", crown}, {"derived", derived}, {"public", disclosed},
+		{"charged", charged}, {"next", e.Next},
 	}, more...), func(row []string) bool { return row[1] == "" }))
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 
 	"github.com/cacheon-go/cacheon/intake"
@@ -122,6 +123,11 @@ func (t *txn) judgeLater(rules intake.Rules, late intake.Submission, was *intake
 			return nil, err
 		}
 		if next.CopyOf == s.CopyOf {
+			if !reflect.DeepEqual(next.Work, s.Work) { // The disposition stands, but others are due credit.
+				if _, err := t.put(next); err != nil {
+					return nil, err
+				}
+			}
 			continue
 		}
 		// s may have been judged under other settings, or by another release. It

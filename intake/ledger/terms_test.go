@@ -9,9 +9,11 @@ import (
 	"testing/fstest"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/copydetect"
 	"github.com/cacheon-go/cacheon/intake"
 	"github.com/cacheon-go/cacheon/intake/internal/sample"
 	"github.com/cacheon-go/cacheon/intake/ledger"
+	"github.com/google/go-cmp/cmp"
 )
 
 const glm, qwen = "glm53-b300-node-v1", "qwen36-35b-h100-bf16-tp1"
@@ -189,4 +191,67 @@ func TestWhenSourceIsDisclosed(t *testing.T) {
 	check("eight hours later", 2500, 2600, 9, 0, 0, 50, 0)
 	s.send(0, "bob", sample.Of(10))
 	check("for one that has no place on the chain", 21, 21, 9, 0, 0, 50, 0)
+}
+
+// Bob improves on alice's work, and carol adds to bob's before that is public.
+func TestOnlyDisclosedWorkMayBeBuiltOn(t *testing.T) {
+	alice, bob, carol := sample.Of(1).In(glm), sample.Of(1, 2).In(glm), sample.Of(1, 2, 3).In(glm)
+	const qualified, asBuilt = "qualified PASS qualified", "qualified PASS qualified; published; failed FAIL copy_of:#2500"
+	for _, c := range []struct {
+		name, want string
+		tell       func(*story)
+	}{
+		{"in time", asBuilt, func(s *story) {
+			s.result(1, sample.Audited("1.1", 100))
+			s.send(2500, "bob", bob)
+			s.send(2600, "carol", carol)
+		}},
+		{"a block too soon", qualified + "; failed FAIL copy_of:#1", func(s *story) {
+			s.result(1, sample.Audited("1.1", 100))
+			s.send(2499, "bob", bob)
+		}},
+		{"the result is recorded last", asBuilt, func(s *story) {
+			s.send(2500, "bob", bob)
+			s.send(2600, "carol", carol)
+			other := s.rules
+			other.Copies.Library = []*copydetect.Code{must(copydetect.LoadCode(sample.Of(9).FS()))(s.t)}
+			s.expect(errorOf(s.Record(s.t.Context(), other, s.ids[1], "", sample.Audited("1.1", 100))), ledger.ErrOtherRules)
+			s.result(1, sample.Audited("1.1", 100))
+		}},
+		{"by the clock", qualified + "; published", func(s *story) {
+			s.result(1, sample.Audited("1.1", 0))
+			copyGate := func() intake.GateStatus {
+				return must(intake.Check(s.t.Context(), bob.Request("bob", 0), intake.Options{Static: true, Related: s.Related}))(s.t).Gate("copy").Status
+			}
+			before := copyGate()
+			must(rawSQL(s.t, s.path).Exec("UPDATE disclosures SET due = due - 8*3600*1000"))(s.t)
+			if after := copyGate(); before != intake.GateFailed || after != intake.GatePassed {
+				s.t.Errorf("check's copy gate was %s before the disclosure, and %s after it", before, after)
+			}
+			s.send(0, "bob", bob)
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			s := newStory(t)
+			s.send(1, "alice", alice)
+			c.tell(s)
+			if got := s.summary(); got != c.want {
+				t.Errorf("got  %s\nwant %s", got, c.want)
+			}
+		})
+	}
+}
+
+func TestALateArrivalIsCredited(t *testing.T) {
+	s := newStory(t)
+	s.send(1, "alice", sample.Of(1).In(glm))
+	s.result(1, sample.Audited("1.1", 100))
+	s.send(9000, "bob", sample.Of(1, 2, 3).In(glm))
+	s.send(8000, "bob", sample.Of(1, 2).In(glm))
+	s.send(2, "carol", sample.Of(2).In(glm))
+	s.result(2, sample.Audited("1.2", 200))
+	all := s.list()
+	if diff := cmp.Diff(must(s.rules.Decide(all))(t), all); diff != "" || all[3].Work == nil || len(all[3].Work.From) != 2 {
+		t.Error(diff, all[3].Work)
+	}
 }
