@@ -201,7 +201,9 @@ var table = []struct {
 		{"window_scatter", StageNone, "A read's windows scatter beyond the bound"},
 		{"median_hides_stalls", StageNone, "A read's stalls cost over 5%"},
 		{"too_noisy_to_exclude_gain", StageNone, "A FAIL whose interval leaves room for four times the margin"},
-		{"reads_after_stop", StageNone, "`sequential` had decided before the last read"},
+		{"reads_after_stop", StageNone, "The schedule had decided before the last read or boot"},
+		{"gate_not_checked", StageNone, "A service gate was not checked, since its figure was not given"},
+		{"boots_disagree", StageNone, "Boots of one arm differ by more than the noise figures allow"},
 		{"rates_far_apart", StageNone, "Two rates differ over 30 times, as with a wrong unit or decimal mark"},
 	}},
 	{"speed-errors", []Code{
