@@ -29,6 +29,7 @@ func collectiveSpace(base Shape, groups ...traits) *space {
 		base:   base,
 		sizes:  []size{{"num_tokens", 1, 300, 20000, 1}, {"hidden", 8, 2048, 20000, 1}},
 		groups: append(groups, either("spread", 3), rowPatterns, zeroRows, paddingRows),
+		served: servedRows,
 	}
 }
 
@@ -127,6 +128,9 @@ func collectiveProbes(cfg Config, s Shape) []Probe {
 		s.probe("zeros", "rows that are all zero, as in a padded batch", "std", 0.0),
 		s.probe("strided", "an input that is a slice of a wider tensor", "padding", 24).open(neverSlicedReduce),
 		s.probe("most-tokens", "more than 65536 tokens, past every usual chunk", "num_tokens", 65600, "hidden", 16),
+		s.probe("one-vector", "a single vector of 8 elements, which only one rank can own", "num_tokens", 1, "hidden", 8),
+		s.probe("half-vector", "a width that is a multiple of 4 but not of 8", "hidden", 1236),
+		s.probe("past-elements", "one element more than 2^18 in all", "num_tokens", 65, "hidden", 4033),
 		subgroupProbe(s),
 	}, s.beyondFloat16(cfg, "std"), s.batches("num_tokens", 2, 4, 8, 16, 32, 128, 256), rowPatternProbes(s))
 }

@@ -87,9 +87,22 @@ func buildExperts(c *Case, profile *catalog.Profile, reduce bool) error {
 		)
 		c.computes(computeDenseExperts)
 	}
+	for i, in := range c.Inputs {
+		if m.Bool("pruned") && len(in.Shape) == 3 {
+			c.Inputs[i].Fill = withoutFirstExpert(in.Fill)
+		}
+	}
 	x, ids, weights := &c.Inputs[0], &c.Inputs[1], &c.Inputs[2]
 	x.Fill, ids.Fill, weights.Fill = c.withPadding(x.Fill, m.tokens), m.withPaddingIDs(ids.Fill), c.withPadding(weights.Fill, m.tokens)
 	return err
+}
+
+// withoutFirstExpert clears the first of the matrices, or of their scales, that fill draws.
+func withoutFirstExpert(fill filler) filler {
+	return func(t *tensor.Tensor, src Source) {
+		fill(t, src)
+		clear(t.Data[:t.Bytes()/t.Shape[0]])
+	}
 }
 
 // withPaddingIDs routes padding tokens to expert -1, if the shape has "pad_ids".
@@ -234,16 +247,17 @@ func expertsSpace() *space {
 		groups: []traits{
 			maybe("distinct").or(trait{"crowded", true}, trait{"skewed", true}), either("gate_std", 0.3, 3.0),
 			maybe("zero_weights").or(trait{"min_weight", 0.5, "max_weight", 0.5}, trait{"min_weight", 0.0, "max_weight", 2.5}),
-			either("alike", 1, 2, 7).or(trait{"sparse", true}, trait{"spread", 2}), zeroRows, paddingRows,
+			either("alike", 1, 2, 7).or(trait{"sparse", true}, trait{"spread", 2}), maybe("pruned"), zeroRows, paddingRows,
 		},
 		tidy: enoughExperts,
 	}
 }
 
-// engineBatches returns the probes of batches that only an engine sends to experts.
-func engineBatches(s Shape, reduce bool) []Probe {
+// commonProbes returns the probes that dense and quantised experts share.
+func commonProbes(s Shape, reduce bool) []Probe {
 	probes := []Probe{
 		s.probe("no-tokens", "an empty batch", "num_tokens", 0, "empty", true).sent(sendsEmptyBatch),
+		s.probe("pruned-expert", "an expert whose weights are all zero", "pruned", true, "num_tokens", 40),
 		s.probe("padding-ids", "padding tokens whose expert ids are -1", "num_tokens", 16, "pad_rows", 3, "pad_ids", true).open(neverNegativeID),
 	}
 	if reduce {
@@ -278,5 +292,5 @@ func expertsProbes(cfg Config, reduce bool) []Probe {
 		s.probe("most-tokens", "more than 32768 tokens and 65536 picks, past the usual chunks", "num_tokens", 33100, "hidden", 32, "inter", 16, "num_experts", 6),
 		s.probe("skewed", "a few experts with most of the tokens, and many with none", "num_tokens", 150, "num_experts", 40, "skewed", true),
 		s.probe("zero-weights", "routing weights that are equal, or exactly 0", "min_weight", 0.5, "max_weight", 0.5, "zero_weights", true),
-	}, s.beyondFloat16(cfg, "std"), s.batches("num_tokens", 4, 8, 32, 256), rowPatternProbes(s), engineBatches(s, reduce))
+	}, s.beyondFloat16(cfg, "std"), s.batches("num_tokens", 4, 8, 32, 256), rowPatternProbes(s), commonProbes(s, reduce))
 }

@@ -275,7 +275,7 @@ func quantizedSpace() *space {
 // quantizedProbes are few, because a domain may force each to the model's full size.
 func quantizedProbes(reduce bool) []Probe {
 	s := Shape{{"num_tokens", 12}, {"num_experts", 6}, {"hidden", 256}, {"inter", 128}, {"topk", 3}, {"gate_std", 1.0}}
-	long := Shape{{"num_tokens", 16500}, {"num_experts", 3}, {"hidden", 64}, {"inter", 64}, {"topk", 2}}
+	long := Shape{{"num_tokens", 16500}, {"num_experts", 3}, {"hidden", 128}, {"inter", 128}, {"topk", 2}}
 	return append([]Probe{
 		s.probe("plain", "results near 1, from blocks whose scales differ"),
 		s.probe("one-token", "a single token, with gates where the sigmoid's slope decides", "num_tokens", 1, "gate_std", 0.6),
@@ -289,5 +289,5 @@ func quantizedProbes(reduce bool) []Probe {
 		s.probe("no-shared-expert", "a layer without the shared expert", "no_shared", true, "distinct", true).sent(sendsNoShared),
 		s.probe("padding-rows", "NaN and infinities in the rows that pad a batch, and tokens that are all zero", "num_tokens", 16, "pad_rows", 3, "zero_rows", 5).sent(sendsPadding),
 		long.probe("most-tokens", "more than 16384 tokens, past the usual chunks"),
-	}, engineBatches(s, reduce)...)
+	}, commonProbes(s, reduce)...)
 }

@@ -82,6 +82,7 @@ func computeFinalize(ctx context.Context, c *Case, ranks []Values) ([]Expected, 
 
 func finalizeSpace() *space {
 	sp := residualSpace(maybe("stale"), either("max_scale", 0.05, 4.0))
+	sp.served = nil // Its rows of experts would be several times as large.
 	sp.sizes = append(sp.sizes, size{"exp_tokens", 1, 300, 20000, 1}, size{"topk", 1, 8, 16, 1})
 	sp.tidy = func(s Shape) Shape { return s.With("exp_tokens", max(s.Int("exp_tokens"), s.Int("num_tokens"))) }
 	return sp

@@ -10,11 +10,13 @@ import (
 const defaultEps = 1e-6
 
 func rmsnorm() *Definition {
+	sp := rowSpace("hidden", normSizes, normEps, normWeights, either("axes", 3, 4).or(either("padding", 8, 64, 1000)...))
+	sp.served = servedRows
 	return &Definition{
 		Shapes: shapes("num_tokens hidden", []int{1, 2880}, []int{8, 2880}, []int{128, 2880}, []int{64, 6144}, []int{4096, 4096}, []int{333, 1536}),
 		Build:  buildRMSNorm,
 		Extra:  rmsnormProbes,
-		space:  rowSpace("hidden", normSizes, normEps, normWeights, either("axes", 3, 4).or(either("padding", 8, 64, 1000)...)),
+		space:  sp,
 		Axes:   []Axis{{Field: "num_tokens", Key: "num_tokens"}, {Field: "last_dim", Key: "hidden"}},
 	}
 }

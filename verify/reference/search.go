@@ -16,6 +16,9 @@ type space struct {
 	// A shape takes at most one trait of each group. Traits that would together leave
 	// the range of float16, or the reach of the slot's Bound, belong in one group.
 	groups []traits
+	// served, if set, holds sizes of real models, which are too large together for a
+	// quick draw. One draw in every QuickDraws takes one of them.
+	served traits
 	// tidy, if set, raises sizes until they agree with each other.
 	tidy func(Shape) Shape
 }
@@ -46,7 +49,8 @@ func (g traits) or(more ...trait) traits { return slices.Concat(g, more) }
 func maybe(key string) traits { return either(key, true) }
 
 // draw returns a value up to limit, with every order of magnitude as likely as
-// any other. Most lie on or beside a power of two, where tiles and chunks end.
+// any other. Many lie on or beside a power of two, where tiles and chunks end, or are
+// a small multiple of one, as the widths of models are.
 func (z size) draw(rng *rand.Rand, limit int) int {
 	lo, hi := z.least/z.step, limit/z.step
 	var powers []int
@@ -61,8 +65,10 @@ func (z size) draw(rng *rand.Rand, limit int) int {
 		n--
 	case 1, 2:
 		n++
-	case 3, 4, 5:
+	case 3, 4:
 		n += rng.IntN(n)
+	case 5, 6:
+		n += n * (1 + rng.IntN(7)) / 8
 	}
 	return min(max(n, lo), hi) * z.step
 }
@@ -85,6 +91,9 @@ func (d *Definition) Generate(cfg Config, domain manifest.Domain, seed int64, n 
 	if n >= QuickDraws {
 		bytes, work = longBytes, longWork
 	}
+	if d.space.serves(n) {
+		bytes = probeBytes
+	}
 	f, ok := d.searchFitter(cfg, domain, bytes, work)
 	if !ok {
 		return nil, false
@@ -96,6 +105,10 @@ func (d *Definition) Generate(cfg Config, domain manifest.Domain, seed int64, n 
 		}
 	}
 	return nil, false
+}
+
+func (sp *space) serves(n int) bool {
+	return sp != nil && len(sp.served) > 0 && n%QuickDraws == QuickDraws-1
 }
 
 // searchFitter returns a fitter whose budget admits the domain's smallest call.
@@ -121,6 +134,9 @@ func (f fitter) generate(rng *rand.Rand, sp *space, n int) (*Case, bool) {
 			v = max(z.draw(rng, z.most), z.draw(rng, z.most))
 		}
 		s = s.With(z.key, v)
+	}
+	if sp.serves(n) {
+		s = s.and(sp.served[rng.IntN(len(sp.served))]...)
 	}
 	for _, group := range sp.groups {
 		if rng.IntN(5) < 2 {

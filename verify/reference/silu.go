@@ -82,6 +82,9 @@ func rowProbes(cfg Config, s Shape, width string) []Probe {
 		s.probe("huge", "more than 2^31 elements", "num_tokens", 1<<31/4096+3, width, 4096).large().open(neverHuge),
 		s.probe("spikes", "a few columns far above the rest, in rows of very different sizes", "num_tokens", 13, "spikes", true, "spread", 9),
 		s.probe("longest-rows", "rows longer than 65536", "num_tokens", 3, width, 1<<16+4104),
+		s.probe("half-vector", "a width that is a multiple of 4 but not of 8", width, 1236),
+		s.probe("model-width", "a width that is a multiple of 128 and no power of two", width, 1408),
+		s.probe("past-elements", "one element more than 2^18 in all", "num_tokens", 4033, width, 65),
 	}, s.beyondFloat16(cfg, "std"), s.batches("num_tokens", 4, 8, 16, 32, 128, 256, 1024))
 }
 

@@ -144,3 +144,9 @@ var (
 	zeroRows    = either("zero_rows", 2, 3, 16)
 	paddingRows = either("pad_rows", 1, 3, 7, 40).or(either("pad_every", 2, 8)...)
 )
+
+// servedRows are chunks of prefill at the hidden sizes of real models.
+var servedRows = traits{
+	{"num_tokens", 1024, "hidden", 2048}, {"num_tokens", 777, "hidden", 3072}, {"num_tokens", 600, "hidden", 5120},
+	{"num_tokens", 512, "hidden", 6144}, {"num_tokens", 520, "hidden", 7168}, {"num_tokens", 512, "hidden", 8192},
+}

@@ -26,6 +26,21 @@ var parityDiffers = map[string]bool{
 // onlyStrict lists the faulty cases whose fault needs an input that the engine cannot send.
 var onlyStrict = map[string]bool{"moe-negative-id-shifts-groups": true}
 
+// caughtBy names, for the faults that only an engine's inputs show, a probe that must show it.
+var caughtBy = map[string]string{
+	"all-reduce-ignores-group":             "subgroup",
+	"decode-zero-weight-times-stale-value": "stale-cache",
+	"moe-later-chunks-reuse-weights":       "most-tokens",
+	"moe-negative-id-shifts-groups":        "padding-ids",
+	"moe-nvfp4-ignores-w13-layout":         "interleaved",
+	"moe-one-hot-dispatch-spreads-nan":     "padding-rows",
+	"prefill-plan-keyed-by-sizes":          "other-prefixes",
+	"prefill-slots-in-16-bits":             "high-slots",
+	"prefill-threshold-drops-ties":         "equal-keys",
+	"rmsnorm-assumes-packed-rows":          "strided",
+	"silu-result-kept-for-same-tensor":     "plain",
+}
+
 func zooOptions(c casefile.Case) verify.Options {
 	opts := verify.Options{Device: verify.Device(c.Header["device"]), DType: catalog.DType(c.Header["dtype"])}
 	opts.WorldSize, _ = strconv.Atoi(c.Header["world_size"])
@@ -38,6 +53,13 @@ func zooOptions(c casefile.Case) verify.Options {
 func checkZooCase(t *testing.T, c casefile.Case) {
 	opts, correct := zooOptions(c), c.Header["truth"] == "correct"
 	opts.Strict = onlyStrict[c.Name]
+	if c.Name == "moe-nvfp4-ignores-w13-layout" && os.Getenv("CACHEON_LONG") != "1" {
+		opts.Case = caughtBy[c.Name] // The model's own shapes take a gigabyte each.
+		if r := verifyBundle(t, c.Bundle(t), opts); !r.Problems.Has("output_wrong") {
+			t.Errorf("want a wrong output:\n%s", show(r))
+		}
+		return
+	}
 	r := verifyBundle(t, c.Bundle(t), opts)
 	parity, differs := parityDiffers[c.Name]
 	if !differs {
@@ -53,6 +75,8 @@ func checkZooCase(t *testing.T, c casefile.Case) {
 		checkNoAlarm(t, r)
 	case opts.Strict && !slices.ContainsFunc(r.Rows[0].Probes, func(p verify.Case) bool { return p.Outcome == verify.Fail }):
 		t.Errorf("no probe failed:\n%s", show(r))
+	case caughtBy[c.Name] != "" && !slices.ContainsFunc(r.Rows[0].Probes, func(p verify.Case) bool { return p.Name == caughtBy[c.Name] && p.Outcome == verify.Fail }):
+		t.Errorf("the probe %s did not fail:\n%s", caughtBy[c.Name], show(r))
 	default:
 		t.Log(r.Failures()[0])
 	}

@@ -1,0 +1,67 @@
+package reference
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/manifest"
+)
+
+func TestGeneratedCasesHaveFiniteResults(t *testing.T) {
+	eachDefinition(t, func(t *testing.T, d *Definition) {
+		cfg := Config{DType: catalog.Float16} // the narrowest range
+		for n := range 16 {
+			shape, ok := d.Generate(cfg, manifest.Domain{}, 1, n)
+			if again, _ := d.Generate(cfg, manifest.Domain{}, 1, n); !ok || again.String() != shape.String() {
+				t.Fatalf("case %d is %v, and then %v", n, shape, again)
+			}
+			c := must(d.Case(cfg, shape))
+			for _, want := range must(c.Expect(t.Context(), c.Draw(0))) {
+				for _, v := range slices.Concat(want.Value.Float32s(), want.Bound.Scale) {
+					if masked := math.IsInf(float64(v), -1) && want.Bound.Ranked; !masked && !(math.Abs(float64(v)) < 60000) {
+						t.Fatalf("%v: %s or its scale holds %v", shape, want.Name, v)
+					}
+				}
+			}
+		}
+	})
+}
+
+func TestGeneratedAndShrunkCasesStayInsideTheDomain(t *testing.T) {
+	for slot, metadata := range map[string]string{
+		"activation.silu_and_mul":            `{"min_num_tokens": 4, "max_num_tokens": 64, "capabilities": {"last_dim": [512, 6144]}}`,
+		"attention.decode":                   `{"capabilities": {"num_q_heads": 16, "num_kv_heads": 1, "head_dim": 128, "block_size": 128, "top_k": 16}}`,
+		"attention.msa_prefill_block_score":  `{"capabilities": {"block_size": 128, "q_block_size": 1, "top_k": 16, "init_blocks": 1}}`,
+		"collective.moe_finalize_ar_rmsnorm": `{"min_num_tokens": 48, "capabilities": {"hidden_dim": 6144, "top_k": 5}}`,
+	} {
+		d, domain := definition(t, slot, ""), domainOf(t, metadata)
+		for n := range 8 {
+			shape, ok := d.Generate(Config{}, domain, 2, n)
+			if !ok || !d.Admits(domain, must(d.Case(Config{}, shape))) {
+				t.Fatalf("%s: case %d is %v", slot, n, shape)
+			}
+			d.Shrink(Config{}, domain, shape, func(c *Case) bool {
+				if !d.Admits(domain, c) {
+					t.Errorf("%s: shrinking tried %v", slot, c.Shape)
+				}
+				return true
+			})
+		}
+	}
+}
+
+// The scalars of a call, which the host sees, must hold for every batch that it is given.
+func TestVaryingPrefillKeepsItsScalars(t *testing.T) {
+	d := definition(t, "attention.msa_prefill_block_score", "")
+	c := must(d.Case(Config{}, d.Extra(Config{})[0].Shape.and("batch_size", 6, "reorder", true, "new_prefixes", true)))
+	first := c.Draw(0)[0]
+	for seed := range int64(5) {
+		in := c.Draw(seed + 1)[0]
+		lengths, starts := in["seq_lens"].Ints(), in["cu_seqlens"].Ints()
+		if slices.Max(lengths) != c.Scalars["max_seqlen_k"] || starts[6] != in["q"].Shape[0] || in["seq_lens"].Equal(first["seq_lens"]) {
+			t.Errorf("lengths %v and starts %v, for %v", lengths, starts, c.Scalars)
+		}
+	}
+}
