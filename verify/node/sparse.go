@@ -20,9 +20,9 @@ func (m *model) withDenseAttention() *model {
 	dense := *m
 	dense.sparse, dense.whole, dense.config = true, m.unshrunk(), maps.Clone(m.config)
 	text := dense.config
-	if nested := text["text_config"]; nested != nil {
-		text = nil
-		json.Unmarshal(nested, &text) // parseModel has read it
+	var nested map[string]json.RawMessage
+	if json.Unmarshal(text["text_config"], &nested) == nil && nested != nil {
+		text = nested
 		defer func() { dense.config["text_config"], _ = json.Marshal(text) }()
 	}
 	text["index_topk"] = json.RawMessage("null")

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cacheon-go/cacheon/catalog"
@@ -179,10 +181,9 @@ func (t *trial) record(s *serving) {
 // fork starts a worker and sends it its setup. The worker may use the cache of b, which is nil if it loads no bundle.
 func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]any) (*link, error) {
 	architecture := t.model.Architectures[0]
-	req, source := forkserver.Request{Ranks: 1, Warm: architecture, Group: true}, new(manifest.Tree)
-	if setup["role"] == "scheduler" {
-		req.Warm += " scheduler"
-	}
+	req, source := forkserver.Request{Ranks: 1, Group: true}, new(manifest.Tree)
+	named, _ := setup["families"].([]string)
+	req.Warm = fmt.Sprintf("%s %s %s", architecture, setup["role"], strings.Join(named, " "))
 	if b != nil {
 		req.Cache, source = t.pool.Cache(b.Tree.Hash()), b.Tree
 	}

@@ -20,11 +20,13 @@ except Exception as error:
 
 
 def warm(wanted: str) -> None:
-    """Import a model's file once for both forks. If that fails, each fork meets and reports the error."""
-    architecture, _, scheduler = wanted.partition(" ")
+    """Do once what every fork of a role would. If that fails, each fork meets and reports the error."""
+    architecture, role, *families = wanted.split()
     with contextlib.suppress(Exception), sglang_gpu.hidden():
         sglang_import.register(architecture)
-        if scheduler:
+        if families:
+            sglang_import.names_in(tuple(families))
+        if role == "scheduler":
             scheduling()
 
 

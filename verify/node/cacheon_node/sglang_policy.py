@@ -3,6 +3,7 @@
 import collections
 import functools
 import importlib
+import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from cacheon_worker.wire import Json
 from sglang.srt.managers.schedule_policy import SchedulePolicy
 from sglang.srt.mem_cache.base_prefix_cache import MatchResult
 
+from . import sglang_import
 from .sglang_scheduler import Scheduler, Tell
 
 Entry = Callable[..., Any]
@@ -159,7 +161,10 @@ def locate(address: str) -> tuple[Any, str] | None:
     owner: Any = importlib.import_module("sglang")
     *path, name = address.split(".")[1:]
     for segment in path:
-        owner = vars(owner).get(segment)  # the scheduler has imported every module that it uses
+        if hasattr(owner, "__path__") and importlib.util.find_spec(module := f"{owner.__name__}.{segment}"):
+            with sglang_import.importing():
+                importlib.import_module(module)
+        owner = vars(owner).get(segment)
         if not (inspect.ismodule(owner) or inspect.isclass(owner)):
             return None
     found = vars(owner).get(name)

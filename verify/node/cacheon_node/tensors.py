@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy
 import safetensors.torch
 import torch
 from cacheon_worker.wire import Json, Wire
@@ -46,7 +47,11 @@ def snapshot(tensor: torch.Tensor) -> torch.Tensor:
 def same(a: torch.Tensor, b: torch.Tensor) -> bool:
     """Compare bits, so that a NaN equals itself."""
     bits = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[a.element_size()]
-    return a.dtype == b.dtype and torch.equal(a.view(bits), b.view(bits))
+    if a.dtype != b.dtype:
+        return False
+    a, b = a.view(bits), b.view(bits)
+    # NumPy compares a whole KV cache several times faster than Torch does on a CPU.
+    return numpy.array_equal(a.numpy(), b.numpy()) if a.is_cpu and b.is_cpu else torch.equal(a, b)
 
 
 def send(host: Wire, message: Json, tensors: Named | None = None) -> None:
