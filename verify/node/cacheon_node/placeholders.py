@@ -38,13 +38,18 @@ class _Module(types.ModuleType):
 
 
 class Operations:
-    """Stands in for a namespace of torch.ops. The operations whose names have the suffix seem to exist."""
+    """Stands in for a namespace of torch.ops. To a module's top level, the operations with the suffix seem to exist.
+
+    A function that asks gets the truth, since it would go on to call the operation.
+    """
 
     def __init__(self, namespace: Any, suffix: str) -> None:
         self._namespace, self._suffix = namespace, suffix
 
     def __getattr__(self, name: str) -> Any:
-        return _missing(self._namespace.name, name) if name.endswith(self._suffix) else getattr(self._namespace, name)
+        if name.endswith(self._suffix) and sys._getframe(1).f_code.co_name == "<module>":
+            return _missing(self._namespace.name, name)
+        return getattr(self._namespace, name)
 
 
 class _Finder:
