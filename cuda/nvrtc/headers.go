@@ -18,8 +18,8 @@ typedef long long int64_t; typedef unsigned long long uint64_t;
 `
 
 const prelude = `
-#define INFINITY __builtin_huge_valf()
-#define NAN __builtin_nanf("")
+#define INFINITY __builtin_bit_cast(float, 0x7f800000u)
+#define NAN __builtin_bit_cast(float, 0x7fc00000u)
 `
 
 const stdint = `#pragma once` + integers + `
