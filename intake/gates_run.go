@@ -18,11 +18,8 @@ import (
 
 func (c *checker) compile(ctx context.Context) (Gate, error) {
 	const install = "`cacheon setup --triton` installs it; it needs no GPU"
-	if c.Rules.Catalog.UsesAddresses() {
-		return notRun("the kernels of a node are compiled only when they run", ""), nil
-	}
 	r, err := c.Runner.Compile(ctx, c.bundle, python.CompileOptions{
-		Catalog: c.Rules.Catalog, Arena: c.Rules.Arena, Definitions: c.Verify.Definitions,
+		Catalog: c.Rules.Catalog, Arena: c.Rules.Arena, Definitions: c.Verify.Definitions, Model: c.Verify.Model, RealWidths: c.Verify.RealWidths,
 		Seed: c.Verify.Seed, Timeout: c.Verify.Timeout, Parity: c.Rules.Parity, Progress: c.Progress, Admission: c.admission,
 	})
 	switch {
@@ -39,7 +36,7 @@ func (c *checker) compile(ctx context.Context) (Gate, error) {
 	case !r.OK:
 		g.Status, g.Note = GateNotRun, "not everything could be compiled here"
 	case len(r.Compiled) == 0:
-		g.Status, g.Note = GateNotRun, "the entry has no Triton or CUDA C to compile"
+		g.Status, g.Note = GateNotRun, "the entry has no kernel of its own to compile"
 	}
 	return g, nil
 }

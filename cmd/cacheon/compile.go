@@ -60,6 +60,7 @@ A .cu, .cuh, .ptx or .cubin file may stand in place of the bundle.`,
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Architecture, "arch", "", "the GPU `architecture`, such as sm90 (default: the arena's)")
 	flags.StringVar(&opts.Model, "model", "", "for nodes, the model whose sizes they are compiled for, as in verify")
+	flags.BoolVar(&opts.RealWidths, "real-widths", false, "for nodes, keep the widths of a model that is shrunk")
 	flags.Int64Var(&opts.Seed, "seed", 0, "also compile for the shapes that this seed gives")
 	flags.DurationVar(&opts.Timeout, "timeout", 0, "the limit on one call with all that it compiles (default 10m)")
 	flags.StringArrayVar(&cubins, "cubin", nil, "`EXPORT=FILE`: the CUBIN, PTX or .cu file of a launch plan's export (repeatable)")

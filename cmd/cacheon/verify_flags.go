@@ -87,16 +87,9 @@ func (v *verifyFlags) open(a *app) (*runner.Runner, verify.Options, error) {
 	if !v.cmd.Flags().Changed("seed") && !a.parity {
 		opts.Seed = 1 + rand.Int64N(1e9)
 	}
-	images := map[string]string{}
-	for _, pair := range v.cubins {
-		export, file, _ := strings.Cut(pair, "=")
-		if export == "" || file == "" {
-			return nil, opts, fmt.Errorf("--cubin %q is not EXPORT=FILE", pair)
-		}
-		if _, twice := images[export]; twice {
-			return nil, opts, fmt.Errorf("--cubin names the export %q twice", export)
-		}
-		images[export] = file
+	images, err := imageFiles(v.cubins)
+	if err != nil {
+		return nil, opts, err
 	}
 	return a.newRunner(v.python, v.sandbox, images), opts, nil
 }

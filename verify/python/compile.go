@@ -33,8 +33,9 @@ type CompileOptions struct {
 	Admission *verify.Admission
 	// Seed jitters the slot's shapes. Those as written, and the probes, are compiled whatever it is.
 	Seed int64
-	// Model is the model in which nodes are traced, as in verify.Options.
-	Model string
+	// Model and RealWidths choose the model in which nodes are traced, as in verify.Options.
+	Model      string
+	RealWidths bool
 	// Trace, if set, takes the place of tracing on a slot's shapes. Nodes need the one that runner.Runner supplies.
 	Trace compile.Tracer
 	// SASS and ImageFiles are those of [compile.Options].
@@ -80,7 +81,9 @@ func (p *Pool) Compile(ctx context.Context, b *manifest.Bundle, opts CompileOpti
 	}
 	trace := opts.Trace
 	switch {
-	case admission.Problems().Err() != nil, !Launches(b), trace != nil:
+	case admission.Problems().Err() != nil, !Launches(b):
+		trace = nil
+	case trace != nil:
 	case UsesTriton(b) && (p == nil || !p.triton):
 		return nil, fmt.Errorf("%w: `cacheon setup --triton` installs one", ErrNoTriton)
 	case p != nil:
@@ -106,16 +109,19 @@ func (o CompileOptions) Options() compile.Options {
 
 // Launches reports whether a bundle's Python may launch kernels of its own: Triton's, CuTe DSL's or an extension's.
 func Launches(b *manifest.Bundle) bool {
-	return UsesTriton(b) || imports(b, "cutlass") || compile.BuildsExtensions(b)
+	return UsesTriton(b) || UsesCuTe(b) || compile.BuildsExtensions(b)
 }
 
 // UsesCUDA reports whether a bundle needs what [FindOptions.CUDA] installs.
 func UsesCUDA(b *manifest.Bundle) bool {
-	return imports(b, "cutlass") || b != nil && slices.ContainsFunc(b.Rows(), func(row manifest.Row) bool { return len(row.CUDASources) > 0 })
+	return UsesCuTe(b) || b != nil && slices.ContainsFunc(b.Rows(), func(row manifest.Row) bool { return len(row.CUDASources) > 0 })
 }
 
 // UsesTriton reports whether some Python file of the bundle has a line that imports Triton.
 func UsesTriton(b *manifest.Bundle) bool { return imports(b, "triton") }
+
+// UsesCuTe is [UsesTriton] for CuTe DSL.
+func UsesCuTe(b *manifest.Bundle) bool { return imports(b, "cutlass") }
 
 func imports(b *manifest.Bundle, module string) bool {
 	if b == nil || b.Tree == nil {

@@ -12,12 +12,16 @@ import (
 	"github.com/cacheon-go/cacheon/verify/python"
 )
 
-// Compile is [python.Pool.Compile] under this runner's launcher. It starts Python
-// only for a bundle that needs it.
+// Compile is [python.Pool.Compile] under this runner's launcher, with [node.Engine.Tracer]
+// for nodes. It starts Python only for a bundle that needs it.
 func (r *Runner) Compile(ctx context.Context, b *manifest.Bundle, opts python.CompileOptions) (_ *compile.Report, err error) {
 	opts.Catalog = cmp.Or(opts.Catalog, r.opts.Catalog)
 	var pool *python.Pool
-	if python.Launches(b) {
+	switch {
+	case !python.Launches(b), opts.Trace != nil:
+	case cmp.Or(opts.Catalog, b.Rules()).UsesAddresses():
+		opts.Trace = r.nodes.Tracer(b, opts)
+	default:
 		if pool, err = r.startPool(ctx); err != nil {
 			return nil, err
 		}

@@ -34,8 +34,11 @@ class Compiling(Steps):
             super().prepare(step)
 
     def call(self, step: Json) -> None:
-        with self.traced():
-            super().call(step)
+        for self.tracer.capturing in (False, True):
+            if not self.tracer.capturing or self.tracer.asked_if_capturing:
+                with self.traced():
+                    super().call(step)
+        self.tracer.capturing = False
 
     @contextlib.contextmanager
     def traced(self) -> Iterator[None]:

@@ -251,7 +251,7 @@ class Builder:
             "-o",
             str(work / "out"),
         ]
-        command.append(f"-DTORCH_EXTENSION_NAME={name}")
+        command += ["--threads=2", f"-DTORCH_EXTENSION_NAME={name}"]  # a target such as sm_90a is compiled twice
         if link:
             command += ["-shared", "-MD", "-MF", str(work / "out.d"), "-MT", name, source]
             command += [f"-L{folder}/lib" for folder in (TORCH, TORCH_HOME, self.nvcc.parent.parent)]

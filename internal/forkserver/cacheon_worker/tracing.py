@@ -44,6 +44,9 @@ class Tracer(pretend.OnGPU):
         self.astray = self.lacking = False
         self.certain = False  # of the latest error
         self.refused: tuple[BaseException, Callable[..., Any], Any, Any] | None = None
+        # A bundle may keep kernels for the capture of a graph. If it asks, its caller can trace it again.
+        self.capturing = self.asked_if_capturing = False
+        torch.cuda.is_current_stream_capturing = self.is_capturing
         sys.meta_path.append(self)
         cute.trace(self, architecture)
         if triton:
@@ -58,7 +61,7 @@ class Tracer(pretend.OnGPU):
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
         """Run the bundle's code, and note whether an error of it would happen on a GPU too."""
-        self.launched = self.certain = False
+        self.launched = self.certain = self.asked_if_capturing = False
         try:
             with self.active():
                 yield
@@ -83,6 +86,12 @@ class Tracer(pretend.OnGPU):
             self.launched, self.astray = True, self.astray or made_up
 
         extension.stand_in(self.root, sources, self.architecture, cache, called)
+
+    def is_capturing(self) -> bool:
+        if not self.depth or pretend.called_by_sglang():
+            return False
+        self.asked_if_capturing = True
+        return self.capturing
 
     def find_spec(self, name: str, *_: object) -> None:
         """Note a library of the arena's that the bundle sought in vain. This finder is the last."""

@@ -31,7 +31,7 @@ class Stop(BaseException):
 
 
 # The module and the class of each other kind of this worker. They need parts of SGLang that a release may lack.
-KINDS = {"captured": ("graphs", "Captured"), "timed": ("timing", "Timed")}
+KINDS = {"captured": ("graphs", "Captured"), "timed": ("timing", "Timed"), "compiled": ("compiled", "Compiled")}
 
 
 def serve(host: Wire, setup: Json, root: Path) -> None:
