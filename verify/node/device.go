@@ -23,6 +23,7 @@ func (t *trial) place(ctx context.Context) (err error) {
 	if t.machine, err = remote.ChooseMachine(ctx, t.pool, setup); err != nil && ctx.Err() == nil {
 		err = problem.List{problem.Errorf("environment_unavailable", "%v", err)}
 	}
+	t.interpret()
 	return err
 }
 

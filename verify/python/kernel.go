@@ -72,7 +72,11 @@ func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session,
 		return nil, err
 	}
 	machine := func(ctx context.Context) (verify.Machine, error) {
-		return remote.ChooseMachine(ctx, k.pool.forks, setup)
+		m, err := remote.ChooseMachine(ctx, k.pool.forks, setup)
+		if m.Device == verify.CPU && k.pool.triton && UsesTriton(k.bundle) {
+			m.Interpreted = setup.Interpret
+		}
+		return m, err
 	}
 	spawn := func(ctx context.Context) ([]*worker.Child, any, error) {
 		m, err := machine(ctx)
@@ -89,7 +93,7 @@ func (k *kernel) Start(ctx context.Context, setup verify.Setup) (verify.Session,
 		}
 		ranks, err := server.Fork(ctx, forkserver.Request{
 			Ranks:  setup.Ranks,
-			Triton: (m.Device == verify.CUDA || k.offline != "") && load.Triton,
+			Triton: (m.Device == verify.CUDA || k.offline != "" || m.Interpreted != "") && load.Triton,
 			Cache:  load.Cache, Group: setup.Group, GPUs: min(m.GPUs, setup.Ranks),
 		})
 		return ranks, load, err

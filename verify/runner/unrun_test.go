@@ -56,7 +56,7 @@ func TestVerdictCoversOnlyWhatRan(t *testing.T) {
 		passes bool
 	}{
 		"Torch behind is_cuda": {source: "def run(x, out):\n    if x.is_cuda:\n        out.zero_()\n    else:\n        good(x, out)"},
-		"swallowed launch":     {source: zeros + "def run(x, out):\n    try:\n        zeros[(1,)](out)\n    except Exception:\n        good(x, out)"},
+		"kernel for no case":   {source: zeros + "def run(x, out):\n    if x.numel() > 1 << 40:\n        zeros[(1,)](out)\n    good(x, out)"},
 		"swallowed import":     {source: "try:\n    import sgl_kernel\nexcept ImportError:\n    sgl_kernel = None\ndef run(x, out):\n    if sgl_kernel:\n        return sgl_kernel.f(x, out)\n    good(x, out)"},
 		"one size":             {source: "def run(x, out):\n    if x.shape[-1] != 2 * 7177:\n        return good(x, out)\n    out.zero_()"},
 		"unused kernel":        {zeros + "run = good", true},
@@ -73,8 +73,7 @@ func TestVerdictCoversOnlyWhatRan(t *testing.T) {
 		})
 	}
 	b := casefile.Read(t, "testdata/laptop/wrong-kernel-behind-cpu-fallback.txtar").Bundle(t)
-	wantOutcome(t, verifyBundle(t, b, verify.Options{Device: verify.CPU}), verify.NoDecision, "code_not_run")
-	wantOutcome(t, verifyBundle(t, b, verify.Options{Device: verify.CPU, Parity: true}), verify.Pass, "")
+	wantOutcome(t, verifyBundle(t, b, verify.Options{Device: verify.CPU}), verify.Fail, "output_wrong")
 }
 
 func TestVariantForTheArenaRuns(t *testing.T) {

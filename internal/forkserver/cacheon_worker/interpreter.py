@@ -76,4 +76,4 @@ class Interpreting(Steps):
         self.functions = {role: self.interpreter.on_gpu()(function) for role, function in self.functions.items()}
 
     def noticed(self) -> Json:
-        return self.interpreter.take()
+        return super().noticed() | self.interpreter.take()

@@ -21,6 +21,7 @@ from .bundle import PACKAGE
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 # Kibibytes of shared memory that one block may ask for. Other architectures have 99.
 SHARED_MEMORY = {70: 96, 75: 64, 80: 163, 87: 163, 90: 227, 100: 227, 101: 227, 103: 227, 110: 227}
+CUDA_VERSION = "13.0"
 ANSWERS = {"device": GPU, "is_cuda": True, "is_cpu": False, "get_device": 0}
 # Operations that refuse to mix the host's tensors, other than scalars, with the GPU's.
 ONE_DEVICE = frozenset("add sub mul div matmul mm bmm addmm linear cat stack where maximum minimum".split())
@@ -88,17 +89,23 @@ class OnGPU(TorchFunctionMode):
         self.depth = 0
         for name, answer in answers.items():
             setattr(torch.cuda, name, self.answering(answer, getattr(torch.cuda, name)))
+        module = torch.get_device_module
+        vars(torch)["get_device_module"] = lambda device=None: module(
+            GPU if device is None and self.depth and not called_by_sglang() else device
+        )
         torch.set_default_device = lambda device: setattr(self, "default", torch.device(device or CPU))
         self.adopt_operators()
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         self.depth += 1
+        version, torch.version.cuda = torch.version.cuda, torch.version.cuda or CUDA_VERSION
         try:
             with self:
                 yield
         finally:
             self.depth -= 1
+            torch.version.cuda = version
 
     def answering(self, answer: object, real: Any) -> type:
         """Return a callable that gives the answer. It is a class, so that it also serves in annotations."""
@@ -207,7 +214,7 @@ def callers() -> Iterator[tuple[str, str]]:
     """Yield the module and function of each frame outside the worker, innermost first."""
     frame: types.FrameType | None = sys._getframe(1)
     while frame:
-        if not (module := str(frame.f_globals.get("__name__"))).startswith("cacheon_worker."):
+        if not (module := str(frame.f_globals.get("__name__"))).startswith(("cacheon_worker.", "cacheon_node.")):
             yield module, frame.f_code.co_name
         frame = frame.f_back
 

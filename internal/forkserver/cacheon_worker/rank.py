@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from . import faults
+from .interpreter import Interpreting
 from .steps import Steps
 from .wire import Json, Wire
 
@@ -26,6 +27,8 @@ def serve(host: Wire, session: str) -> None:
             from .compiling import Compiling  # slow to import, and seldom needed
 
             steps: Steps = Compiling(root, row, device)
+        elif row["machine"].get("interpreted"):
+            steps = Interpreting(root, row, device)
         else:
             steps = Steps(root, row, device)
         if row["unbuilt"] and not row["offline"]:
@@ -62,9 +65,7 @@ def take(host: Wire, steps: Steps, todo: list[Json]) -> Json:
             steps.recorder.stop()
         if samples is not None:
             reply["times"].append(samples)
-    reply["warnings"] = vars(steps).pop("warnings", [])
-    reply["ran"] = steps.recorder.take()
-    return reply
+    return reply | steps.noticed()
 
 
 def move_in(home: Path, files: dict[str, str]) -> Path:

@@ -26,10 +26,15 @@ class Steps:
         self.functions: dict[str, Callable[..., object]] = {}
         self.prepared: dict[str, object] = {}
         self.graphs: dict[str, torch.cuda.CUDAGraph] = {}
-        self.launches: list[str] = []  # the Triton kernels that a pretended GPU compiled
+        self.warnings: list[Json] = []
         self.extensions: dict[str, Path] = {}
         self.recorder = Recorder(root)
         self.group = dist.group.WORLD
+
+    def noticed(self) -> Json:
+        """Return the fields of a reply that tell what happened since the last one."""
+        warnings, self.warnings = self.warnings, []
+        return {"warnings": warnings, "ran": self.recorder.take()}
 
     def attempt(self, step: Json) -> None:
         facility.attempt(step["name"], self.device)

@@ -1,5 +1,6 @@
 """Makes Triton stop compiling at TTIR, and hand each launch to the interpreter."""
 
+import contextlib
 import importlib
 import os
 import traceback
@@ -28,7 +29,18 @@ def install(architecture: str, owner: interpreter.Interpreter) -> Callable[[], A
     driver.activate()
     stop_at_ttir(owner.root)
     take_turns(driver)
-    return gpu.active
+
+    @contextlib.contextmanager
+    def pretence() -> Iterator[None]:
+        try:
+            with gpu.active():
+                yield
+        except AttributeError as error:
+            if error.obj is not gpu.properties:
+                raise
+            raise Fault("not_interpreted", f"the GPU's {error.name} is not known here") from None
+
+    return pretence
 
 
 def stop_at_ttir(root: Path) -> None:
@@ -105,7 +117,7 @@ class Kernel:
             what = error if isinstance(error, ttir.UnsupportedError) else f"this kernel ({faults.summary(error)})"
             message = f"{what} cannot be interpreted"
             trace = self.trace(launch.op if launch else None)
-            self.owner.unsupported = Fault("not_interpreted", message, uses=["gpu"], trace=trace)
+            self.owner.unsupported = Fault("not_interpreted", message, trace=trace)
             raise self.owner.unsupported from None
 
     def strayed(self, op: ttir.Op, what: str) -> None:

@@ -26,6 +26,12 @@ func Blame(f *verify.Fault, try func(facility string) string, more ...string) {
 	case verify.FaultMissing, verify.FaultRebound, verify.FaultTimer, verify.FaultTimeout, verify.FaultAborted:
 		return
 	}
+	if f.Kind == verify.FaultUninterpreted {
+		if f.Blame = verify.BlameInfrastructure; try("gpu") != "" {
+			return
+		}
+		f.Kind, f.Blame = verify.FaultRaised, verify.BlameCandidate // nothing is interpreted on a GPU
+	}
 	// A worker's claim to have needed memory is ignored: a bundle could escape blame by naming more than any machine has.
 	uses := slices.DeleteFunc(slices.Clone(f.Uses[:min(len(f.Uses), maxUses)]), func(name string) bool { return strings.HasPrefix(name, "memory:") })
 	for _, name := range slices.Concat(uses, []string{Basics}, more) {
