@@ -1,0 +1,66 @@
+package node_test
+
+import (
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/starter"
+	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/node"
+)
+
+const mlpAddress, normAddress = "model.layers.*.mlp", "model.layers.*.input_layernorm"
+
+// starterIn returns a starter in whose files old is replaced by new.
+func starterIn(t *testing.T, lang starter.Language, address, old, new string) *manifest.Bundle {
+	t.Helper()
+	files, err := lang.Node(address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, f := range files.(fstest.MapFS) {
+		f.Data = []byte(strings.Replace(string(f.Data), old, new, 1))
+	}
+	b, err := manifest.Load(files)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b
+}
+
+func TestTritonNodesAreInterpreted(t *testing.T) {
+	for name, tt := range map[string]struct {
+		address, old, new string
+		outcome, parity   verify.Outcome
+		code              string
+	}{
+		"mlp":              {mlpAddress, "", "", verify.NumericalPass, verify.Pass, ""},
+		"norm":             {normAddress, "", "", verify.NumericalPass, verify.Pass, ""},
+		"wrong on a GPU":   {mlpAddress, "    return out\n", "    return out * 2 if out.is_cuda else out\n", verify.Fail, verify.Fail, "slot_audit_failed"},
+		"load past an end": {mlpAddress, "d + d + cols, mask=live)", "d + d + cols)", verify.Fail, verify.Pass, "out_of_bounds_load"},
+		"does not compile": {normAddress, "tl.rsqrt", "tl.root", verify.Fail, verify.Fail, "candidate_kernel_does_not_compile"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := judge(t, starterIn(t, starter.Triton, tt.address, tt.old, tt.new), verify.Options{Model: node.Dense, Device: verify.CPU})
+			if r.Outcome != tt.outcome || r.ParityOutcome != tt.parity || tt.code != "" && !r.Problems.Has(tt.code) || tt.code == "" && r.Rows[0].Node.Replayed == 0 {
+				t.Error(describe(r))
+			}
+		})
+	}
+}
+
+func TestGPUStartersInCUDA(t *testing.T) {
+	gputest.Require(t)
+	for _, address := range []string{mlpAddress, normAddress} {
+		t.Run(address, func(t *testing.T) {
+			t.Parallel()
+			if r := judge(t, starterIn(t, starter.CUDA, address, "", ""), verify.Options{Model: node.Dense, Device: verify.CUDA}); r.Outcome != verify.Pass {
+				t.Error(describe(r))
+			}
+		})
+	}
+}
