@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify/reference"
@@ -27,7 +28,9 @@ func Bundle(ctx context.Context, b *manifest.Bundle, kernelFor KernelFor, opts O
 		if err != nil {
 			return err
 		}
+		triton := closure.Uses(b, "triton")
 		for _, j := range judges {
+			j.interpretable = triton
 			open := func() (Kernel, error) { return kernelFor(ctx, b, *j.opts.Row) }
 			if err := j.verifyNew(ctx, open); err != nil {
 				return err

@@ -24,6 +24,8 @@ type judge struct {
 	// bundle is set if the kernel runs a bundle's Python, and ran is the code of it that has run.
 	bundle *manifest.Bundle
 	ran    Coverage
+	// interpretable means that a CPU may stand in for the arena's GPU, which only a session can say.
+	interpretable bool
 
 	kernel  Kernel
 	session Session
@@ -87,7 +89,7 @@ func (j *judge) start(ctx context.Context, k Kernel, interpret string) (err erro
 // verifyNew verifies the kernel that open gives, in a session of its own. It
 // does not ask for a kernel that it knows not to apply.
 func (j *judge) verifyNew(ctx context.Context, open func() (Kernel, error)) (err error) {
-	if j.opts.Device == CPU {
+	if j.opts.Device == CPU && !j.interpretable {
 		j.row.Machine.Device = CPU
 		p, err := j.plan(j.row.Machine)
 		if err != nil {

@@ -95,7 +95,7 @@ const interpretedBytes = 2 << 20
 
 func (s *subject) configOn(m Machine) reference.Config {
 	cfg := s.config
-	cfg.Architecture, cfg.Graphs = m.Architecture, m.Device == CUDA && s.needsGraphs
+	cfg.Architecture, cfg.Graphs = cmp.Or(m.Architecture, m.Interpreted), m.Device == CUDA && s.needsGraphs
 	if m.Interpreted != "" {
 		cfg.MaxBytes = interpretedBytes
 	}

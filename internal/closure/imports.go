@@ -2,6 +2,7 @@ package closure
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -173,3 +174,14 @@ func (m *member) checkExternal(stmt *pyast.Node, stem string) {
 }
 
 var libraries = []string{"cuda", "cutlass", "flashinfer", "math", "numpy", "sglang", "torch", "triton", "types", "typing"}
+
+// Uses reports whether some Python file of the bundle has a line that imports a library.
+func Uses(b *manifest.Bundle, module string) bool {
+	if b == nil || b.Tree == nil {
+		return false
+	}
+	line := regexp.MustCompile(`\bfrom[\s\\]+` + module + `\b|\bimport[\s\\]+([\w.]+([\s\\]+as[\s\\]+\w+)?[\s\\]*,[\s\\]*)*` + module + `\b`)
+	return slices.ContainsFunc(b.Files(), func(f manifest.File) bool {
+		return strings.HasSuffix(f.Path, ".py") && strings.Contains(f.Data, module) && line.MatchString(f.Data)
+	})
+}

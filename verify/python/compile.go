@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/cuda/nvrtc"
+	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/internal/nvrtcworker"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
@@ -118,20 +117,10 @@ func UsesCUDA(b *manifest.Bundle) bool {
 }
 
 // UsesTriton reports whether some Python file of the bundle has a line that imports Triton.
-func UsesTriton(b *manifest.Bundle) bool { return imports(b, "triton") }
+func UsesTriton(b *manifest.Bundle) bool { return closure.Uses(b, "triton") }
 
 // UsesCuTe is [UsesTriton] for CuTe DSL.
-func UsesCuTe(b *manifest.Bundle) bool { return imports(b, "cutlass") }
-
-func imports(b *manifest.Bundle, module string) bool {
-	if b == nil || b.Tree == nil {
-		return false
-	}
-	line := regexp.MustCompile(`\bfrom[\s\\]+` + module + `\b|\bimport[\s\\]+([\w.]+([\s\\]+as[\s\\]+\w+)?[\s\\]*,[\s\\]*)*` + module + `\b`)
-	return slices.ContainsFunc(b.Files(), func(f manifest.File) bool {
-		return strings.HasSuffix(f.Path, ".py") && strings.Contains(f.Data, module) && line.MatchString(f.Data)
-	})
-}
+func UsesCuTe(b *manifest.Bundle) bool { return closure.Uses(b, "cutlass") }
 
 func rowName(row manifest.Row) string {
 	if row.Variant == manifest.DefaultVariant {
