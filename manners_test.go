@@ -116,7 +116,7 @@ func TestResultsSurviveJSON(t *testing.T) {
 	roundTrip[*copydetect.Relations](t)(copydetect.Survey(ctx, entries, copydetect.Options{}))
 	roundTrip[*resolve.Resolution](t)(resolve.Bundle(b, resolve.Options{}))
 	roundTrip[resolve.Choice](t)(resolve.Choose(resolve.Change{Outside: []string{"batching"}}, resolve.ChooseOptions{}), nil)
-	roundTrip[*scan.Report](t)(scan.Refusal(problem.List{problem.Errorf("symlink", "not allowed")}), nil)
+	roundTrip[*scan.Report](t)(scan.Refusal(t.Context(), nil, problem.List{problem.Errorf("symlink", "not allowed")}))
 	roundTrip[stats.Verdict](t)(stats.Bracket{Baseline: []float64{100}, Candidate: []float64{103}}.Judge(stats.Policy{}))
 	roundTrip[*verify.Report](t)(verify.Run(ctx, silu, idle, oneCase))
 	roundTrip[*bench.Report](t)(bench.Run(ctx, silu, idle, idle, bench.Options{Verify: oneCase}))

@@ -58,7 +58,7 @@ func TestValuesFromNoConstructorGiveErrors(t *testing.T) {
 	}
 	_, hasFile := zero.File("manifest.toml")
 	_, hasEntry := zero.Lookup("manifest.toml")
-	if hasFile || hasEntry || len(zero.Files())+len(zero.Entries())+zero.Line("ops") != 0 || zero.Hash()+new(catalog.Catalog).Digest() != "" {
+	if hasFile || hasEntry || len(zero.Files())+len(zero.Entries())+zero.Place("ops").Line != 0 || zero.Hash()+new(catalog.Catalog).Digest() != "" {
 		t.Error("a zero value is not empty")
 	}
 }

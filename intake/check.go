@@ -57,8 +57,8 @@ type Request struct {
 	Key string
 }
 
-// A gate is one step, with the gates that must have passed before it can run.
-type gate struct {
+// A step is one gate, with the gates that must have passed before it can run.
+type step struct {
 	name  string
 	run   func(*checker, context.Context) (Gate, error)
 	needs []string
@@ -66,25 +66,25 @@ type gate struct {
 }
 
 // admissionGates run no bundle code and need no history.
-func admissionGates() []gate {
-	return []gate{
+func admissionGates() []step {
+	return []step{
 		{"package", (*checker).open, nil, "fix the files, then run `cacheon pack`"},
-		{"resolve", (*checker).resolve, []string{"package"}, "fix the problems above; `cacheon resolve --parity` repeats this gate"},
-		{"arena", (*checker).arena, []string{"resolve"}, "choose an open target or another arena; `cacheon targets` lists them"},
-		{"scan", (*checker).scan, []string{"load"}, "fix the findings above; `cacheon scan` repeats this gate"},
+		{"resolve", (*checker).resolve, []string{"files"}, "fix the problems above; `cacheon resolve --parity` repeats this gate"},
+		{"arena", (*checker).arena, []string{"target"}, "choose an open target or another arena; `cacheon targets` lists them"},
+		{"scan", (*checker).scan, nil, "fix the findings above; `cacheon scan` repeats this gate"},
 	}
 }
 
-func staticGates() []gate {
-	return append(admissionGates(), []gate{
+func staticGates() []step {
+	return append(admissionGates(), []step{
 		{"replay", (*checker).replay, []string{"resolve"}, "fix what failed; the same bytes are not evaluated again"},
 		{"copy", (*checker).copy, []string{"resolve"}, "submit your own work; `cacheon compare` shows what matches"},
 	}...)
 }
 
-func allGates() []gate {
-	safe := []string{"resolve", "scan"}
-	return append(staticGates(), []gate{
+func allGates() []step {
+	safe := []string{"package", "resolve", "scan"}
+	return append(staticGates(), []step{
 		{"compile", (*checker).compile, safe, "fix the kernel; `cacheon compile` repeats this gate"},
 		{"verify", (*checker).verify, safe, "fix the kernel; `cacheon verify` shows every case"},
 		{"graphs", (*checker).graphs, safe, "make the kernel safe to capture, for a domain that the arena runs"},
@@ -128,6 +128,7 @@ type checker struct {
 
 	tree       *manifest.Tree
 	bundle     *manifest.Bundle
+	unloadable problem.List      // why the tree is no bundle
 	admission  *verify.Admission // made by the resolve gate, and read by all later ones
 	inArena    problem.List      // what the arena gate is to report
 	submission Submission
@@ -166,11 +167,13 @@ func (c *checker) view(list problem.List) problem.List {
 	return list.Parity(problem.StageVerify)
 }
 
+const earlierFailed = "an earlier gate failed"
+
 // pass runs each gate whose needs are met. A [problem.List] from a gate fails
 // that gate; any other error ends the check.
-func (c *checker) pass(ctx context.Context, gates []gate) error {
+func (c *checker) pass(ctx context.Context, gates []step) error {
 	for _, g := range gates {
-		result := notRun("an earlier gate failed", "")
+		result := notRun(earlierFailed, "")
 		if !slices.ContainsFunc(g.needs, c.lacks) {
 			c.Progress(g.name)
 			var err error
@@ -201,11 +204,14 @@ func (c *checker) pass(ctx context.Context, gates []gate) error {
 	return nil
 }
 
-// lacks reports whether a gate has not passed. The name "load" stands for the
-// half of resolve that reads the manifest.
+// lacks reports whether a gate has not passed. Two names ask for less, so that one
+// fault hides no other: "files" for a snapshot, and "target" for a known target.
 func (c *checker) lacks(name string) bool {
-	if name == "load" {
-		return c.admission == nil
+	switch name {
+	case "files":
+		return c.tree == nil
+	case "target":
+		return c.report.Target == "" || c.admitting && c.lacks("resolve")
 	}
 	return c.report.Gate(name).Status != GatePassed
 }

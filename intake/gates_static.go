@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 
-	"github.com/cacheon-go/cacheon/internal/publish"
+	"github.com/cacheon-go/cacheon/internal/gate"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/resolve"
@@ -29,6 +28,7 @@ func (c *checker) open(context.Context) (_ Gate, err error) {
 	c.report.Hash = c.tree.Hash()
 	if c.req.Hash != "" {
 		if err := c.tree.CheckHash(c.req.Hash); err != nil {
+			c.tree = nil // these are not the files that were to be judged
 			return Gate{}, err
 		}
 	}
@@ -40,10 +40,7 @@ func (c *checker) packingFaults() problem.List {
 	if info, err := os.Stat(c.req.Path); c.admitting || c.req.Body != nil || err == nil && !info.IsDir() {
 		return nil
 	}
-	list, _ := errors.AsType[problem.List](c.tree.Pack(io.Discard))
-	return slices.DeleteFunc(list, func(p problem.Problem) bool { // resolve and scan report these
-		return p.Code == "tree_invalid" || p.Code == publish.NameCode || p.Code == publish.KindCode
-	})
+	return gate.Packing(c.tree)
 }
 
 // resolve loads the manifest and admits the bundle.
@@ -55,6 +52,7 @@ func (c *checker) resolve(ctx context.Context) (_ Gate, err error) {
 	}
 	if err != nil {
 		c.adopt(cmp.Or(c.pinned.Catalog, c.tree.Rules()))
+		c.unloadable, _ = errors.AsType[problem.List](err)
 		return Gate{}, err
 	}
 	c.adopt(c.bundle.Rules())
@@ -83,18 +81,12 @@ func (c *checker) refusedTarget() string {
 
 func (c *checker) arena(context.Context) (Gate, error) {
 	name := c.Rules.Arena.Name
-	if reason := c.refusedTarget(); reason != "" {
-		return judged(name, problem.List{
-			problem.Errorf("target_unavailable", "%s is closed: %s", c.report.Target, reason).At("manifest.toml", c.bundle.Line("competition", "target")),
-		}), nil
+	if closed := gate.Closed(c.bundle, c.report.Target); closed != nil {
+		return judged(name, closed), nil
 	}
 	problems := c.inArena
-	if !c.admitting { // The validator takes such a bundle, and the fee, but it can never pass.
-		for i, p := range problems {
-			if p.Code == "address_never_runs" || p.Code == "row_never_runs" {
-				problems[i].Severity = problem.Error
-			}
-		}
+	if !c.admitting {
+		problems = gate.Hopeless(problems)
 	}
 	if problems.Err() != nil || problems.Has("arena_unknown") {
 		return judged(name, problems), nil
@@ -102,7 +94,27 @@ func (c *checker) arena(context.Context) (Gate, error) {
 	return judged("open in "+name, problems), nil
 }
 
-func (c *checker) scan(context.Context) (Gate, error) {
+// scanUnloadable scans the Python of a bundle that did not load. That can fail the gate, but not pass it.
+func (c *checker) scanUnloadable(ctx context.Context) (Gate, error) {
+	if c.unloadable != nil && !c.admitting && !c.Rules.Parity {
+		r, err := scan.Refusal(ctx, c.tree, c.unloadable)
+		if err != nil {
+			return Gate{}, err
+		}
+		found := slices.DeleteFunc(r.Problems(), func(p problem.Problem) bool { return c.unloadable.Has(p.Code) })
+		g := judged("", c.view(found))
+		if g.Status == GatePassed {
+			g.Status, g.Note = GateNotRun, earlierFailed
+		}
+		return g, nil
+	}
+	return notRun(earlierFailed, ""), nil
+}
+
+func (c *checker) scan(ctx context.Context) (Gate, error) {
+	if c.admission == nil {
+		return c.scanUnloadable(ctx)
+	}
 	r := scan.Report{Findings: slices.Clone(c.admission.Scan.Findings)}
 	if c.admitting { // Admit judges file names by itself, since they are a matter of transport.
 		r.Findings = slices.DeleteFunc(r.Findings, func(f scan.Finding) bool { return f.Stage() == problem.StagePublish })

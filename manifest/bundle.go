@@ -8,6 +8,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/text/document"
+	"github.com/cacheon-go/cacheon/internal/text/lines"
 	"github.com/cacheon-go/cacheon/manifest/direct"
 	"github.com/cacheon-go/cacheon/problem"
 )
@@ -41,16 +42,16 @@ type Row struct {
 	file  *metadataFile
 }
 
-// Line returns the line in manifest.toml of the row or, given a path of keys
-// and array indexes, of that value in it. For a key that is not written, it is
-// the line of the nearest value around it.
-func (r Row) Line(path ...string) int {
-	return r.doc.Line(append([]string{"ops", strconv.Itoa(r.index)}, path...)...)
+// Place returns where in manifest.toml the row is or, given a path of keys and
+// array indexes, that value in it. For a key that is not written, it is the
+// place of the nearest value around it.
+func (r Row) Place(path ...string) problem.Place {
+	return r.doc.Place(append([]string{"ops", strconv.Itoa(r.index)}, path...)...)
 }
 
-// MetadataLine is [Row.Line] for the row's metadata file. It takes the normal
+// MetadataPlace is [Row.Place] for the row's metadata file. It takes the normal
 // names of capability fields, however the file spells them.
-func (r Row) MetadataLine(path ...string) int { return r.file.line(path...) }
+func (r Row) MetadataPlace(path ...string) problem.Place { return r.file.place(path...) }
 
 // Options adjusts how a bundle is read. The zero value is what [Open] uses.
 type Options struct {
@@ -95,7 +96,7 @@ func New(t *Tree, opts Options) (*Bundle, error) {
 	if l.err != nil {
 		return nil, l.err
 	}
-	list := slices.Concat(l.list, t.faults(), t.checkPythonSize()).Sorted()
+	list := lines.Complete(slices.Concat(l.list, t.faults(), t.checkPythonSize()), t).Sorted()
 	if opts.Parity {
 		if view := list.Parity(problem.StageLoad); stopsLoading(view) {
 			return nil, problem.Undecided(view.Sorted())
@@ -168,9 +169,18 @@ func (t *Tree) Rules() *catalog.Catalog {
 // Manifest returns the content of manifest.toml.
 func (b *Bundle) Manifest() Manifest { return b.manifest.clone() }
 
-// Line returns the line in manifest.toml of the value at a path of keys and
-// array indexes, such as "competition", "target"; see [Row.Line].
-func (b *Bundle) Line(path ...string) int { return b.doc.Line(path...) }
+// Place returns where in manifest.toml the value at a path of keys and array
+// indexes is, such as "competition", "target"; see [Row.Place].
+func (b *Bundle) Place(path ...string) problem.Place { return b.doc.Place(path...) }
+
+// Edit returns the edit of manifest.toml that makes the value at a path a string.
+// It is zero if the manifest has no value there.
+func (b *Bundle) Edit(text string, path ...string) problem.Edit {
+	if b.doc == nil {
+		return problem.Edit{}
+	}
+	return b.doc.Replace(text, path...)
+}
 
 // Rows returns the rows in the manifest's order. Rows that name one metadata
 // file share one copy of it.

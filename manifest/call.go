@@ -30,7 +30,7 @@ func ParseCall(data []byte) (Call, error) {
 		doc, bad = document.ParseJSON(text)
 	}
 	if bad != nil {
-		return nil, problem.List{syntaxProblem("call_invalid", "", bad)}
+		return nil, problem.List{syntaxProblem("call_invalid", "", string(data), bad)}
 	}
 	fields, ok := doc.Value.(map[string]any)
 	if !ok {

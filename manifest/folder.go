@@ -10,7 +10,6 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"unicode/utf8"
 
 	"github.com/cacheon-go/cacheon/problem"
@@ -174,7 +173,7 @@ func tooManyNames() error {
 type osFolder string
 
 func (d osFolder) Open(name string) (fs.File, error) {
-	f, err := os.OpenFile(d.join(name), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	f, err := os.OpenFile(d.join(name), os.O_RDONLY|nonblock, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -99,7 +99,7 @@ func (l *loader) artifact(row Row) *direct.Artifact {
 		return nil
 	}
 	table := l.doc.Value.(map[string]any)["ops"].([]any)[row.index].(map[string]any)
-	artifact, list := direct.Decode(direct.Row{Slot: slot, Table: table, Line: func(path []string) int { return row.Line(path...) }})
+	artifact, list := direct.Decode(direct.Row{Slot: slot, Table: table, Place: row.Place})
 	l.add(list...)
 	if artifact != nil && (row.file == nil || !row.file.refused) {
 		l.add(artifact.CheckCapabilities(row.file.pins())...)

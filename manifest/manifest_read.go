@@ -60,7 +60,7 @@ func readManifest(rep *report, doc *document.Document, rules *catalog.Catalog) (
 }
 
 func (r manifestReader) at(p problem.Problem, path ...string) {
-	r.add(p.At(manifestFile, r.doc.Line(path...)))
+	r.add(p.In(r.doc.Place(path...)))
 }
 
 func (r manifestReader) op(table map[string]any, at ...string) Op {
@@ -187,6 +187,10 @@ func (r manifestReader) warnOfIgnoredKeys(top map[string]any) {
 		table, _ := top[key].(map[string]any)
 		switch near := spell.Nearest(key, manifestKeys); {
 		case near != "":
+			// A table's name may be written in several headers, so only a plain key is renamed.
+			if _, plain := top[key].(string); plain && top[near] == nil && spell.Same(key, near) {
+				p.Edit = r.doc.Rename(near, key)
+			}
 			r.at(p.WithFix("write %s; keys are case-sensitive", near), key)
 		case key == "target" || key == "mode" || table["target"] != nil && table["mode"] != nil:
 			r.at(p.WithFix("target and mode belong in the [competition] table"), key)

@@ -66,16 +66,16 @@ type metadataFile struct {
 	spelling       map[string]string // how the file writes each capability field
 }
 
-// line returns the line of a path whose field name, if any, is normal.
-func (f *metadataFile) line(path ...string) int {
-	if f == nil || f.doc == nil {
-		return 0
+// place returns the place of a path whose field name, if any, is normal.
+func (f *metadataFile) place(path ...string) problem.Place {
+	if f == nil {
+		return problem.Place{}
 	}
 	if len(path) > 1 && path[0] == "capabilities" {
 		path = slices.Clone(path)
 		path[1] = cmp.Or(f.spelling[path[1]], path[1])
 	}
-	return f.doc.Line(path...)
+	return cmp.Or(f.doc.Place(path...), problem.Place{Path: f.path})
 }
 
 // pins returns a copy of the file with only the numeric fields that it limits to one
@@ -109,8 +109,8 @@ func readMetadata(r *report, path, data string, rules *catalog.Catalog) *metadat
 	if f.doc = r.parse("metadata_invalid", path, data, document.ParseJSON); f.doc == nil {
 		return f
 	}
-	for _, repeat := range f.doc.Repeats {
-		r.add(problem.Warnf("key_repeated", "the key %.60q is repeated, and only this last value counts", repeat.Key).At(path, repeat.Line).WithFix("remove one of them"))
+	for key, at := range f.doc.Repeats {
+		r.add(problem.Warnf("key_repeated", "the key %.60q is repeated, and only this last value counts", key).In(at).WithFix("remove one of them"))
 	}
 	value := f.doc.Value
 	if object, ok := value.(map[string]any); ok {
@@ -126,15 +126,15 @@ func readMetadata(r *report, path, data string, rules *catalog.Catalog) *metadat
 		if len(fault.Path) > 0 && fault.Path[0] == "capabilities" {
 			code = "capability_invalid"
 		}
-		r.add(problem.Errorf(code, "%s", fault.Message).At(path, f.line(fault.Path...)).WithFix("%s", fault.Fix))
+		r.add(problem.Errorf(code, "%s", fault.Message).In(f.place(fault.Path...)).WithFix("%s", fault.Fix))
 	}
 	if inverted(f.object["min_num_tokens"], f.object["max_num_tokens"]) {
-		r.add(problem.Errorf("metadata_invalid", "min_num_tokens is above max_num_tokens").At(path, f.line("min_num_tokens")).WithFix("swap them"))
+		r.add(problem.Errorf("metadata_invalid", "min_num_tokens is above max_num_tokens").In(f.place("min_num_tokens")).WithFix("swap them"))
 	}
 	capabilities, _ := f.object["capabilities"].(map[string]any)
 	for field, v := range capabilities {
 		if form, _ := v.(map[string]any); inverted(form["min"], form["max"]) {
-			r.add(problem.Errorf("capability_invalid", "the min of %s is above its max", field).At(path, f.line("capabilities", field)).WithFix("swap them"))
+			r.add(problem.Errorf("capability_invalid", "the min of %s is above its max", field).In(f.place("capabilities", field)).WithFix("swap them"))
 		}
 	}
 	if len(faults) == 0 {
@@ -150,7 +150,7 @@ func (f *metadataFile) checkSurrogates(r *report, v any, path ...string) {
 	case string:
 		if !utf8.ValidString(v) {
 			r.add(problem.Errorf("metadata_invalid", `%s has a lone surrogate, an escape such as \ud800 that is half of a character`, document.Name(path)).
-				At(f.path, f.line(path...)).WithFix("remove it"))
+				In(f.place(path...)).WithFix("remove it"))
 		}
 	case []any:
 		for _, item := range v {
@@ -168,7 +168,7 @@ func (f *metadataFile) gather(r *report, object map[string]any) {
 	for key, v := range object {
 		if key == "graph_safe" && f.alwaysCaptured {
 			if v != true {
-				r.add(problem.Warnf("key_ignored", "graph_safe is ignored: under these rules every node is captured in CUDA graphs").At(f.path, f.line(key)).
+				r.add(problem.Warnf("key_ignored", "graph_safe is ignored: under these rules every node is captured in CUDA graphs").In(f.place(key)).
 					WithFix("remove the key, and make the entry safe to capture"))
 			}
 			continue
@@ -177,8 +177,11 @@ func (f *metadataFile) gather(r *report, object map[string]any) {
 			f.object[key] = trimmed(v)
 			continue
 		}
-		ignored := problem.Warnf("key_ignored", "the key %.60q is ignored", key).At(f.path, f.line(key))
+		ignored := problem.Warnf("key_ignored", "the key %.60q is ignored", key).In(f.place(key))
 		if near := spell.Nearest(key, metadataKeys); near != "" {
+			if _, taken := object[near]; !taken && spell.Same(key, near) {
+				ignored.Edit = f.doc.Rename(`"`+near+`"`, key)
+			}
 			r.add(ignored.WithFix("write %q; keys are case-sensitive", near))
 		} else if isCountField(key) {
 			r.add(ignored.WithFix(`to limit %s, move it into "capabilities"`, key))
@@ -191,16 +194,16 @@ func (f *metadataFile) gather(r *report, object map[string]any) {
 	capabilities := map[string]any{}
 	// There are few valid names, so a longer list is refused anyway and its rest need not be checked.
 	for _, name := range slices.Sorted(maps.Keys(written))[:min(len(written), maxProblems)] {
-		field, line := normalField(name), f.doc.Line("capabilities", name)
+		field, at := normalField(name), f.doc.Place("capabilities", name)
 		if other, ok := f.spelling[field]; ok {
-			r.add(problem.Errorf("capability_invalid", "%q and %q are two spellings of the field %s", other, name, field).At(f.path, line).WithFix("keep one of them"))
+			r.add(problem.Errorf("capability_invalid", "%q and %q are two spellings of the field %s", other, name, field).In(at).WithFix("keep one of them"))
 		} else if !isCountField(field) && !isTextField(field) {
 			fields := slices.Concat(countFields, textFields)
 			fix := "the fields are " + strings.Join(fields, ", ")
 			if near := spell.Nearest(field, fields); near != "" {
 				fix = "write " + near
 			}
-			r.add(problem.Errorf("capability_invalid", "%.60q is not a capability field", name).At(f.path, line).WithFix("%s", fix))
+			r.add(problem.Errorf("capability_invalid", "%.60q is not a capability field", name).In(at).WithFix("%s", fix))
 		} else {
 			f.spelling[field], capabilities[field] = name, written[name]
 		}

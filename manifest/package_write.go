@@ -26,10 +26,30 @@ const packageRoot = "bundle/"
 // unpack the result or would refuse one of its files by name or kind. A package
 // becomes public, and such a file is often a secret, such as .env or a wallet.
 func (t *Tree) Pack(w io.Writer) error {
-	if len(t.orZero().files) == 0 {
-		return errNoTree
-	} else if w == nil {
+	if w == nil {
 		return errors.New("manifest: no writer")
+	}
+	packed, err := t.pack(true)
+	if err == nil {
+		_, err = packed.WriteTo(w)
+	}
+	return err
+}
+
+// CheckPackable returns the error that [Tree.Pack] would, at far less cost.
+func (t *Tree) CheckPackable() error {
+	size := 0
+	for _, f := range t.orZero().files {
+		size += len(f.Data) + len(f.Path)
+	}
+	// Files this small cannot pass the limit on the package's size, so only their headers matter.
+	_, err := t.pack(size > maxCompressed/2)
+	return err
+}
+
+func (t *Tree) pack(withData bool) (*bytes.Buffer, error) {
+	if len(t.orZero().files) == 0 {
+		return nil, errNoTree
 	}
 	list := append(t.faults(), t.refusedFiles()...)
 	for _, f := range t.files {
@@ -38,18 +58,15 @@ func (t *Tree) Pack(w io.Writer) error {
 		}
 	}
 	if len(list) > 0 {
-		return list.Sorted()
+		return nil, list.Sorted()
 	}
 	var packed bytes.Buffer
-	if err := t.writeArchive(&packed); err != nil {
-		return err
+	if err := t.writeArchive(&packed, withData); err != nil {
+		return nil, err
 	}
 	// Reading it back applies the limits on headers and on the compressed size.
-	if _, err := ReadPackage(bytes.NewReader(packed.Bytes())); err != nil {
-		return err
-	}
-	_, err := packed.WriteTo(w)
-	return err
+	_, err := ReadPackage(bytes.NewReader(packed.Bytes()))
+	return &packed, err
 }
 
 // refusedFiles returns a problem for each file, or folder of files, whose name or kind the validator refuses.
@@ -79,12 +96,15 @@ func (t *Tree) refusedFiles() (list problem.List) {
 	return list
 }
 
-func (t *Tree) writeArchive(w io.Writer) error {
+func (t *Tree) writeArchive(w io.Writer, withData bool) error {
 	zw := gzip.NewWriter(w)
 	tw := tar.NewWriter(zw)
 	for _, name := range t.packedNames() {
 		h := tar.Header{Name: name, Typeflag: tar.TypeDir, Mode: 0o755, ModTime: time.Unix(0, 0), Format: tar.FormatPAX}
 		data, isFile := t.data[name[len(packageRoot):]]
+		if !withData {
+			data = ""
+		}
 		if isFile {
 			h.Typeflag, h.Mode, h.Size = tar.TypeReg, 0o644, int64(len(data))
 		}

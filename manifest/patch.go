@@ -41,7 +41,7 @@ func readPatch(r *report, path, data string) []Change {
 		r.add(tolerated(code, "the patch has the mail header of `git format-patch`, which the validator refuses").At(path, 1).WithFix(fix))
 	}
 	if err := p.parse(); err != nil {
-		r.add(syntaxProblem(code, path, &document.SyntaxError{Line: p.line, Message: err.Error(), Fix: fix}))
+		r.add(syntaxProblem(code, path, data, &document.SyntaxError{Line: p.line, Message: err.Error(), Fix: fix}))
 		return nil
 	}
 	if !r.keep(path, len(p.changes)) {

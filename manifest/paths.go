@@ -56,7 +56,7 @@ func (l *loader) declared(name *string, at []string, suffixes ...string) (data s
 		return "", false // the schema has refused it, if it was required
 	}
 	fail := func(code, what, fix string) {
-		l.add(problem.Errorf(code, "the path %.200q %s", written, what).At(manifestFile, l.doc.Line(at...)).WithFix("%s", fix))
+		l.add(problem.Errorf(code, "the path %.200q %s", written, what).In(l.doc.Place(at...)).WithFix("%s", fix))
 	}
 	const inside = "put the file in the bundle, and give its path from the folder of manifest.toml"
 	if path.IsAbs(written) {
@@ -82,16 +82,21 @@ func (l *loader) declared(name *string, at []string, suffixes ...string) (data s
 		fail("manifest_field", "must end in "+strings.Join(suffixes, " or "), "rename the file; letter case matters")
 	default:
 		*name = clean
+		respell := func(p problem.Problem) {
+			if clean == resolved { // they differ where a symlink is on the way
+				p.Edit = l.doc.Replace(clean, at...)
+			}
+			l.add(p.In(l.doc.Place(at...)).WithFix("write %q", clean))
+		}
 		switch {
 		case kind == Skipped:
 			fail("path_not_canonical", "names a file that the hash and the package leave out", "move or rename the file")
 		case strings.Contains(written, `\`):
 			fail("path_not_canonical", "has a backslash", "rename the file")
 		case written == "./"+clean:
-			l.add(tolerated("path_not_canonical", "the path %q starts with \"./\", which the validator refuses", written).
-				At(manifestFile, l.doc.Line(at...)).WithFix("write %q", clean))
+			respell(tolerated("path_not_canonical", "the path %q starts with \"./\", which the validator refuses", written))
 		case written != clean:
-			fail("path_not_canonical", `has an empty, "." or ".." component`, "write \""+clean+"\"")
+			respell(problem.Errorf("path_not_canonical", `the path %.200q has an empty, "." or ".." component`, written))
 		}
 		return l.File(resolved)
 	}

@@ -18,8 +18,8 @@ type RebuildStep struct {
 	Path          string `json:"path"`
 	PatcherID     string `json:"patcher_id"`
 	PatcherSHA256 string `json:"patcher_sha256"`
-	// Line is the step's line in rebuild.json.
-	Line int `json:"line"`
+	// Place is where rebuild.json lists the step.
+	Place problem.Place `json:"-"`
 }
 
 // readSteps returns the valid steps of rebuild.json, in running order.
@@ -30,14 +30,14 @@ func (l *loader) readSteps() []RebuildStep {
 	for _, step := range known {
 		scripts = append(scripts, path.Base(step.Path))
 	}
-	fail := func(line int, format string, args ...any) {
-		l.add(problem.Errorf(code, format, args...).At(rebuildFile, line).
+	fail := func(at problem.Place, format string, args ...any) {
+		l.add(problem.Errorf(code, format, args...).In(at).
 			WithFix(`write {"steps": [{"type": "repo_python", "path": "build_cuda_ext.py"}]}; the scripts are %s`, strings.Join(scripts, ", ")))
 	}
 	data, ok := l.File(rebuildFile)
 	if !ok {
 		if _, exists := l.entries[rebuildFile]; exists {
-			fail(0, "it is not a regular file")
+			fail(problem.Place{Path: rebuildFile}, "it is not a regular file")
 		}
 		return nil
 	}
@@ -45,28 +45,28 @@ func (l *loader) readSteps() []RebuildStep {
 	if doc == nil {
 		return nil
 	}
-	for _, repeat := range doc.Repeats {
-		fail(repeat.Line, "the key %.60q is repeated", repeat.Key)
+	for key, at := range doc.Repeats {
+		fail(at, "the key %.60q is repeated", key)
 	}
 	object, _ := doc.Value.(map[string]any)
 	if _, ok := object["steps"].([]any); !ok || len(object) != 1 {
-		fail(0, `the file must be an object whose only key is "steps", a list; it is %s`, document.Describe(doc.Value))
+		fail(problem.Place{Path: rebuildFile}, `the file must be an object whose only key is "steps", a list; it is %s`, document.Describe(doc.Value))
 	}
 	var steps []RebuildStep
 	for i, table := range tablesOf(object["steps"]) {
-		line := doc.Line("steps", strconv.Itoa(i))
+		at := doc.Place("steps", strconv.Itoa(i))
 		name, ok := table["path"].(string)
 		kind, _ := table["type"].(string)
 		step, found := patcher(known, name)
 		switch {
 		case !ok || len(table) != 2 || kind != "repo_python":
-			fail(line, `a step must have "type": "repo_python", a "path", and nothing else`)
+			fail(at, `a step must have "type": "repo_python", a "path", and nothing else`)
 		case !found:
-			fail(line, "%.100q is not one of the validator's build scripts, and a bundle cannot bring its own", name)
+			fail(at, "%.100q is not one of the validator's build scripts, and a bundle cannot bring its own", name)
 		case slices.ContainsFunc(steps, func(s RebuildStep) bool { return s.Path == step.Path }):
-			fail(line, "the step %s is listed twice", step.Path)
+			fail(at, "the step %s is listed twice", step.Path)
 		default:
-			step.Line = line
+			step.Place = at
 			steps = append(steps, step)
 		}
 	}

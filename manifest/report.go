@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"github.com/cacheon-go/cacheon/internal/text/document"
+	"github.com/cacheon-go/cacheon/internal/text/lines"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
@@ -40,12 +41,14 @@ func (r *report) has(p problem.Problem) bool {
 func (r *report) text(code, path, data string) (string, bool) {
 	text, bom, err := document.Text(data)
 	if err != nil {
-		r.add(syntaxProblem(code, path, err))
+		r.add(syntaxProblem(code, path, data, err))
 		return "", false
 	}
 	if bom {
-		r.add(tolerated(code, "the file starts with a byte order mark, which the validator refuses").At(path, 1).
-			WithFix("save the file as UTF-8 without a byte order mark"))
+		p := tolerated(code, "the file starts with a byte order mark, which the validator refuses").At(path, 1).
+			WithFix("save the file as UTF-8 without a byte order mark")
+		p.Edit = problem.Edit{End: len(data) - len(text)}
+		r.add(p)
 	}
 	return text, true
 }
@@ -58,10 +61,12 @@ func (r *report) parse(code, path, data string, parse func(string) (*document.Do
 	}
 	doc, err := parse(text)
 	if err != nil {
-		r.add(syntaxProblem(code, path, err))
+		r.add(syntaxProblem(code, path, data, err))
+		return nil
 	} else if !r.keep(path, doc.Values) {
 		return nil
 	}
+	doc.StoredAs(path, data)
 	return doc
 }
 
@@ -73,11 +78,16 @@ func (r *report) keep(path string, values int) bool {
 	return r.values <= maxValues
 }
 
-func syntaxProblem(code, path string, err *document.SyntaxError) problem.Problem {
+func syntaxProblem(code, path, data string, err *document.SyntaxError) problem.Problem {
 	if err.OwnLimit {
 		code = problem.LibraryLimit
 	}
-	return problem.Errorf(code, "%s", err.Message).At(path, err.Line).WithFix("%s", err.Fix)
+	p := problem.Errorf(code, "%s", err.Message).In(problem.Place{Path: path, Line: err.Line, Column: err.Column}).WithFix("%s", err.Fix)
+	if err.Stray {
+		at := lines.Of(data).Offset(err.Line, err.Column)
+		p.EndLine, p.EndColumn, p.Edit = p.Line, p.Column+1, problem.Edit{Start: at, End: at + 1}
+	}
+	return p
 }
 
 // tolerated returns a warning about something that only the validator refuses.

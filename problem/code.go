@@ -20,6 +20,15 @@ var codes = func() map[string]Code {
 	return byName
 }()
 
+// Codes returns every code, in the order of the manual.
+func Codes() []Code {
+	var all []Code
+	for _, g := range table {
+		all = append(all, g.codes...)
+	}
+	return all
+}
+
 // Lookup returns the description of a code, and whether this library has the code.
 func Lookup(name string) (Code, bool) {
 	c, ok := codes[name]

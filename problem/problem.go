@@ -23,11 +23,17 @@ type Problem struct {
 	Message string `json:"message"`
 	// Path is slash-separated and relative to the bundle; empty if no file is at fault.
 	Path string `json:"path"`
-	// Line and Column count from 1. Line 0 means the whole file.
-	Line   int `json:"line"`
-	Column int `json:"column,omitempty"`
+	// Lines and columns count from 1, and line 0 means the whole file. A column counts
+	// the UTF-8 bytes of its line, without a byte order mark. The end is just past the
+	// last byte. A problem found by running code may have only a line.
+	Line      int `json:"line"`
+	Column    int `json:"column,omitempty"`
+	EndLine   int `json:"end_line,omitempty"`
+	EndColumn int `json:"end_column,omitempty"`
 	// Fix says what to do next. It may span lines.
 	Fix string `json:"fix,omitempty"`
+	// Edit is set where one change is certainly the fix; see [List.Apply].
+	Edit Edit `json:"edit,omitzero"`
 	// ValidatorRefuses marks a warning about something that this library reads
 	// but the validator refuses, such as a byte order mark. [Problem.Stage] says when.
 	ValidatorRefuses bool `json:"validator_refuses,omitempty"`
@@ -44,12 +50,6 @@ func Errorf(code, format string, args ...any) Problem {
 // Warnf returns a problem of severity [Warning] with no place.
 func Warnf(code, format string, args ...any) Problem {
 	return Problem{Severity: Warning, Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
-// At returns p placed at a line of a file.
-func (p Problem) At(path string, line int) Problem {
-	p.Path, p.Line = path, line
-	return p
 }
 
 // WithFix returns p with its next step set.

@@ -45,12 +45,12 @@ func checkFactory(t *manifest.Tree, row manifest.Row, kind catalog.AddressKind) 
 		}
 		if why := parameterFault(stmt, 1); why != "" {
 			return problem.List{problem.Errorf("entry_invalid", "%s cannot be the entry of %s: %s", row.Entry, row.Slot, why).
-				At(row.Source, file.Line(stmt.Pos)).WithFix("%s", fix)}
+				In(closure.Place(row.Source, file, stmt)).WithFix("%s", fix)}
 		}
 		return nil
 	}
 	return problem.List{problem.Errorf("entry_invalid", "the entry of %s must be a plain def in %s itself, not async, imported, assigned or nested, and there is none named %s", row.Slot, row.Source, row.Entry).
-		At(manifestFile, row.Line("entry")).WithFix("%s", fix)}
+		In(row.Place("entry")).WithFix("%s", fix)}
 }
 
 // checkSchedulerKeys refuses the keys that route a call, since a scheduler's entry is chosen without one.
@@ -60,7 +60,7 @@ func checkSchedulerKeys(row manifest.Row) (list problem.List) {
 		"prepare": row.Prepare != "", "variant": row.Variant != manifest.DefaultVariant,
 	} {
 		if used {
-			list = append(list, problem.Errorf("feature_not_allowed", "a row for %s may not have %s", row.Slot, key).At(manifestFile, row.Line(key)).WithFix("remove the key"))
+			list = append(list, problem.Errorf("feature_not_allowed", "a row for %s may not have %s", row.Slot, key).In(row.Place(key)).WithFix("remove the key"))
 		}
 	}
 	return list
@@ -71,11 +71,11 @@ func checkSchedulerKeys(row manifest.Row) (list problem.List) {
 func cacheSlips(row manifest.Row) (list problem.List) {
 	if !row.Domain.Contains(manifest.Call{}) {
 		list = append(list, problem.Warnf("row_never_runs", "the row limits the calls that it serves, but the cache is chosen without a call, so the row never runs and the fee is lost").
-			At(manifestFile, row.Line()).WithFix("remove dtypes, architectures and any limits in the metadata"))
+			In(row.Place()).WithFix("remove dtypes, architectures and any limits in the metadata"))
 	}
 	if row.Prepare != "" {
 		list = append(list, problem.Warnf("prepare_unused", "%s has no prepare step, so %s is never called", row.Slot, row.Prepare).
-			At(manifestFile, row.Line("prepare")).WithFix("remove the key"))
+			In(row.Place("prepare")).WithFix("remove the key"))
 	}
 	return list
 }
@@ -88,12 +88,14 @@ func unseenFields(row manifest.Row) (list problem.List) {
 		if _, ok := seen[c.Field]; ok || c.Implied {
 			continue
 		}
-		line := row.MetadataLine(c.Key, c.Field)
+		at := row.MetadataPlace(c.Key, c.Field)
 		if c.Key == "num_tokens" {
-			line = max(row.MetadataLine("min_num_tokens"), row.MetadataLine("max_num_tokens"))
+			if at = row.MetadataPlace("max_num_tokens"); at.Line == 0 {
+				at = row.MetadataPlace("min_num_tokens")
+			}
 		}
 		list = append(list, problem.Warnf("row_never_runs", "a node's calls carry no %s, so the engine never chooses the variant %q of %s", c.Field, row.Variant, row.Slot).
-			At(row.MetadataPath, line).WithFix("limit only %s; branch on anything else inside the entry, and call the module's forward for the rest", join(slices.Sorted(maps.Keys(seen)))))
+			In(at).WithFix("limit only %s; branch on anything else inside the entry, and call the module's forward for the rest", join(slices.Sorted(maps.Keys(seen)))))
 	}
 	return list
 }
@@ -119,7 +121,7 @@ func checkNodeFunctions(t *manifest.Tree, row manifest.Row) (list problem.List) 
 	}
 	if why != "" {
 		list = append(list, problem.Warnf("entry_signature", "%s cannot be the entry of %s: %s", row.Entry, row.Slot, why).
-			At(found.path, found.file.Line(found.def.Pos)).WithFix("write def %s(prepared, *args, **kwargs):", row.Entry))
+			In(closure.Place(found.path, found.file, found.def)).WithFix("write def %s(prepared, *args, **kwargs):", row.Entry))
 	}
 	return list
 }

@@ -20,12 +20,12 @@ func InArena(b *manifest.Bundle) problem.List {
 	}
 	arena, known := b.Arena()
 	if !known {
-		return problem.List{unknownArena(b.Rules(), arena.Name).At(manifestFile, b.Line("competition", "arena"))}
+		return problem.List{unknownArena(b.Rules(), arena.Name).In(b.Place("competition", "arena"))}
 	}
 	var list problem.List
 	if c := b.Manifest().Competition; c != nil && c.Arena != "" && c.Arena != arena.Name {
 		list = append(list, problem.Warnf("arena_mismatch", "the bundle asks for the arena %s but is judged for %s, which would leave it unclaimed", c.Arena, arena.Name).
-			At(manifestFile, b.Line("competition", "arena")).WithFix("name one arena in both places"))
+			In(b.Place("competition", "arena")).WithFix("name one arena in both places"))
 	}
 	byAddress := map[catalog.Address][]manifest.Row{}
 	var slots []string
@@ -39,10 +39,10 @@ func InArena(b *manifest.Bundle) problem.List {
 	}
 	if reason := arena.Refuses(target); found && reason != "" {
 		list = append(list, problem.Warnf("target_unavailable", "the arena %s will not measure %s: %s", arena.Name, target.ID, reason).
-			At(manifestFile, b.Line("competition", "target")).WithFix("name another arena, or wait until this one opens the target"))
+			In(b.Place("competition", "target")).WithFix("name another arena, or wait until this one opens the target"))
 	} else {
 		for _, p := range awaited(arena, target) {
-			list = append(list, p.At(manifestFile, b.Line("competition", "target")))
+			list = append(list, p.In(b.Place("competition", "target")))
 		}
 	}
 	for _, address := range slices.Sorted(maps.Keys(byAddress)) {
@@ -52,7 +52,7 @@ func InArena(b *manifest.Bundle) problem.List {
 			doubts = append(doubts, domainsInArena(arena, variants)...)
 		}
 		for _, p := range doubts[:min(len(doubts), maxListed-len(list))] {
-			list = append(list, p.At(manifestFile, variants[0].Line("slot")))
+			list = append(list, p.In(variants[0].Place("slot")))
 		}
 	}
 	return list

@@ -49,7 +49,7 @@ func unbuiltImports(b *manifest.Bundle, sources *closure.Closure) (list problem.
 					module = stmt.Text
 				}
 				if unit := units[module]; unit != "" && len(list) < maxListed {
-					list = append(list, problem.Warnf("import_unresolved", "this import will fail, since no step builds %s into a module", unit).At(name, file.Line(stmt.Pos)).
+					list = append(list, problem.Warnf("import_unresolved", "this import will fail, since no step builds %s into a module", unit).In(closure.Place(name, file, stmt)).
 						WithFix(`add rebuild.json with {"steps": [{"type": "repo_python", "path": "build_cuda_ext.py"}]}`))
 				}
 			}
@@ -65,7 +65,7 @@ func checkUnits(b *manifest.Bundle, rows []manifest.Row) problem.List {
 		return nil
 	}
 	return problem.List{problem.Errorf("feature_incomplete", "cuda_sources has only headers, so the CUDA build step has nothing to compile").
-		At(manifestFile, rows[first].Line("cuda_sources")).WithFix("declare the .cu file that includes them")}
+		In(rows[first].Place("cuda_sources")).WithFix("declare the .cu file that includes them")}
 }
 
 // checkBuild warns of what the validator accepts at intake, and so charges
@@ -98,7 +98,7 @@ func checkBuild(b *manifest.Bundle, rows []manifest.Row) problem.List {
 		for i, name := range row.CUDASources {
 			if buildsCUDA(b) && isUnit(name) && !seen[name] && !pytext.IsIdentifier(strings.TrimSuffix(path.Base(name), ".cu")) {
 				list = append(list, problem.Warnf(buildRefused, "%s is built into a module of its own name, and the validator's build refuses a name that is no Python identifier", name).
-					At(manifestFile, row.Line("cuda_sources", strconv.Itoa(i))).WithFix("rename the file, with letters, digits and underscores only"))
+					In(row.Place("cuda_sources", strconv.Itoa(i))).WithFix("rename the file, with letters, digits and underscores only"))
 			}
 			seen[name] = true
 		}

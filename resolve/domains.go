@@ -25,8 +25,8 @@ func checkDomains(rows []manifest.Row) problem.List {
 		for _, other := range earlier[row.Slot] {
 			if !row.Domain.Disjoint(other.Domain) {
 				call, _ := row.Domain.Intersect(other.Domain).Example()
-				list = append(list, problem.Errorf("variant_overlap", "the variants %.200q (line %d) and %.200q of %.200s both match the call %.1000s", other.Variant, other.Line(), row.Variant, row.Slot, call).
-					At(manifestFile, row.Line()).
+				list = append(list, problem.Errorf("variant_overlap", "the variants %.200q (line %d) and %.200q of %.200s both match the call %.1000s", other.Variant, other.Place().Line, row.Variant, row.Slot, call).
+					In(row.Place()).
 					WithFix("limit both on one field, to values that do not meet; ranges include both ends, and no variant is a fallback"))
 				break
 			}
@@ -47,7 +47,7 @@ func explainEmpty(row *manifest.Row) problem.List {
 		done = append(done, c.Field)
 		var demands []string
 		fix := "make these agree on at least one value"
-		path, line := row.MetadataPath, 0
+		at := row.Place(c.Key)
 		for _, d := range constraints {
 			if d.Field != c.Field {
 				continue
@@ -55,7 +55,7 @@ func explainEmpty(row *manifest.Row) problem.List {
 			demand := d.Key + ": " + d.String()
 			switch {
 			case d.Key == "capabilities":
-				line = row.MetadataLine(d.Key, d.Field)
+				at = row.MetadataPlace(d.Key, d.Field)
 			case d.Key == "graph_safe":
 				fix = `add "graph_safe": true at the top level of the metadata, if the kernel can be captured`
 			case d.Implied:
@@ -66,11 +66,8 @@ func explainEmpty(row *manifest.Row) problem.List {
 			}
 			demands = append(demands, demand)
 		}
-		if line == 0 {
-			path, line = manifestFile, row.Line(c.Key)
-		}
 		list = append(list, problem.Errorf("domain_empty", "the variant %q of %s serves no call, since no %s fits (%.400s)", row.Variant, row.Slot, c.Field, strings.Join(demands, "; ")).
-			At(path, line).WithFix("%s", fix))
+			In(at).WithFix("%s", fix))
 	}
 	return list
 }

@@ -63,7 +63,7 @@ func checkFunction(t *manifest.Tree, row manifest.Row, key, name string, args []
 				fix = "the file defines " + near + "; use one spelling in both places"
 			}
 		}
-		return problem.Warnf("entry_undefined", "%s does not define %s", found.path, found.name).At(manifestFile, row.Line(key)).WithFix("%s", fix), true
+		return problem.Warnf("entry_undefined", "%s does not define %s", found.path, found.name).In(row.Place(key)).WithFix("%s", fix), true
 	}
 	if found.def == nil || len(args) == 0 {
 		return problem.Problem{}, false
@@ -77,7 +77,7 @@ func checkFunction(t *manifest.Tree, row manifest.Row, key, name string, args []
 		names[i] = arg.Name
 	}
 	return problem.Warnf("entry_signature", "%s cannot be the %s of %s: %s", name, key, row.Slot, why).
-		At(found.path, found.file.Line(found.def.Pos)).WithFix("write def %s(%s):", name, strings.Join(names, ", ")), true
+		In(closure.Place(found.path, found.file, found.def)).WithFix("write def %s(%s):", name, strings.Join(names, ", ")), true
 }
 
 // plainlyFits recognises the usual case, a top-level def that takes n arguments, so

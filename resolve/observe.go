@@ -20,12 +20,12 @@ const maxListed = 100
 type observation struct {
 	claim  Claim
 	bundle *manifest.Bundle
-	keys   map[subject][]string    // paths in the manifest
-	steps  map[catalog.Feature]int // lines in rebuild.json
+	keys   map[subject][]string              // paths in the manifest
+	steps  map[catalog.Feature]problem.Place // in rebuild.json
 }
 
 func observe(b *manifest.Bundle, rows []manifest.Row) observation {
-	o := observation{bundle: b, keys: map[subject][]string{}, steps: map[catalog.Feature]int{}}
+	o := observation{bundle: b, keys: map[subject][]string{}, steps: map[catalog.Feature]problem.Place{}}
 	m := b.Manifest()
 	if m.Competition != nil {
 		o.claim.Target, o.claim.Mode = m.Competition.Target, m.Competition.Mode
@@ -53,17 +53,21 @@ func observe(b *manifest.Bundle, rows []manifest.Row) observation {
 		feature(catalog.Feature(patchPrefix+p.Target), true, "dep_patches", i, "target")
 	}
 	for _, step := range b.RebuildSteps() {
-		o.claim.Features, o.steps[step.Feature] = append(o.claim.Features, step.Feature), step.Line
+		o.claim.Features, o.steps[step.Feature] = append(o.claim.Features, step.Feature), step.Place
 	}
 	return o
 }
 
 func (o observation) place(p problem.Problem, about subject) problem.Problem {
-	if line, ok := o.steps[about.feature]; ok {
-		return p.At("rebuild.json", line)
+	if at, ok := o.steps[about.feature]; ok {
+		return p.In(at)
+	}
+	if p.Code == "mode_mismatch" {
+		target, _ := o.bundle.Rules().Target(o.claim.Target)
+		p.Edit = o.bundle.Edit(string(target.Mode), "competition", "mode")
 	}
 	if about.key != "" {
-		return p.At(manifestFile, o.bundle.Line("competition", about.key))
+		return p.In(o.bundle.Place("competition", about.key))
 	}
-	return p.At(manifestFile, o.bundle.Line(o.keys[about]...))
+	return p.In(o.bundle.Place(o.keys[about]...))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/internal/text/lines"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )
@@ -90,7 +91,7 @@ func Bundle(b *manifest.Bundle, opts Options) (*Resolution, error) {
 	if opts.Strict {
 		list = list.Strict()
 	}
-	if list = list.Sorted(); list.Err() != nil {
+	if list = lines.Complete(list, b).Sorted(); list.Err() != nil {
 		return nil, list
 	}
 	target, _ := cat.Target(r.Target)

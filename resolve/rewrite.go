@@ -18,7 +18,7 @@ func checkRewrites(b *manifest.Bundle, rows []manifest.Row, sources *closure.Clo
 		for key, name := range map[string]string{"entry": row.Entry, "prepare": row.Prepare} {
 			if pyast.IsKeyword(name) && len(row.AOTExports) == 0 && row.OverridePoint == "" {
 				list = append(list, problem.Warnf(buildRefused, "the validator's build imports the %s by name, and %s is a Python keyword", key, name).
-					At(manifestFile, row.Line(key)).WithFix("name a function of the source"))
+					In(row.Place(key)).WithFix("name a function of the source"))
 			}
 		}
 	}
@@ -36,7 +36,7 @@ func checkRewrites(b *manifest.Bundle, rows []manifest.Row, sources *closure.Clo
 		for _, stmt := range file.Imports {
 			if word := clauseBefore(file, stmt); word != "" && len(list) < maxListed && splits(b.Tree, name, stmt, native) {
 				list = append(list, problem.Warnf(buildRefused, "the validator's build splits this import in two and repeats the \"%s:\" before it, which does not parse", word).
-					At(name, file.Line(stmt.Pos)).WithFix("put the import on a line of its own"))
+					In(closure.Place(name, file, stmt)).WithFix("put the import on a line of its own"))
 			}
 		}
 	}

@@ -16,11 +16,11 @@ func findSlips(slots map[string]*catalog.Slot, rows []manifest.Row) problem.List
 	files := map[string]bool{"": true}
 	for _, row := range rows {
 		own := manifest.NewDomain(row.Op, manifest.Metadata{})
-		list = append(list, unknownValues(own, func(c manifest.Constraint) (string, int) { return manifestFile, row.Line(c.Key) })...)
+		list = append(list, unknownValues(own, func(c manifest.Constraint) problem.Place { return row.Place(c.Key) })...)
 		if !files[row.MetadataPath] {
 			files[row.MetadataPath] = true
-			list = append(list, unknownValues(manifest.NewDomain(manifest.Op{}, row.Metadata), func(c manifest.Constraint) (string, int) {
-				return row.MetadataPath, row.MetadataLine(c.Key, c.Field)
+			list = append(list, unknownValues(manifest.NewDomain(manifest.Op{}, row.Metadata), func(c manifest.Constraint) problem.Place {
+				return row.MetadataPlace(c.Key, c.Field)
 			})...)
 		}
 		if slot := slots[row.Slot]; slot != nil {
@@ -31,7 +31,7 @@ func findSlips(slots map[string]*catalog.Slot, rows []manifest.Row) problem.List
 }
 
 // unknownValues warns, once for each list, of values that no call carries.
-func unknownValues(d manifest.Domain, place func(manifest.Constraint) (path string, line int)) problem.List {
+func unknownValues(d manifest.Domain, place func(manifest.Constraint) problem.Place) problem.List {
 	var list problem.List
 	for _, c := range d.Constraints() {
 		var unknown []string
@@ -43,7 +43,7 @@ func unknownValues(d manifest.Domain, place func(manifest.Constraint) (path stri
 		}
 		if len(unknown) > 0 {
 			list = append(list, problem.Warnf("value_unknown", "no call has the %s %.100s, so the row is never chosen for it", c.Field, strings.Join(unknown, " or ")).
-				At(place(c)).WithFix("%s", fix))
+				In(place(c)).WithFix("%s", fix))
 		}
 	}
 	return list
@@ -73,7 +73,7 @@ func slotSlips(slot *catalog.Slot, row manifest.Row) problem.List {
 	for _, field := range slices.Sorted(maps.Keys(row.Metadata.Capabilities)) {
 		if len(slot.LiveFields) > 0 && !slices.Contains(slot.LiveFields, field) {
 			list = append(list, problem.Warnf("row_never_runs", "the engine's calls of %s carry no %s, so it never chooses the variant %q", slot.ID, field, row.Variant).
-				At(row.MetadataPath, row.MetadataLine("capabilities", field)).WithFix("limit only %s, and branch on anything else inside the entry", join(slot.LiveFields)))
+				In(row.MetadataPlace("capabilities", field)).WithFix("limit only %s, and branch on anything else inside the entry", join(slot.LiveFields)))
 		}
 	}
 	switch prepares := slot.Contract.Prepare != ""; {
@@ -84,14 +84,14 @@ func slotSlips(slot *catalog.Slot, row manifest.Row) problem.List {
 				fix = "write base_kernel = \"" + slot.Overrides[0].BaseKernel + "\" and override_point = \"" + slot.Overrides[0].Point + "\""
 			}
 			list = append(list, problem.Warnf("override_unknown", "%s has no override point %.60q in a base kernel %.60q", slot.ID, row.OverridePoint, row.BaseKernel).
-				At(manifestFile, row.Line("base_kernel")).WithFix("%s", fix))
+				In(row.Place("base_kernel")).WithFix("%s", fix))
 		}
 	case prepares && row.Prepare == "":
 		list = append(list, problem.Warnf("prepare_missing", "%s passes its entry what prepare returns, and the row names no prepare", slot.ID).
-			At(manifestFile, row.Line()).WithFix("define it in the source, and add prepare = %q", slot.Contract.Prepare))
+			In(row.Place()).WithFix("define it in the source, and add prepare = %q", slot.Contract.Prepare))
 	case !prepares && row.Prepare != "":
 		list = append(list, problem.Warnf("prepare_unused", "%s has no prepare step, so %s is never called", slot.ID, row.Prepare).
-			At(manifestFile, row.Line("prepare")).WithFix("remove the key"))
+			In(row.Place("prepare")).WithFix("remove the key"))
 	}
 	return list
 }

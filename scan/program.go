@@ -17,7 +17,8 @@ const (
 
 // A program is a bundle's Python files, seen together.
 type program struct {
-	bundle  *manifest.Bundle
+	tree    *manifest.Tree
+	bundle  *manifest.Bundle // nil if the tree does not load
 	modules []*module
 	byPath  map[string]*module
 	// byName holds each module and each folder above one, under its dotted name.
@@ -48,12 +49,12 @@ type module struct {
 
 // newProgram lists the files as modules, with a module for each folder above one. It
 // parses nothing.
-func newProgram(b *manifest.Bundle, paths []string) *program {
-	p := &program{bundle: b, byPath: map[string]*module{}, byName: map[string]*module{"": {}}, members: map[memberKey]meaning{}, budget: 1 << 16}
+func newProgram(t *manifest.Tree, b *manifest.Bundle, paths []string) *program {
+	p := &program{tree: t, bundle: b, byPath: map[string]*module{}, byName: map[string]*module{"": {}}, members: map[memberKey]meaning{}, budget: 1 << 16}
 	for _, file := range paths {
 		stem, isPackage := strings.CutSuffix("/"+file, "/__init__.py")
-		m := &module{path: file, maxFindings: closure.MaxFindings(b.Tree), name: moduleName(strings.TrimPrefix(strings.TrimSuffix(stem, ".py"), "/"))}
-		data, _ := b.File(file)
+		m := &module{path: file, maxFindings: closure.MaxFindings(t), name: moduleName(strings.TrimPrefix(strings.TrimSuffix(stem, ".py"), "/"))}
+		data, _ := t.File(file)
 		p.budget += len(data) / 4
 		p.modules, p.byPath[file] = append(p.modules, m), m
 		if isPackage || p.byName[m.name] == nil {
@@ -89,9 +90,7 @@ func moduleName(path string) string {
 
 // at returns p placed at a node of the file.
 func (m *module) at(n *pyast.Node, p problem.Problem) problem.Problem {
-	p.Path = m.path
-	p.Line, p.Column = m.file.Position(n.Pos)
-	return p
+	return p.In(closure.Place(m.path, m.file, n))
 }
 
 // full reports whether the file has enough violations for the rest to go unreported.

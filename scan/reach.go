@@ -110,6 +110,10 @@ func (r *reach) refer(m *module, n *pyast.Node) (rest *pyast.Node) {
 // top-level code of the import closure lead to. When unsure, it includes them.
 func (p *program) reachable() *reach {
 	r := p.newReach()
+	if p.bundle == nil { // no entry is known
+		p.unsure = true
+		return r
+	}
 	r.watchesSubclasses = slices.ContainsFunc(p.modules, func(m *module) bool {
 		return m.file != nil && (strings.Contains(m.file.Source, "__init_subclass__") || strings.Contains(m.file.Source, "metaclass"))
 	})

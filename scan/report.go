@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/cacheon-go/cacheon/internal/text/lines"
+	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
@@ -58,20 +60,6 @@ func (r *Report) Problems() problem.List {
 	return list
 }
 
-// Refusal returns the report for a bundle that could not be opened, given the
-// list that package manifest refused it with.
-func Refusal(list problem.List) *Report {
-	var findings []Finding
-	for _, p := range list.ForValidator() {
-		if p.Severity == problem.Error {
-			findings = append(findings, violation(p))
-		} else {
-			findings = append(findings, warning(p))
-		}
-	}
-	return newReport(findings)
-}
-
 func violation(p problem.Problem) Finding {
 	p.Severity = problem.Error
 	return Finding{Problem: p, Kind: Violation}
@@ -82,7 +70,11 @@ func warning(p problem.Problem) Finding {
 	return Finding{Problem: p, Kind: Warning}
 }
 
-func newReport(findings []Finding) *Report {
+func newReport(t *manifest.Tree, findings []Finding) *Report {
+	tables := lines.Tables{Files: t}
+	for i := range findings {
+		tables.Complete(&findings[i].Problem)
+	}
 	slices.SortStableFunc(findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column),
 			cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message))

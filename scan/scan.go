@@ -8,6 +8,7 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/internal/parallel"
+	"github.com/cacheon-go/cacheon/internal/text/pytext"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 )
@@ -32,15 +33,16 @@ func Bundle(ctx context.Context, b *manifest.Bundle, opts Options) (*Report, err
 	if b == nil || b.Tree == nil || len(b.Manifest().Ops) == 0 {
 		return nil, errors.New("scan: no bundle")
 	}
+	tree := b.Tree
 	b, err := b.Under(opts.Catalog, nil)
 	if list, ok := errors.AsType[problem.List](err); ok {
-		return Refusal(list), nil
+		return Refusal(ctx, tree, list)
 	} else if err != nil {
 		return nil, err
 	}
 	paths, findings := checkTree(b)
 	findings = append(findings, checkNames(b.Tree, findings)...)
-	p := newProgram(b, paths)
+	p := newProgram(tree, b, paths)
 	err = parallel.For(ctx, len(p.modules), 1, func(i, _ int) { p.read(p.modules[i]) })
 	if err != nil {
 		return nil, err
@@ -64,7 +66,40 @@ func Bundle(ctx context.Context, b *manifest.Bundle, opts Options) (*Report, err
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	return newReport(opts.apply(findings)), nil
+	return newReport(tree, opts.apply(findings)), nil
+}
+
+// Refusal returns the report for a bundle that did not load, given the list that
+// package manifest refused it with. If t is not nil, the report also has what its
+// Python files show without a manifest, so that one fault does not hide the others.
+func Refusal(ctx context.Context, t *manifest.Tree, list problem.List) (*Report, error) {
+	var findings []Finding
+	for _, p := range list.ForValidator() {
+		if p.Severity == problem.Error {
+			findings = append(findings, violation(p))
+		} else {
+			findings = append(findings, warning(p))
+		}
+	}
+	// Files that pass a limit are not parsed, nor are those of a folder that is no bundle.
+	if t == nil || list.Has(problem.LibraryLimit) || list.Has("manifest_missing") {
+		return newReport(t, findings), nil
+	}
+	var paths []string
+	for _, f := range t.Files() {
+		if pytext.Suffix(f.Path) == ".py" {
+			paths = append(paths, f.Path)
+		}
+	}
+	p := newProgram(t, nil, paths)
+	if err := parallel.For(ctx, len(p.modules), 1, func(i, _ int) { p.read(p.modules[i]) }); err != nil {
+		return nil, err
+	}
+	for _, m := range p.modules {
+		m.checkImportable()
+		findings = append(findings, m.findings...)
+	}
+	return newReport(t, append(findings, p.checkKernels(p.findKernels())...)), nil
 }
 
 // apply returns the findings as the options ask to see them.

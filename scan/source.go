@@ -10,12 +10,13 @@ import (
 
 // read parses one file and applies the source policy. It changes only m.
 func (p *program) read(m *module) {
-	if closure.Marked(p.bundle.Tree, m.path) {
-		m.findings = append(m.findings, violation(
-			problem.Errorf("syntax", "the file starts with a byte order mark, which the validator refuses").At(m.path, 1).
-				WithFix("save it as UTF-8 without a byte order mark")))
+	if closure.Marked(p.tree, m.path) {
+		marked := problem.Errorf("syntax", "the file starts with a byte order mark, which the validator refuses").At(m.path, 1).
+			WithFix("save it as UTF-8 without a byte order mark")
+		marked.Edit = closure.RemoveMark
+		m.findings = append(m.findings, violation(marked))
 	}
-	file, err := closure.Parse(p.bundle.Tree, m.path)
+	file, err := closure.Parse(p.tree, m.path)
 	if e, ok := err.(*pyast.Error); ok {
 		found := m.syntax(e)
 		if e.Encoding {

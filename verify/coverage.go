@@ -106,7 +106,7 @@ func (j *judge) verifyAsArena(ctx context.Context, open func() (Kernel, error)) 
 	if row := opts.Row; len(row.CUDASources)+len(row.AOTExports) > 0 && j.row.Machine.Architecture != arena.Architecture {
 		j.row.Outcome = NoDecision
 		j.row.Problems = append(j.row.Problems, problem.Errorf(unrun.Code, "%s is declared for the arena's %s, and cannot be run here", j.label(), arena.Architecture).
-			At("manifest.toml", row.Line()).WithFix("Verify it on an %s GPU.", arena.Architecture))
+			In(row.Place()).WithFix("Verify it on an %s GPU.", arena.Architecture))
 		return nil
 	}
 	if err := there.verifyNew(ctx, open); err != nil {

@@ -19,6 +19,7 @@ func checkCommand(a *app) *cobra.Command {
 		req        intake.Request
 		ledgerFile string
 		static     bool
+		format     string
 	)
 	cmd := &cobra.Command{
 		Use:   "check BUNDLE",
@@ -33,12 +34,17 @@ all, and otherwise with 0. With --static no code runs, and the status is 2 or 0.
 		GroupID: groupBundle,
 		Args:    operands("BUNDLE"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			write, err := a.annotator(format)
+			if err != nil {
+				return err
+			}
 			req.Path, req.Hash = args[0], a.expectHash
 			if req.Unseal, err = a.privateKey(); err != nil {
 				return err
 			}
 			// A bundle that does not load is left for the gates to explain.
-			if tree, err := a.snapshot(req.Path); err == nil {
+			tree, err := a.snapshot(req.Path)
+			if err == nil {
 				if req.Bundle, err = a.readBundle(tree, false); err == nil && !static && python.UsesTriton(req.Bundle) {
 					flags.preferTriton(cmd.Context())
 				}
@@ -60,10 +66,19 @@ all, and otherwise with 0. With --static no code runs, and the status is 2 or 0.
 				opts.Related = l.Related
 			}
 			report, err := intake.Check(cmd.Context(), req, opts)
-			if err == nil {
-				a.printCheck(report)
+			switch {
+			case err != nil:
+				return err
+			case report.Decision == intake.Fail:
+				a.refuse()
+			case !report.OK:
+				a.undecided()
 			}
-			return err
+			if write != nil {
+				return a.annotate(write, report, tree, req.Path)
+			}
+			a.printCheck(report)
+			return nil
 		},
 	}
 	flags.register(cmd)
@@ -77,18 +92,13 @@ all, and otherwise with 0. With --static no code runs, and the status is 2 or 0.
 	}
 	copies.register(cmd)
 	cmd.Flags().BoolVar(&static, "static", false, "run only the gates that run no code")
+	cmd.Flags().StringVar(&format, "format", "text", "text; or sarif or github, for CI")
 	cmd.Flags().StringVar(&ledgerFile, "ledger", "", "look for copies and replays in this ledger `file`")
 	cmd.Flags().StringVar(&req.Author, "author", "", "your `name` in the ledger, so that your own submissions are not taken for another's")
 	return cmd
 }
 
 func (a *app) printCheck(r *intake.Report) {
-	switch {
-	case r.Decision == intake.Fail:
-		a.refuse()
-	case !r.OK:
-		a.undecided()
-	}
 	if a.json {
 		a.printJSON(r)
 		return

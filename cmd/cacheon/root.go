@@ -49,6 +49,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 }
 
 func rootCommand(a *app) *cobra.Command {
+	var showVersion bool
 	root := &cobra.Command{
 		Use:   "cacheon",
 		Short: "Judge GPU-kernel bundles for the Cacheon competition",
@@ -56,17 +57,23 @@ func rootCommand(a *app) *cobra.Command {
 
 A BUNDLE is a folder or a .tar.gz. Exit 0 means accepted, 2 refused or failed,
 and 1 that no decision could be reached.`,
-		Example:           "  cacheon init activation.silu_and_mul my_silu\n  cacheon check my_silu",
-		Version:           version(),
+		Example:           "  cacheon init 'model.layers.*.mlp' my_mlp\n  cacheon check --install-torch my_mlp",
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.start(cmd) },
-		RunE:              a.listCommands,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !showVersion {
+				return a.listCommands(cmd, args)
+			}
+			a.printVersion()
+			return nil
+		},
 	}
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 
+	root.Flags().BoolVarP(&showVersion, "version", "v", false, "print the version of cacheon")
 	flags := root.PersistentFlags()
 	flags.BoolVar(&a.json, "json", false, "print one JSON object per result")
 	flags.BoolVar(&a.parity, "parity", false, "answer exactly as the validator would")
@@ -87,7 +94,7 @@ and 1 that no decision could be reached.`,
 		initCommand(a), checkCommand(a), packCommand(a), hashCommand(a), resolveCommand(a), routeCommand(a),
 		scanCommand(a), compileCommand(a), verifyCommand(a), setupCommand(a),
 		benchCommand(a), bracketCommand(a), chanceCommand(a),
-		slotsCommand(a), targetsCommand(a), addressesCommand(a), chooseCommand(a),
+		slotsCommand(a), targetsCommand(a), addressesCommand(a), chooseCommand(a), codesCommand(a),
 		compareCommand(a), tabulateCommand(a), intakeCommand(a),
 		versionCommand(a),
 	)

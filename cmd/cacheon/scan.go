@@ -18,9 +18,16 @@ func scanCommand(a *app) *cobra.Command {
 		Args:    operands("BUNDLE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var report *scan.Report
-			b, err := a.openBundle(args[0])
+			var b *manifest.Bundle
+			tree, err := a.openTree(args[0])
+			if err == nil {
+				b, err = a.readBundle(tree, a.parity)
+			}
 			if list, ok := errors.AsType[problem.List](err); ok {
-				report, err = scan.Refusal(list), nil
+				if a.parity { // the validator stops at the manifest
+					tree = nil
+				}
+				report, err = scan.Refusal(cmd.Context(), tree, list)
 			} else if err == nil {
 				report, err = scan.Bundle(cmd.Context(), b, scan.Options{Parity: a.parity, Strict: a.strict})
 			}

@@ -12,14 +12,16 @@ func versionCommand(a *app) *cobra.Command {
 		Use:   "version",
 		Short: "Print the version of cacheon",
 		Args:  operands(),
-		Run: func(*cobra.Command, []string) {
-			if a.json {
-				a.printJSON(map[string]any{"version": version(), "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH})
-				return
-			}
-			a.printf("cacheon version %s\n", version())
-		},
+		Run:   func(*cobra.Command, []string) { a.printVersion() },
 	}
+}
+
+func (a *app) printVersion() {
+	if a.json {
+		a.printJSON(map[string]any{"version": version(), "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH})
+		return
+	}
+	a.printf("cacheon version %s\n", version())
 }
 
 // version is that of the module from which the command was built.

@@ -168,6 +168,7 @@ func (m *member) inspect() {
 	}
 	if Marked(m.tree, m.path) {
 		p := problem.Warnf(Code, "the file starts with a byte order mark, which the validator refuses").At(m.path, 1).WithFix(saveAsUTF8)
+		p.Edit = RemoveMark
 		p.ValidatorRefuses = true
 		m.unreadable = append(m.unreadable, p)
 	}
@@ -187,13 +188,25 @@ func (m *member) inspect() {
 	}
 }
 
+// RemoveMark is the edit that removes a byte order mark.
+var RemoveMark = problem.Edit{End: len("\uFEFF")}
+
 const saveAsUTF8 = "save the file as UTF-8 without a byte order mark"
 
 // report adds a problem at a node to a list.
 func (m *member) report(list *problem.List, n *pyast.Node, p problem.Problem) {
 	if len(*list) < m.maxFindings {
-		p.Path = m.path
-		p.Line, p.Column = m.file.Position(n.Pos)
-		*list = append(*list, p)
+		*list = append(*list, p.In(Place(m.path, m.file, n)))
 	}
+}
+
+// Place returns where a node of a file is. For a definition, it leaves out the
+// end, so that an editor marks the first line and not the whole body.
+func Place(path string, file *pyast.File, n *pyast.Node) problem.Place {
+	at := problem.Place{Path: path}
+	at.Line, at.Column = file.Position(n.Pos)
+	if !n.IsFunction() && !n.Is(pyast.ClassDef) {
+		at.EndLine, at.EndColumn = file.Position(n.End)
+	}
+	return at
 }

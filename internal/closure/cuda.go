@@ -25,7 +25,7 @@ func (c *Closure) addCUDA(t *manifest.Tree, rows []manifest.Row) map[string]stri
 			stem := strings.TrimSuffix(path.Base(name), ".cu")
 			if other, ok := native[stem]; ok && other != name {
 				c.Other = append(c.Other, problem.Errorf(Code, "%s and %s would both build the module %s", other, name, stem).
-					At("manifest.toml", row.Line("cuda_sources", strconv.Itoa(i))).WithFix("rename one of them"))
+					In(row.Place("cuda_sources", strconv.Itoa(i))).WithFix("rename one of them"))
 			}
 			native[stem] = name
 		}

@@ -84,7 +84,7 @@ func Find(b *manifest.Bundle, arena *catalog.Arena, run Run) problem.List {
 		ran := slices.ContainsFunc(run.Rows, func(r manifest.Row) bool { return r.Slot == row.Slot && r.Variant == row.Variant })
 		if !ran && ForArenaOnly(row, arena, run.Architecture) {
 			found = append(found, problem.Errorf(Code, "variant '%s' of %s is declared for the arena's %s, and did not run here", row.Variant, row.Slot, arena.Architecture).
-				At("manifest.toml", row.Line()).WithFix("Verify it on an %s GPU.", arena.Architecture))
+				In(row.Place()).WithFix("Verify it on an %s GPU.", arena.Architecture))
 		}
 	}
 	return append(found, InCode(b, arena, run)...)

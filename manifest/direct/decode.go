@@ -18,16 +18,16 @@ type Row struct {
 	// Table holds generic TOML values: map[string]any, []any, string, bool,
 	// int64 and float64, and *big.Int for an integer beyond int64.
 	Table map[string]any
-	// Line, if set, returns the line of a key below the row, such as
-	// {"aot_exports", "0", "name"}, or 0 if it does not know.
-	Line func(path []string) int
+	// Place, if set, returns the place of a key below the row, such as
+	// "aot_exports", "0", "name", or one of line 0 if it does not know.
+	Place func(path ...string) problem.Place
 }
 
 // Decode reads the row's aot_exports and artifact_resources. The artifact is
 // nil if the row declares neither or some problem is an error. A row that
 // specialises must also pass [Artifact.CheckCapabilities].
 func Decode(row Row) (*Artifact, problem.List) {
-	r := &report{line: row.Line}
+	r := &report{place: row.Place}
 	a := decodeRow(&node{value: row.Table, report: r}, row.Slot)
 	if r.errors > 0 {
 		// Warnings about a half-read row would mislead.

@@ -186,8 +186,8 @@ func TestProblemsHaveTheNearestLine(t *testing.T) {
 	slot, _ := catalog.Default().Slot("activation.silu_and_mul")
 	_, problems := direct.Decode(direct.Row{
 		Slot: slot, Table: row(t, worked, export+"name = 'A'", launch+"grid.x.result = 9"),
-		Line: func(path []string) int {
-			return map[string]int{export + "name": 12, launch + "grid": 30, "aot_exports.0": 10}[strings.Join(path, ".")]
+		Place: func(path ...string) problem.Place {
+			return problem.Place{Line: map[string]int{export + "name": 12, launch + "grid": 30, "aot_exports.0": 10}[strings.Join(path, ".")]}
 		},
 	})
 	if len(problems) != 2 || problems[0].Line != 12 || problems[1].Line != 30 {

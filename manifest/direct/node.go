@@ -36,7 +36,7 @@ const (
 
 // A report collects the problems of one row.
 type report struct {
-	line             func(path []string) int
+	place            func(path ...string) problem.Place
 	problems         problem.List
 	errors, warnings int
 }
@@ -79,9 +79,11 @@ func (n *node) String() string {
 
 func (n *node) problem(severity problem.Severity, code, format string, args ...any) problem.Problem {
 	p := problem.Problem{Severity: severity, Code: code, Path: manifestFile, Message: n.String() + ": " + fmt.Sprintf(format, args...)}
-	if line := n.report.line; line != nil {
+	if place := n.report.place; place != nil {
 		for path := n.path(); p.Line == 0 && len(path) > 0; path = path[:len(path)-1] {
-			p.Line = line(path)
+			if at := place(path...); at.Line > 0 {
+				p = p.In(at)
+			}
 		}
 	}
 	return p

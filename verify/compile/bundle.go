@@ -37,7 +37,7 @@ func Bundle(ctx context.Context, admission *verify.Admission, trace Tracer, opts
 	job := Job{Files: map[string]string{}, Link: BuildsExtensions(b), Key: b.Hash()}
 	for _, row := range b.Rows() {
 		if !row.Domain.Set("architecture").Contains(opts.Architecture) {
-			r.Problems = append(r.Problems, problem.Warnf("compile_not_applicable", "%s is not declared for %s, and was not compiled", rowName(row), opts.Architecture).At("manifest.toml", row.Line()))
+			r.Problems = append(r.Problems, problem.Warnf("compile_not_applicable", "%s is not declared for %s, and was not compiled", rowName(row), opts.Architecture).In(row.Place()))
 			continue
 		}
 		if applies = true; len(row.AOTExports) == 0 {

@@ -84,7 +84,7 @@ func (r *Report) compileExports(ctx context.Context, row manifest.Row, opts Opti
 	for _, export := range exports {
 		file := opts.ImageFiles[export.Name]
 		if file == "" {
-			r.incomplete("manifest.toml", row.Line(), "only the validator builds the export %s; to check its code, pass --cubin %[1]s=FILE", export.Name)
+			r.incomplete("manifest.toml", row.Place().Line, "only the validator builds the export %s; to check its code, pass --cubin %[1]s=FILE", export.Name)
 		} else if err := r.compileFile(ctx, os.DirFS(filepath.Dir(file)), filepath.Base(file), opts); err != nil {
 			return fmt.Errorf("the image of export %q: %w", export.Name, err)
 		}

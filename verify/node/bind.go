@@ -27,7 +27,7 @@ func (t *trial) bind() (map[string]string, error) {
 		}
 		near, missing := nearest(row.Slot, t.served.Modules)
 		p := problem.Errorf("address_unmatched", "%s matches no module of %s", row.Slot, t.model).
-			At("manifest.toml", row.Line()).WithFix("The nearest addresses there are %s.", strings.Join(near, ", "))
+			In(row.Place()).WithFix("The nearest addresses there are %s.", strings.Join(near, ", "))
 		return nil, &failure{Problem: p, outcome: verify.Fail, row: i, certain: true, misfit: otherInterface, lacks: missing}
 	}
 	return bound, nil

@@ -199,7 +199,7 @@ func (t *trial) reportGraphs(rows []verify.Row) {
 			}
 		}
 		add := func(p problem.Problem) {
-			row.Problems = append(row.Problems, extra(p.At("manifest.toml", declared.Line()), true))
+			row.Problems = append(row.Problems, extra(p.In(declared.Place()), true))
 		}
 		switch {
 		case !capturable:

@@ -92,7 +92,7 @@ func stopped(row *verify.Row, index int, failed, refused *failure) {
 // finished completes a row of a run that served the whole workload.
 func (t *trial) finished(row *verify.Row, index int) {
 	declared, tally := t.rows[index], t.tallies[index]
-	add := func(p problem.Problem) { row.Problems = append(row.Problems, p.At("manifest.toml", declared.Line())) }
+	add := func(p problem.Problem) { row.Problems = append(row.Problems, p.In(declared.Place())) }
 	addressRan := slices.ContainsFunc(t.ranRows(), func(other manifest.Row) bool { return other.Slot == declared.Slot })
 	inArena := declared.Domain.Set("dtype").Contains(string(t.arena.DType)) &&
 		(t.arena.Architecture == "" || declared.Domain.Set("architecture").Contains(t.arena.Architecture))
@@ -133,7 +133,7 @@ func (t *trial) finished(row *verify.Row, index int) {
 func (t *trial) notCovered(index int) problem.Problem {
 	row, windows := t.rows[index], count(t.tallies[index].Windows, "window")
 	return problem.Errorf("audit_not_covered", "the audit closed %s for %s, and needs %d", windows, row.Slot, t.policy.MinWindows).
-		At("manifest.toml", row.Line()).WithFix("The audit sees eager calls alone, so a variant must serve those.")
+		In(row.Place()).WithFix("The audit sees eager calls alone, so a variant must serve those.")
 }
 
 // extra marks p as a finding that the validator would not make, if ours is true. The parity view leaves those out.

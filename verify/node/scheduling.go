@@ -237,7 +237,7 @@ func (s *scheduling) asStock(ctx context.Context, shift shift) (verify.Service, 
 }
 
 func (s *scheduling) rowFailure(row int, outcome verify.Outcome, p problem.Problem) *failure {
-	return &failure{Problem: p.At("manifest.toml", s.rows[row].Line()), outcome: outcome, row: row}
+	return &failure{Problem: p.In(s.rows[row].Place()), outcome: outcome, row: row}
 }
 
 // declined judges an entry that returned None. That is allowed on some of an arena's engines, and not on all.
@@ -343,7 +343,7 @@ func (s *scheduling) covered(row *verify.Row, index int) {
 	case row.Schedule.Calls == 0 && s.kind(index) != catalog.Cache:
 		row.Outcome, row.ParityOutcome = verify.NoDecision, verify.NoDecision
 		row.Problems = append(row.Problems, problem.Errorf(unrun.Code, "SGLang %s never called %s here", s.served.SGLang, declared.Slot).
-			At("manifest.toml", declared.Line()).WithFix("The validator fails an address that its own run never calls."))
+			In(declared.Place()).WithFix("The validator fails an address that its own run never calls."))
 	case len(idle) > 0:
 		row.Problems = append(row.Problems, extra(problem.Warnf("method_not_called", "SGLang %s never called the bundle's %.300s here", s.served.SGLang, strings.Join(idle, ", ")).
 			At(declared.Source, 0).WithFix("This engine has one rank, no host tier and full attention alone."), true))

@@ -47,7 +47,7 @@ func (t *trial) withoutUngraded(rows []verify.Row) []verify.Row {
 		if row := &rows[i]; row.Outcome.Passed() && t.holdsIndexer(i) {
 			row.Outcome, row.ParityOutcome = verify.NoDecision, verify.NoDecision
 			row.Problems = append(row.Problems, ungraded("the results and KV rows of "+row.Slot+
-				" are right, but on the real model it must also write the indexer's cache, which only SGLang's GPU kernels keep").At("manifest.toml", t.rows[i].Line()))
+				" are right, but on the real model it must also write the indexer's cache, which only SGLang's GPU kernels keep").In(t.rows[i].Place()))
 		}
 	}
 	return rows

@@ -24,7 +24,7 @@ func (p *Pool) traceRow(ctx context.Context, b *manifest.Bundle, row manifest.Ro
 	opts.Architecture = r.Architecture
 	slot, _ := opts.Catalog.Slot(row.Slot)
 	if opts.Catalog.UsesAddresses() {
-		r.Problems = append(r.Problems, problem.Warnf(compile.CodeIncomplete, "%s was not traced, as that needs SGLang; runner.Runner does it", rowName(row)).At("manifest.toml", row.Line()))
+		r.Problems = append(r.Problems, problem.Warnf(compile.CodeIncomplete, "%s was not traced, as that needs SGLang; runner.Runner does it", rowName(row)).In(row.Place()))
 		return nil
 	}
 	cases, probes, err := casesToTrace(slot, row.Domain, opts)
@@ -32,7 +32,7 @@ func (p *Pool) traceRow(ctx context.Context, b *manifest.Bundle, row manifest.Ro
 		return err
 	}
 	if len(cases) == 0 {
-		r.Problems = append(r.Problems, problem.Warnf(compile.CodeIncomplete, "no known shape of %s lies in its domain, so it was not traced", rowName(row)).At("manifest.toml", row.Line()))
+		r.Problems = append(r.Problems, problem.Warnf(compile.CodeIncomplete, "no known shape of %s lies in its domain, so it was not traced", rowName(row)).In(row.Place()))
 		return nil
 	}
 	setup := verify.Setup{Slot: slot.ID, Device: verify.CPU, Ranks: cases[0].Config.Ranks, Group: slot.Kind == catalog.Collective}

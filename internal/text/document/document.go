@@ -1,18 +1,18 @@
 // Package document reads TOML and JSON exactly as the validator's Python does,
-// into plain values that remember their lines, and checks them against a JSON
+// into plain values that remember their places, and checks them against a JSON
 // Schema in plain sentences.
 //
 //	doc, err := document.ParseTOML(text)
-//	line := doc.Line("ops", "0", "entry")
+//	place := doc.Place("ops", "0", "entry")
 package document
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/cacheon-go/cacheon/internal/text/plain"
+	"github.com/cacheon-go/cacheon/problem"
 )
 
 // MaxDepth is the deepest nesting of arrays, tables and objects that is read.
@@ -25,67 +25,35 @@ const maxValues = 100_000
 type Document struct {
 	// Value holds map[string]any, []any and scalars.
 	Value any
-	// Repeats lists the JSON keys that replaced an earlier one.
-	Repeats []Repeat
 	// Values counts the keys and values, roughly, as a measure of memory.
-	Values int
-	root   *place
+	Values  int
+	root    *place
+	repeats []repeat
+	source
 }
 
-// A Repeat is the later of two equal keys in one object.
-type Repeat struct {
-	Key  string
-	Line int
+// A repeat is the later of two equal keys in one JSON object.
+type repeat struct {
+	key string
+	at  span
 }
 
-// A place is the line of a value and the places of its parts, by key or index.
-type place struct {
-	line  int
-	parts map[string]*place
-	// While TOML is read, the table here and how it came to be.
-	table  map[string]any
-	origin origin
-}
-
-// keepItem records the place of an array's item, unless the array's own serves.
-func (p *place) keepItem(index int, item place) {
-	if item.line != p.line || item.parts != nil {
-		*p.part(strconv.Itoa(index), 0) = item
-	}
-}
-
-// part returns the place of a key, made at line if it is new.
-func (p *place) part(key string, line int) *place {
-	if p.parts == nil {
-		p.parts = map[string]*place{}
-	}
-	if p.parts[key] == nil {
-		p.parts[key] = &place{line: line}
-	}
-	return p.parts[key]
-}
-
-// Line returns the line of the value at a path of keys and array indexes, or
-// that of the nearest value around it. It is 0 for the document itself,
-// and in a nil document.
-func (d *Document) Line(path ...string) int {
-	if d == nil {
-		return 0
-	}
-	p := d.root
-	for _, key := range path {
-		if p.parts[key] == nil {
-			break
+// Repeats yields each JSON key that replaced an earlier one, with its place.
+func (d *Document) Repeats(yield func(key string, at problem.Place) bool) {
+	for _, r := range d.repeats {
+		if !yield(r.key, d.place(r.at)) {
+			return
 		}
-		p = p.parts[key]
 	}
-	return p.line
 }
 
 // A SyntaxError says why a file cannot be read.
 type SyntaxError struct {
-	Line         int
+	// Column is 0 if only the line is known.
+	Line, Column int
 	Message, Fix string
+	// Stray says that the fix is to remove the byte at that place.
+	Stray bool
 	// OwnLimit says that the file passes a limit which Python does not have.
 	OwnLimit bool
 }
@@ -116,6 +84,10 @@ func UnixLines(text string) string {
 }
 
 func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
+
+func columnAt(text string, offset int) int {
+	return offset - strings.LastIndexByte(text[:offset], '\n')
+}
 
 // pastedCharacter explains a character that word processors put in place of an
 // ASCII one, if the line has any.

@@ -50,7 +50,7 @@ func TestLines(t *testing.T) {
 	fromTOML, _ := ParseTOML("\n[[a]]\n[[a]]\ns = '''\n'''\nb = [\n  1,\n  {c = 2},\n]\n")
 	fromJSON, _ := ParseJSON("{\"a\": [\n0,\r\n{\n\"s\": 1,\n\n\"b\": [\n1,\n{\"c\": 2}]}]}")
 	for path, want := range map[string]int{"a 0": 2, "a 1": 3, "a 1 absent": 3, "a 1 b": 6, "a 1 b 0": 7, "a 1 b 1 c": 8, "absent": 0} {
-		if a, b := fromTOML.Line(strings.Fields(path)...), fromJSON.Line(strings.Fields(path)...); a != want || b != want {
+		if a, b := fromTOML.Place(strings.Fields(path)...).Line, fromJSON.Place(strings.Fields(path)...).Line; a != want || b != want {
 			t.Errorf("%s: line %d in TOML and %d in JSON, want %d", path, a, b, want)
 		}
 	}

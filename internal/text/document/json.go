@@ -31,20 +31,20 @@ func ParseJSON(text string) (*Document, *SyntaxError) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	return &Document{Value: v, Repeats: p.repeats, Values: p.values, root: root}, nil
+	return &Document{Value: v, Values: p.values, root: root, repeats: p.repeats, source: newSource(p.text)}, nil
 }
 
 type jsonParser struct {
 	text      string
 	pos, line int
 	values    int
-	repeats   []Repeat
+	repeats   []repeat
 	err       *SyntaxError
 }
 
 func (p *jsonParser) fail(message, fix string) {
 	if p.err == nil {
-		p.err = &SyntaxError{Line: p.line, Message: "not JSON: " + message, Fix: fix}
+		p.err = &SyntaxError{Line: p.line, Column: columnAt(p.text, p.pos), Message: "not JSON: " + message, Fix: fix}
 	}
 }
 
@@ -86,6 +86,8 @@ func (p *jsonParser) take(token string) bool {
 
 func (p *jsonParser) value(at *place, depth int) any {
 	p.space()
+	at.value.start = int32(p.pos)
+	defer func() { at.value.end = int32(p.pos) }()
 	switch p.values++; {
 	case p.values > maxValues:
 		p.err = tooManyValues(p.line)
@@ -118,14 +120,15 @@ func (p *jsonParser) items(closer string, item func()) {
 		if p.space(); p.take(closer) {
 			return
 		}
-		line := p.line
+		line, comma := p.line, p.pos
 		if !p.take(",") {
 			p.expected(`"," or "` + closer + `"`)
 			return
 		}
 		if p.space(); p.take(closer) {
-			p.line = line
+			p.line, p.pos = line, comma
 			p.fail(`a trailing comma comes before "`+closer+`"`, "remove the comma")
+			p.err.Stray = true
 			return
 		}
 	}
@@ -134,16 +137,18 @@ func (p *jsonParser) items(closer string, item func()) {
 func (p *jsonParser) object(at *place, depth int) map[string]any {
 	object := map[string]any{}
 	p.items("}", func() {
+		start := p.pos
 		if !p.take(`"`) {
 			p.expected("a key in double quotes")
 			return
 		}
 		key := p.string()
+		written := span{int32(start), int32(p.pos)}
 		if _, ok := object[key]; ok {
-			p.repeats = append(p.repeats, Repeat{key, p.line})
+			p.repeats = append(p.repeats, repeat{key, written})
 			delete(at.parts, key)
 		}
-		part := at.part(key, p.line)
+		part := at.part(key, written)
 		if p.space(); p.err != nil || !p.take(":") {
 			p.expected(`":"`)
 			return
@@ -156,9 +161,7 @@ func (p *jsonParser) object(at *place, depth int) map[string]any {
 func (p *jsonParser) array(at *place, depth int) []any {
 	array := []any{}
 	p.items("]", func() {
-		part := place{line: p.line}
-		array = append(array, p.value(&part, depth))
-		at.keepItem(len(array)-1, part)
+		array = append(array, p.value(at.part(strconv.Itoa(len(array)), span{}), depth))
 	})
 	return array
 }

@@ -18,7 +18,7 @@ import (
 // beyond int64.
 //
 // The tables are built here from go-toml's syntax tree, since Unmarshal keeps
-// no lines, refuses such integers, and takes quadratic time in a table's keys.
+// no places, refuses such integers, and takes quadratic time in a table's keys.
 func ParseTOML(text string) (*Document, *SyntaxError) {
 	// tomllib does this first, so it holds inside multi-line strings too. Where
 	// that leaves a CRLF, there was a lone CR, and the parser is left to find it.
@@ -38,7 +38,7 @@ func ParseTOML(text string) (*Document, *SyntaxError) {
 	if newer != nil {
 		return nil, newer
 	}
-	return &Document{Value: root.table, root: root}, nil
+	return &Document{Value: root.table, root: root, source: newSource(text)}, nil
 }
 
 var tomlParsers = sync.Pool{New: func() any { return new(unstable.Parser) }}
@@ -60,12 +60,12 @@ type tomlBuilder struct {
 	offset, line int // the furthest place visited
 }
 
-// advance moves to a node and returns its line. Nodes come in the order of the text.
-func (b *tomlBuilder) advance(r unstable.Range) int {
+// advance moves to a node and returns its span. Nodes come in the order of the text.
+func (b *tomlBuilder) advance(r unstable.Range) span {
 	if to := int(r.Offset); to > b.offset {
 		b.offset, b.line = to, b.line+strings.Count(b.text[b.offset:to], "\n")
 	}
-	return b.line
+	return span{int32(r.Offset), int32(r.Offset + r.Length)}
 }
 
 func (b *tomlBuilder) build(root *place) (err error) {
@@ -95,8 +95,8 @@ var (
 func redefined(key string) error { return fmt.Errorf("%.60q %w", key, errRedefined) }
 
 // subtable makes a table at a key of p.
-func (p *place) subtable(key string, line int, o origin) *place {
-	part := p.part(key, line)
+func (p *place) subtable(key string, at span, o origin) *place {
+	part := p.part(key, at)
 	part.origin, part.table = o, map[string]any{}
 	p.table[key] = part.table
 	return part
@@ -105,7 +105,7 @@ func (p *place) subtable(key string, line int, o origin) *place {
 // open returns the table that a [header] or [[header]] starts.
 func (b *tomlBuilder) open(p *place, n *unstable.Node) (*place, error) {
 	for keys := n.Key(); keys.Next(); {
-		key, line := string(keys.Node().Data), b.advance(keys.Node().Raw)
+		key, at := string(keys.Node().Data), b.advance(keys.Node().Raw)
 		part := p.parts[key]
 		switch last := keys.IsLast(); {
 		case last && n.Kind == unstable.ArrayTable:
@@ -113,16 +113,16 @@ func (b *tomlBuilder) open(p *place, n *unstable.Node) (*place, error) {
 				return nil, redefined(key)
 			}
 			rows, _ := p.table[key].([]any)
-			part = p.part(key, line)
-			row := part.part(strconv.Itoa(len(rows)), line)
+			part = p.part(key, at)
+			row := part.part(strconv.Itoa(len(rows)), at)
 			part.origin, row.table = tableArray, map[string]any{}
 			p.table[key], part = append(rows, row.table), row
 		case part == nil && last:
-			part = p.subtable(key, line, header)
+			part = p.subtable(key, at, header)
 		case part == nil:
-			part = p.subtable(key, line, implied)
+			part = p.subtable(key, at, implied)
 		case last && part.origin == implied:
-			part.origin, part.line = header, line
+			part.origin, part.key = header, at
 		case last || part.origin == literal:
 			return nil, redefined(key)
 		case part.origin == tableArray:
@@ -136,14 +136,18 @@ func (b *tomlBuilder) open(p *place, n *unstable.Node) (*place, error) {
 // assign adds a key and its value to a table.
 func (b *tomlBuilder) assign(p *place, n *unstable.Node) (err error) {
 	for keys := n.Key(); keys.Next(); {
-		key, line := string(keys.Node().Data), b.advance(keys.Node().Raw)
+		key, at := string(keys.Node().Data), b.advance(keys.Node().Raw)
 		switch part := p.parts[key]; {
 		case part != nil && (keys.IsLast() || part.origin != implied && part.origin != dotted):
 			return redefined(key)
 		case keys.IsLast():
-			p.table[key], err = b.value(p.part(key, line), n.Value())
+			part = p.part(key, at)
+			p.table[key], err = b.value(part, n.Value())
+			// An array's node has no range, so the value is found as what follows the "=".
+			end := int(n.Raw.Offset + n.Raw.Length)
+			part.value = span{int32(end - len(strings.TrimLeft(b.text[at.end:end], " \t="))), int32(end)}
 		case part == nil:
-			p = p.subtable(key, line, dotted)
+			p = p.subtable(key, at, dotted)
 		default:
 			p, part.origin = part, dotted
 		}
@@ -168,12 +172,21 @@ func (b *tomlBuilder) value(p *place, n *unstable.Node) (any, error) {
 	case unstable.Array:
 		array := []any{}
 		for items := n.Children(); items.Next(); {
-			part := place{line: b.advance(items.Node().Raw)}
-			v, err := b.value(&part, items.Node())
+			item := items.Node()
+			part := &place{value: b.advance(item.Raw)}
+			v, err := b.value(part, item)
 			if err != nil {
 				return nil, err
 			}
-			p.keepItem(len(array), part)
+			if item.Kind == unstable.InlineTable { // its range is the opening brace
+				part.value.end = 0
+			}
+			if item.Kind != unstable.Array {
+				*p.part(strconv.Itoa(len(array)), span{}) = *part
+			} else if first := part.parts["0"]; first != nil {
+				part.value.start = first.value.start
+				*p.part(strconv.Itoa(len(array)), span{}) = *part
+			}
 			array = append(array, v)
 		}
 		return array, nil
@@ -215,7 +228,7 @@ func tomlScalar(text string) (any, error) {
 }
 
 func (b *tomlBuilder) explain(err error) *SyntaxError {
-	e := &SyntaxError{Line: b.line, Message: fmt.Sprintf("not TOML: %.200s", err)}
+	e := &SyntaxError{Line: b.line, Column: columnAt(b.text, b.offset), Message: fmt.Sprintf("not TOML: %.200s", err)}
 	line, _, _ := strings.Cut(b.text[strings.LastIndexByte(b.text[:b.offset], '\n')+1:], "\n")
 	_, value, assigns := strings.Cut(line, "=")
 	value = strings.TrimSpace(value)

@@ -19,6 +19,9 @@ func Nearest(word string, candidates []string) string {
 	return best
 }
 
+// Same reports whether word is name but for letter case, or hyphens in place of underscores.
+func Same(word, name string) bool { return strings.EqualFold(strings.ReplaceAll(word, "-", "_"), name) }
+
 // distance counts insertions, deletions, substitutions and swaps of neighbours.
 func distance(a, b string) int {
 	older, prev, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
