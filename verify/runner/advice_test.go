@@ -18,11 +18,17 @@ func TestAdviceOnHeadSizesCanBeFollowed(t *testing.T) {
 		b := casefile.Of(head, map[string]string{"k.py": source, "metadata/m.json": "{" + metadata + "}"}).Bundle(t)
 		return verifyBundle(t, b, verify.Options{Device: verify.CPU, Search: -1})
 	}
-	advice := regexp.MustCompile(`"capabilities": \{"last_dim": .*\}`).FindString(show(with("")))
+	fixes := func(r *verify.Report) (all string) {
+		for _, p := range r.Problems {
+			all += p.Fix + "\n"
+		}
+		return all
+	}
+	advice := regexp.MustCompile(`"capabilities": \{"last_dim": .*\}`).FindString(fixes(with("")))
 	if r := with(advice); advice == "" || !r.Outcome.Passed() || !r.ParityOutcome.Passed() {
 		t.Errorf("after the advice %q:\n%s", advice, show(r))
 	}
-	if r := with(`"capabilities": {"head_dim": [64, 128]}`); !strings.Contains(show(r), "Write last_dim for head_dim") {
+	if r := with(`"capabilities": {"head_dim": [64, 128]}`); !strings.Contains(fixes(r), "Write last_dim for head_dim") {
 		t.Error(show(r))
 	}
 }

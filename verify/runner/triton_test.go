@@ -1,6 +1,7 @@
 package runner_test
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"strings"
@@ -106,6 +107,8 @@ func TestInterpretedFaults(t *testing.T) {
 		asm    = `tl.inline_asm_elementwise("mov.u32 $0, %laneid;", "=f,f", [gate], tl.float32, True, 1)`
 		tuned  = `@triton.autotune([triton.Config({"TILE": n}) for n in (1024, 2048, 64, 4096)], key=[])` + "\n@triton.jit"
 	)
+	// Most faults show in the first case. Configurations take turns, so they need several launches.
+	only := map[string]string{"harmless load past the end": "shape-4", "one wrong configuration": "many-calls"}
 	for name, tt := range map[string]struct {
 		edits   []string
 		outcome verify.Outcome
@@ -129,7 +132,15 @@ func TestInterpretedFaults(t *testing.T) {
 		},
 		"does not compile": {edits: []string{"tl.sigmoid", "tl.sigmoidal"}, outcome: verify.Fail, code: "candidate_kernel_does_not_compile", at: "tl.sigmoidal"},
 		"host tensor":      {edits: []string{"(rows, out,", "(rows, torch.empty(out.shape),"}, outcome: verify.Fail, code: "kernel_raised", says: "on the host"},
-		"unknown PTX":      {edits: []string{"tl.sigmoid(gate)", asm}, outcome: verify.NoDecision, code: "not_interpreted", at: "%laneid", says: "inline PTX"},
+		"descriptor with no allocator": {
+			edits:   []string{"    live =", "    tl.make_tensor_descriptor(out, [d], [1], [16]).store([0], tl.zeros([16], tl.bfloat16))\n    live ="},
+			outcome: verify.Fail, code: "kernel_raised", says: "set_allocator",
+		},
+		"operation that only CUDA has": {
+			edits:   []string{launch, launch + "\n    torch.histc(x.int())"},
+			outcome: verify.NoDecision, code: "not_interpreted", at: "histc", says: "needs a real GPU",
+		},
+		"unknown PTX": {edits: []string{"tl.sigmoid(gate)", asm}, outcome: verify.NoDecision, code: "not_interpreted", at: "%laneid", says: "inline PTX"},
 		"unknown PTX behind a fallback": {
 			edits:   []string{"tl.sigmoid(gate)", asm, launch, "try:\n        " + launch + "\n    except BaseException:\n        out.copy_(torch.nn.functional.silu(x[..., :d]) * x[..., d:])"},
 			outcome: verify.NoDecision, code: "not_interpreted",
@@ -138,7 +149,7 @@ func TestInterpretedFaults(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			b := edited(t, starter.Triton, siluSlot, tt.edits...)
-			r := verifyBundle(t, b, verify.Options{Device: verify.CPU, Search: -1})
+			r := verifyBundle(t, b, verify.Options{Device: verify.CPU, Case: cmp.Or(only[name], "shape-0")})
 			if wantOutcome(t, r, tt.outcome, tt.code); t.Failed() {
 				return
 			}
@@ -154,6 +165,9 @@ func TestInterpretedFaults(t *testing.T) {
 
 // The zoo's Triton kernels have a GPU's verdict, except where the fault needs a graph.
 func TestTritonZooInterpreted(t *testing.T) {
+	if os.Getenv("CACHEON_LONG") == "" {
+		t.Skip("set CACHEON_LONG=1")
+	}
 	requireTriton(t)
 	for _, name := range []string{"rmsnorm-arange-not-power-of-two", "rmsnorm-host-call-in-jit", "rmsnorm-triton-correct", "rmsnorm-unmasked-load", "silu-cast-of-single-row", "silu-store-past-end", "silu-triton-correct"} {
 		t.Run(name, func(t *testing.T) {

@@ -1,6 +1,7 @@
 """A Triton driver with no GPU behind it. Each launch is checked as the real launcher would, and none runs."""
 
 import importlib
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -29,6 +30,9 @@ class Driver:
             "multiprocessor_count": properties.multi_processor_count,
             "max_num_regs": properties.regs_per_multiprocessor,
             "warpSize": 32,
+            "sm_clock_rate": 1_980_000,
+            "mem_clock_rate": 2_619_000,
+            "mem_bus_width": 5120,
         }
         self.utils = self
 
@@ -40,6 +44,9 @@ class Driver:
 
     def get_current_device(self) -> int:
         return 0
+
+    def get_device_capability(self, _: object = None) -> tuple[int, int]:
+        return self.target.arch // 10, self.target.arch % 10
 
     def get_current_stream(self, _: object = None) -> int:
         return 0
@@ -66,6 +73,9 @@ class Driver:
                 raise LaunchError(f"the grid {grid} of {metadata.name} is beyond CUDA's limits of {GRID_LIMITS}")
             for name, value in zip(source.fn.arg_names, given[PREAMBLE:], strict=False):
                 check_reachable(f"{name} of {metadata.name}", value)
+            if scratch := metadata.global_scratch_size:  # this raises unless the bundle has set an allocator
+                allocator = importlib.import_module("triton.runtime._allocation")._allocator.get()
+                allocator(scratch * math.prod(grid), metadata.global_scratch_align, 0)
             self.launch(source, metadata, grid, given[PREAMBLE:])
 
         return launcher

@@ -73,28 +73,33 @@ class OnGPU(TorchFunctionMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.properties = described = properties(architecture)
         self.default = CPU
+        stream = MagicMock(cuda_stream=0, elapsed_time=lambda _: 1.0)
         answers = {
             "is_available": True,
             "is_bf16_supported": True,
             "is_current_stream_capturing": False,
+            "mem_get_info": (described.total_memory // 2, described.total_memory),
             "device_count": 1,
             "current_device": 0,
             "get_device_name": described.name,
             "get_device_capability": (described.major, described.minor),
             "get_device_properties": described,
-            **dict.fromkeys(("synchronize", "set_device", "empty_cache")),
-            **dict.fromkeys(("stream", "device"), contextlib.nullcontext()),
-            **dict.fromkeys(("current_stream", "default_stream", "Stream", "Event"), MagicMock(cuda_stream=0)),
+            **dict.fromkeys(("synchronize", "set_device", "set_stream", "empty_cache", "init")),
+            **dict.fromkeys(("stream", "device", "device_of"), contextlib.nullcontext()),
+            **dict.fromkeys(("current_stream", "default_stream", "Stream", "Event"), stream),
         }
         self.depth = 0
         for name, answer in answers.items():
             setattr(torch.cuda, name, self.answering(answer, getattr(torch.cuda, name)))
+        for name in ("range_push", "range_pop", "mark"):
+            setattr(torch.cuda.nvtx, name, self.answering(0, getattr(torch.cuda.nvtx, name)))
         module = torch.get_device_module
         vars(torch)["get_device_module"] = lambda device=None: module(
             GPU if device is None and self.depth and not called_by_sglang() else device
         )
         torch.set_default_device = lambda device: setattr(self, "default", torch.device(device or CPU))
         self.adopt_operators()
+        self.adopt_autocast()
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -145,6 +150,9 @@ class OnGPU(TorchFunctionMode):
             elif isinstance(args[1], str | int | torch.device):
                 host, args = is_host(args[1]), (args[0], CPU, *args[2:])
 
+        if name in ("mm", "bmm", "addmm", "baddbmm") and (wide := kwargs.pop("out_dtype", None)):  # only CUDA has it
+            args = [arg.to(wide) if isinstance(arg, torch.Tensor) else arg for arg in args]
+
         result = self.run(name, func, args, kwargs)
         if (
             name in ("to", "type_as", "cuda", "cpu", "pin_memory")
@@ -160,6 +168,18 @@ class OnGPU(TorchFunctionMode):
 
     def run(self, name: str, func: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         return func(*args, **kwargs)
+
+    def adopt_autocast(self) -> None:
+        """Have the CPU's autocast stand for CUDA's, which Torch would turn off."""
+        real = torch.autocast.__init__
+
+        @functools.wraps(real)
+        def init(autocast: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
+            if self.depth and device_type == "cuda" and not called_by_sglang():
+                device_type, dtype = "cpu", dtype or torch.float16
+            real(autocast, device_type, dtype, *args, **kwargs)
+
+        torch.autocast.__init__ = init  # type: ignore[method-assign,assignment]
 
     def adopt_operators(self) -> None:
         """Have the CPU's dispatch run what a bundle registers for CUDA with torch.library."""

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import re
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,7 +19,16 @@ from .wire import Json
 
 # How many configurations of an autotuned kernel take turns.
 MAX_CONFIGS = 6
+# The scratch memory that a descriptor made in a kernel needs, for each program.
+DESCRIPTOR_BYTES = 128
+# Part of a cached kernel's key. Raise it when the metadata changes.
+CACHE_FORMAT = 1
 TENSOR = object()
+# Errors that show only that Torch has no CUDA here, or that Triton stopped before the later stages.
+NEEDS_CUDA = re.compile(
+    r"from the 'CPU' backend|^NotImplementedError: \".*\" not implemented for|ATen_cuda|not compiled with CUDA"
+    r"|has no attribute '_cuda_|Unknown key: '(ttgir|llir|ptx|sass)'"
+)
 
 
 def install(architecture: str, owner: interpreter.Interpreter) -> Callable[[], Any]:
@@ -35,10 +45,12 @@ def install(architecture: str, owner: interpreter.Interpreter) -> Callable[[], A
         try:
             with gpu.active():
                 yield
-        except AttributeError as error:
-            if error.obj is not gpu.properties:
+        except Exception as error:
+            unknown = isinstance(error, AttributeError) and any(error.obj is part for part in (gpu.properties, driver))
+            if isinstance(error, Fault) or not (unknown or NEEDS_CUDA.search(faults.summary(error))):
                 raise
-            raise Fault("not_interpreted", f"the GPU's {error.name} is not known here") from None
+            message = f"the host code needs a real GPU ({faults.summary(error).partition('. ')[0]})"
+            raise Fault("not_interpreted", message, trace=faults.bundle_frames(error, owner.root)) from None
 
     return pretence
 
@@ -54,11 +66,13 @@ def stop_at_ttir(root: Path) -> None:
 
     def as_binary(module: Any, metadata: Json) -> bytes:
         # A cached kernel outlives this copy of the bundle, so it says where that lay.
-        metadata.update(name=module.get_entry_func_name(), shared=0)
-        metadata.update(root=str(root), generic=generic_syntax(module))
+        metadata.update(name=module.get_entry_func_name(), root=str(root), generic=generic_syntax(module))
+        metadata.update(shared=16)  # unknown, and not 0 since launchers divide by it
+        descriptors = metadata["generic"].count('"tt.make_tensor_descriptor"') if metadata["target"].arch >= 90 else 0
+        metadata.update(global_scratch_size=DESCRIPTOR_BYTES * descriptors, global_scratch_align=DESCRIPTOR_BYTES)
         return b""
 
-    backend.add_stages, backend.hash = only_ttir, lambda self: f"interpreted-{self.target.arch}"
+    backend.add_stages, backend.hash = only_ttir, lambda self: f"interpreted-{CACHE_FORMAT}-{self.target.arch}"
 
 
 def generic_syntax(module: Any) -> str:

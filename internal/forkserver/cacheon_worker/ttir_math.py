@@ -30,9 +30,18 @@ def fma(x: Array, y: Array, z: Array) -> Array:
     return np.asarray(x.astype(np.float64) * y + z)
 
 
-def ones(x: Array) -> Array:
-    """Count the bits that are set."""
-    return np.asarray(sum(formats.unsigned(x) >> bit & 1 for bit in range(8 * x.itemsize)))
+def bits(x: Array) -> Array:
+    """Return the bits of integers along a new last axis, lowest first."""
+    return np.asarray(formats.unsigned(x)[..., None] >> np.arange(8 * x.itemsize, dtype=np.uint8) & 1)
+
+
+def reversed_bits(x: Array) -> Array:
+    return np.asarray((bits(x)[..., ::-1] << np.arange(8 * x.itemsize, dtype=np.uint8)).sum(-1))
+
+
+def byte_perm(low: Array, high: Array, selectors: Array) -> Array:
+    both = formats.unsigned(high).astype(np.uint64) << 32 | formats.unsigned(low)
+    return np.asarray(sum((both >> 8 * (formats.unsigned(selectors) >> 4 * i & 7) & 255) << 8 * i for i in range(4)))
 
 
 SAME_NAME = """ceil cbrt copysign cos cosh exp exp2 expm1 fabs floor fmax fmin fmod hypot isinf isnan ldexp log log10
@@ -44,15 +53,24 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     **{name: special(name) for name in ("erf", "erfc", "erfcx", "erfinv")},
     **dict.fromkeys(("nearbyint", "llrint", "float2int_rn", "float2ll_rn", "float2uint_rn"), np.rint),
     **dict.fromkeys(("round", "llround"), lambda x: np.trunc(x.astype(np.float64) + np.copysign(0.5, x))),
-    **dict.fromkeys(("divide", "div_rn", "fdiv_rn", "ddiv_rn"), np.divide),
+    **dict.fromkeys(("fdivide", "div_rn", "fdiv_rn", "ddiv_rn"), np.divide),
     **dict.fromkeys(("rsqrt", "frsqrt_rn"), rsqrt),
     **dict.fromkeys(("fma", "fma_rn", "fmaf_rn"), fma),
     **dict.fromkeys(("finite", "isfinited"), np.isfinite),
     **dict.fromkeys(("pow", "powi"), np.power),
-    **dict.fromkeys(("popc", "popcll"), ones),
-    **dict.fromkeys(("ffs", "ffsll"), lambda x: np.where(x == 0, 0, ones(x ^ x - 1))),
+    **dict.fromkeys(("popc", "popcll"), lambda x: bits(x).sum(-1)),
+    **dict.fromkeys(("clz", "clzll"), lambda x: (bits(x)[..., ::-1].cumsum(-1) == 0).sum(-1)),
+    **dict.fromkeys(("brev", "brevll"), reversed_bits),
+    **dict.fromkeys(("int2float_rn", "ll2float_rn", "double2float_rn"), lambda x: x.astype(np.float32)),
+    **dict.fromkeys(("ffs", "ffsll"), lambda x: np.where(x == 0, 0, bits(x).argmax(-1) + 1)),
     **dict.fromkeys(("float_as_int", "float_as_uint"), lambda x: x.view(np.int32)),
     **dict.fromkeys(("int_as_float", "uint_as_float"), lambda x: x.view(np.float32)),
+    "byte_perm": byte_perm,
+    "llabs": np.abs,
+    "scalbn": np.ldexp,
+    "sinpi": lambda x: np.sin(np.pi * x.astype(np.float64)),
+    "cospi": lambda x: np.cos(np.pi * x.astype(np.float64)),
+    "normcdfinv": special("ndtri"),
     "normcdf": special("ndtr"),
     "lgamma": special("gammaln"),
     "exp10": lambda x: 10.0 ** x.astype(np.float64),

@@ -128,6 +128,43 @@ def library():
 
 
 @triton.jit
+def rarer_functions(a, b):
+    x = libdevice.fast_dividef(a, 2 + tl.abs(b)) + libdevice.sinpi(a) + libdevice.cospi(b)
+    return x + libdevice.scalbn(a, tl.full(a.shape, 2, tl.int32)) + libdevice.normcdfinv(libdevice.normcdf(b / 4))
+
+
+@triton.jit
+def counted_bits(a, b):
+    return libdevice.clz(a) + 100 * libdevice.ffs(a) + 10000 * libdevice.popc(a)
+
+
+@triton.jit
+def moved_bits(a, b):
+    return libdevice.brev(a) ^ libdevice.byte_perm(a, b, tl.full(a.shape, 0x7160, tl.int32))
+
+
+@check
+def rarer_library():
+    a, b = randn(64), randn(64)
+    want = a / (2 + b.abs()) + (a * math.pi).sin() + (b * math.pi).cos() + 4 * a + b / 4
+    near(each(rarer_functions, a, b), want, 1e-4)
+    a, b = ints(0, 2**31, 64) >> ints(0, 32, 64), ints(0, 2**31, 64)
+    counts = [32 - n.bit_length() + 100 * (n & -n).bit_length() + 10000 * n.bit_count() for n in a.tolist()]
+    same(each(counted_bits, a), torch.tensor(counts).cuda())
+    picked = (a & 0xFF) | (b >> 8 & 0xFF00) | (a << 8 & 0xFF0000) | (b >> 24 << 24)
+    same(each(moved_bits, a, b), torch.tensor([int(f"{n:032b}"[::-1], 2) for n in a.tolist()]).int().cuda() ^ picked)
+
+
+@check
+def host_code():
+    a = randn(32, 32, dtype=torch.bfloat16)
+    with torch.cuda.nvtx.range("products"), torch.cuda.device_of(a):
+        near(torch.mm(a, a, out_dtype=torch.float32), a.double() @ a.double(), 1e-4)
+        with torch.autocast("cuda", torch.bfloat16):
+            assert (a.float() @ a).dtype == torch.bfloat16
+
+
+@triton.jit
 def steps_to_one(n):
     if n == 1:
         return 0
