@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/internal/ordered"
+	"github.com/cacheon-go/cacheon/internal/parallel"
 	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 	"github.com/cacheon-go/cacheon/manifest"
 )
@@ -31,12 +33,18 @@ func payloadDigest(slots map[string]*catalog.Slot, b *manifest.Bundle, rows []ma
 	}
 	slices.Sort(patchFiles)
 	addFiles := func(role string, paths []string) {
-		for _, path := range paths {
-			data, _ := b.File(path)
-			file := fileIdentity(path, []byte(data))
-			file["role"], file["mode"] = role, 0o444
-			files = append(files, file)
-		}
+		added := make([]any, len(paths))
+		_ = parallel.For(context.Background(), len(paths), 8, func(lo, hi int) { // only a context can make it fail
+			var buf []byte
+			for i := lo; i < hi; i++ {
+				data, _ := b.File(paths[i])
+				buf = append(buf[:0], data...)
+				file := fileIdentity(paths[i], buf)
+				file["role"], file["mode"] = role, 0o444
+				added[i] = file
+			}
+		})
+		files = append(files, added...)
 	}
 	addFiles("cuda", sources.CUDA)
 	addFiles("dep_patch", patchFiles)

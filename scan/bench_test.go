@@ -2,6 +2,7 @@ package scan_test
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -12,9 +13,17 @@ import (
 	"github.com/cacheon-go/cacheon/scan"
 )
 
-// BenchmarkColdCommand reports how many times faster `cacheon scan` is than the peer's, each a new process.
+// BenchmarkColdCommand reports how many times faster the command is than the peer's
+// scan, each a new process: `scan` of a starter, and `check --static` of the bundle
+// that CACHEON_BUNDLE names.
 func BenchmarkColdCommand(b *testing.B) {
-	const bundle = "../examples/bundles/silu_triton"
+	b.Run("scan", func(b *testing.B) { besidePeer(b, "../examples/bundles/silu_triton", "scan") })
+	if bundle := os.Getenv("CACHEON_BUNDLE"); bundle != "" {
+		b.Run("check", func(b *testing.B) { besidePeer(b, bundle, "check", "--static") })
+	}
+}
+
+func besidePeer(b *testing.B, bundle string, args ...string) {
 	binary := filepath.Join(b.TempDir(), "cacheon")
 	theirs := func() *exec.Cmd { return peer(b, "-m", "cacheon.cli", "scan", bundle) }
 	timed := func(cmd *exec.Cmd) time.Duration {
@@ -31,7 +40,7 @@ func BenchmarkColdCommand(b *testing.B) {
 	for b.Loop() {
 		peers = append(peers, timed(theirs()).Seconds())
 		for range 5 {
-			ours = append(ours, timed(exec.Command(binary, "scan", bundle)).Seconds())
+			ours = append(ours, timed(exec.Command(binary, append(args, bundle)...)).Seconds())
 		}
 	}
 	b.ReportMetric(0, "ns/op")

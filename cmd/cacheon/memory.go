@@ -15,5 +15,6 @@ func limitMemory(cmd *cobra.Command) {
 	static, _ := cmd.Flags().GetBool("static")
 	if runs := slices.Contains([]string{"verify", "bench", "check"}, cmd.Name()) && !static; !runs && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(768 << 20)
+		debug.SetGCPercent(800) // most bundles are then judged before the first collection
 	}
 }

@@ -1,6 +1,7 @@
 package closure
 
 import (
+	"context"
 	"maps"
 	"path"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/cacheon-go/cacheon/internal/parallel"
 	"github.com/cacheon-go/cacheon/internal/text/pytext"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
@@ -31,9 +33,13 @@ func (c *Closure) addCUDA(t *manifest.Tree, rows []manifest.Row) map[string]stri
 		}
 	}
 	c.CUDA = slices.Sorted(maps.Keys(declared))
-	for _, name := range c.CUDA {
-		c.Other = append(c.Other, checkIncludes(t, name, declared)...)
-	}
+	faults := make([]problem.List, len(c.CUDA))
+	_ = parallel.For(context.Background(), len(c.CUDA), 8, func(lo, hi int) { // only a context can make it fail
+		for i := lo; i < hi; i++ {
+			faults[i] = checkIncludes(t, c.CUDA[i], declared)
+		}
+	})
+	c.Other = append(c.Other, slices.Concat(faults...)...)
 	return native
 }
 
@@ -74,6 +80,9 @@ func logicalLine(data string) (line string, count int, rest string) {
 func includeFault(t *manifest.Tree, file, line string, declared map[string]bool) (message, fix string) {
 	const blanks, spaces = " \t", " \t\r\v\f"
 	const form = `write #include <name> or #include "name", followed at most by a comment; lines inside comments count too`
+	if strings.IndexByte(line, '#') < 0 && strings.IndexByte(line, '%') < 0 {
+		return "", ""
+	}
 	line, digraph := strings.CutPrefix(strings.TrimLeft(line, blanks), "%:")
 	if !digraph {
 		var directive bool
