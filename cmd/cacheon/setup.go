@@ -23,6 +23,11 @@ to standard output. What this machine can and cannot check goes to standard erro
 			opts.SGLang, opts.CUDA = !noSGLang, !noCUDA
 			interpreter, err := python.Find(cmd.Context(), opts)
 			if err != nil {
+				// What is there already may serve, as on a machine that reaches no registry.
+				found, _ := python.Find(cmd.Context(), python.FindOptions{Path: opts.Path})
+				if !quiet && !a.json {
+					a.printAbilities(found.Abilities(cmd.Context()))
+				}
 				return err
 			}
 			abilities := interpreter.Abilities(cmd.Context())

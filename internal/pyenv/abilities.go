@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 )
 
 // An Ability is converted to python.Ability, which documents it.
@@ -47,20 +48,30 @@ func (in *Interpreter) Abilities(ctx context.Context) []Ability {
 			{l.cuda != "", "this Torch was built for the CPU", "Name no interpreter, and run `cacheon setup`."},
 			{d.runs(l.cuda), fmt.Sprintf("this Torch needs driver %d, not %s", leastDriver(l.cuda), d.version), "Update the driver, or name no interpreter and run `cacheon setup`."},
 		}
-		nvcc string
+		// nvcc describes the first toolkit, and oldest is the least major release of any.
+		nvcc, oldest string
 	)
-	if len(l.toolkits) > 0 {
-		out, _ := exec.CommandContext(ctx, l.toolkits[0].nvcc, "--version").Output()
-		nvcc = "nvcc " + cmp.Or(regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(string(out)), "at "+l.toolkits[0].nvcc)
+	for _, t := range l.toolkits {
+		out, _ := exec.CommandContext(ctx, t.nvcc, "--version").Output()
+		if release := regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(string(out)); release != "" {
+			nvcc, oldest = cmp.Or(nvcc, "nvcc "+release), min(cmp.Or(oldest, major(release)), major(release))
+		}
 	}
 	launches := need{l.tritonHasHeaders() || len(l.toolkits) > 0, "this Triton has no cuda.h", setup}
+	builds := []need{linux, {nvcc != "", "there is no nvcc with its headers", setup}, cxx, headers}
+	matches := need{oldest <= major(l.cuda), "nvcc is newer than this Torch's CUDA " + l.cuda, "Put a toolkit for CUDA " + major(l.cuda) + " on PATH, or update the driver and run `cacheon setup`."}
+	offline := ability("Triton kernels, without a GPU", "Triton "+l.versions["triton"], linux, triton)
+	if offline.Can && l.versions["triton"] != arenaTriton {
+		offline.Next = "The arena's is " + arenaTriton + ", which `cacheon setup --triton-version " + arenaTriton + "` installs."
+	}
 	return []Ability{
 		ability("Torch kernels, on the CPU", "Torch "+l.versions["torch"]),
-		ability("Triton kernels, without a GPU", "Triton "+l.versions["triton"], linux, triton),
-		ability("that CUDA extensions build", nvcc, linux, need{nvcc != "", "there is no nvcc with its headers", setup}, cxx, headers),
+		offline,
+		ability("that CUDA extensions build", nvcc, builds...),
 		ability("that CuTe DSL kernels compile", "CuTe DSL "+l.versions["cutlass"], linux, need{l.versions["cutlass"] != "", "CuTe DSL is not installed", setup}),
 		ability("nodes, caches and schedulers", "SGLang "+in.SGLang, need{in.SGLang != "", "SGLang is not set up", setup}),
 		ability("numerics, graphs and speed on a GPU", fmt.Sprintf("%s, driver %s, CUDA %s", d.gpu, d.version, l.cuda), gpu...),
 		ability("Triton kernels on a GPU", "Triton "+l.versions["triton"], append(gpu, triton, cc, headers, launches)...),
+		ability("CUDA extensions on a GPU", nvcc, slices.Concat(gpu, builds, []need{matches})...),
 	}
 }

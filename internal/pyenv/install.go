@@ -29,13 +29,16 @@ type stack struct {
 	gpu bool
 }
 
-// stackFor returns the arena's stack, which is what SGLang 0.5.20 pins, unless the
-// driver is too old for its CUDA 13. Then it is the last one that PyPI has for CUDA 12.
+// The arena's releases are those that SGLang 0.5.20 and 0.5.21 pin, themselves or through Torch.
+const arenaTorch, arenaTriton = "2.13.0", "3.7.1"
+
+// stackFor returns the arena's stack, unless the driver is too old for its
+// CUDA 13. Then it is the last one that PyPI has for CUDA 12.
 func stackFor(d driver) stack {
 	if !d.runs("13") && d.runs("12") {
 		return stack{"2.10.0", "3.6.0", true}
 	}
-	return stack{"2.13.0", "3.7.1", d.runs("13")}
+	return stack{arenaTorch, arenaTriton, d.runs("13")}
 }
 
 func isComplete(dir string) bool {
@@ -114,14 +117,17 @@ func (s stack) commands(env string, opts Options) ([][]string, error) {
 	} else {
 		return nil, fmt.Errorf("%w: installing one needs micromamba, conda, uv, or Python 3.10 or later, on PATH", ErrNoTorch)
 	}
-	commands := [][]string{create}
+	commands, triton := [][]string{create}, pip(pythonIn(env), "triton=="+cmp.Or(opts.TritonVersion, s.triton)+".*")
+	if opts.TritonVersion != "" { // a release that does not exist fails before Torch is fetched
+		commands = append(commands, triton)
+	}
 	if len(packages) > 0 {
 		commands = append(commands, pip(pythonIn(env), packages...))
 	}
 	if runtime.GOOS == "linux" {
 		// Triton comes from PyPI in every case, as conda's lacks cuda.h and the assembler for Blackwell.
 		// It is installed apart, so that it can replace the release that Torch pins.
-		commands, check = append(commands, pip(pythonIn(env), "triton=="+cmp.Or(opts.TritonVersion, s.triton)+".*")), check+", triton"
+		commands, check = append(commands, triton), check+", triton"
 	}
 	return append(commands, []string{pythonIn(env), "-I", "-c", check}), nil
 }
