@@ -107,7 +107,10 @@ func (a *app) printCompiled(name string, r *compile.Report) {
 	if len(r.Compiled) > 0 {
 		a.printf("  compiled: %s\n", problem.Escape(strings.Join(r.Compiled, ", ")))
 	} else if r.OK {
-		a.printf("  there was no Triton launch or CUDA source to compile\n")
+		a.printf("  there was no launch or CUDA source to compile\n")
+	}
+	if len(r.Unused) > 0 {
+		a.printf("  not compiled, as the arena would not launch them: %s\n", problem.Escape(strings.Join(r.Unused, ", ")))
 	}
 	if len(r.Models) > 0 {
 		a.printf("  at the sizes of %s\n", problem.Escape(strings.Join(r.Models, " and ")))

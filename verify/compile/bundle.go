@@ -34,14 +34,13 @@ func Bundle(ctx context.Context, admission *verify.Admission, trace Tracer, opts
 	b := admission.Bundle
 	var rows []manifest.Row
 	applies := false
-	job := Job{Files: map[string]string{}, Link: BuildsExtensions(b), Key: b.Hash()}
 	for _, row := range b.Rows() {
 		if !row.Domain.Set("architecture").Contains(opts.Architecture) {
 			r.Problems = append(r.Problems, problem.Warnf("compile_not_applicable", "%s is not declared for %s, and was not compiled", rowName(row), opts.Architecture).In(row.Place()))
 			continue
 		}
 		if applies = true; len(row.AOTExports) == 0 {
-			rows, job.Sources = append(rows, row), append(job.Sources, row.CUDASources...)
+			rows = append(rows, row)
 		} else if err := r.compileExports(ctx, row, opts); err != nil {
 			return nil, err
 		}
@@ -49,12 +48,7 @@ func Bundle(ctx context.Context, admission *verify.Admission, trace Tracer, opts
 	if !applies {
 		r.incomplete("", 0, "nothing was compiled for %s", opts.Architecture)
 	}
-	for _, file := range b.Files() {
-		job.Files[file.Path] = file.Data
-	}
-	job.Sources = slices.Compact(slices.Sorted(slices.Values(job.Sources)))
-	job.Compile = roots(job)
-	if err := r.compileCUDA(ctx, job, opts); err != nil {
+	if err := r.compileCUDA(ctx, JobOf(b, opts.Architecture), opts); err != nil {
 		return nil, err
 	}
 	if rows == nil || r.Problems.Err() != nil {
@@ -70,6 +64,25 @@ func Bundle(ctx context.Context, admission *verify.Admission, trace Tracer, opts
 		r.nameUncompiled(b, traced)
 	}
 	return r.finish(ctx, opts)
+}
+
+// JobOf returns the CUDA sources of those of a bundle's rows that apply to an architecture.
+func JobOf(b *manifest.Bundle, architecture string) Job {
+	if b == nil || b.Tree == nil {
+		return Job{}
+	}
+	job := Job{Files: map[string]string{}, Link: BuildsExtensions(b), Architecture: architecture, Bundle: b.Hash()}
+	for _, file := range b.Files() {
+		job.Files[file.Path] = file.Data
+	}
+	for _, row := range b.Rows() {
+		if row.Domain.Set("architecture").Contains(architecture) && (job.Link || len(row.AOTExports) == 0) {
+			job.Sources = append(job.Sources, row.CUDASources...)
+		}
+	}
+	job.Sources = slices.Compact(slices.Sorted(slices.Values(job.Sources)))
+	job.Compile = roots(job)
+	return job
 }
 
 // BuildsExtensions reports whether the validator builds a bundle's CUDA sources into Torch extensions.
@@ -94,18 +107,32 @@ func roots(job Job) []string {
 var (
 	// otherCompiler matches a line that hands device code to TileLang or Torch's own builder.
 	otherCompiler = regexp.MustCompile(`(?m)^[^#\n"']*(@tilelang\.jit|\bload_inline\(|\bcpp_extension\.load\()`)
+	tritonKernel  = regexp.MustCompile(`(?m)^[ \t]*@(?:\w+\.)?jit\b[^:]*?def (\w+)`)
+	launch        = regexp.MustCompile(`(\w+)\[`)
 	cuteKernel    = regexp.MustCompile(`(?m)^[ \t]*@(?:\w+\.)?cute\.kernel\b[^:]*?def (\w+)`)
 )
 
 // nameUncompiled warns of the device code that the trace did not reach.
 func (r *Report) nameUncompiled(b *manifest.Bundle, traced unrun.Run) {
 	const unreached = "the kernel %s was not compiled: the entry can reach it, but no traced call launched it"
+	named := map[string]bool{}
+	for _, k := range r.Kernels {
+		named[k.Name] = true
+	}
 	for _, k := range unrun.Kernels(b, traced) {
 		r.incomplete(k.Path, k.Line, unreached, k.Message)
+		named[k.Message] = true
 	}
+	var defined, launched []string
 	for _, name := range closure.Of(b).Python {
 		source, _ := b.File(name)
 		line := func(offset int) int { return 1 + strings.Count(source[:offset], "\n") }
+		for _, match := range tritonKernel.FindAllStringSubmatch(source, -1) {
+			defined = append(defined, match[1])
+		}
+		for _, match := range launch.FindAllStringSubmatch(source, -1) {
+			launched = append(launched, match[1])
+		}
 		if at := otherCompiler.FindStringIndex(source); at != nil {
 			r.incomplete(name, line(at[0]), "this device code is not Triton, CuTe DSL or a CUDA file, so only `cacheon verify` on a GPU compiles it")
 		}
@@ -119,6 +146,11 @@ func (r *Report) nameUncompiled(b *manifest.Bundle, traced unrun.Run) {
 					r.Kernels[i].Name, r.Kernels[i].Path, r.Kernels[i].Line = kernel, name, line(at[0])
 				}
 			}
+		}
+	}
+	for _, name := range defined {
+		if !named[name] && slices.Contains(launched, name) {
+			r.Unused, named[name] = append(r.Unused, name), true
 		}
 	}
 }

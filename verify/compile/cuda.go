@@ -2,7 +2,6 @@ package compile
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -38,8 +37,8 @@ type Job struct {
 	// Link builds each into a Torch extension, as the validator does.
 	Link         bool
 	Architecture string
-	// Key names the cache of the results. It is a hash of the files.
-	Key string
+	// Bundle is the content hash of the bundle whose workers will load the results, if there is one.
+	Bundle string
 	// Timeout limits the work on each file.
 	Timeout time.Duration
 }
@@ -120,7 +119,7 @@ func (r *Report) compileFile(ctx context.Context, fsys fs.FS, name string, opts 
 			}
 		}
 	}
-	job.Sources, job.Key = slices.Sorted(maps.Keys(job.Files)), fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", job.Files)))
+	job.Sources = slices.Sorted(maps.Keys(job.Files))
 	return r.compileCUDA(ctx, job, opts)
 }
 

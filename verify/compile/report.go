@@ -20,6 +20,8 @@ type Report struct {
 	Architecture string `json:"architecture"`
 	// Compiled names the Triton and CuTe kernels, and the CUDA files, that compiled.
 	Compiled []string `json:"compiled"`
+	// Unused names the Triton kernels that were not compiled, as the arena's dtype and GPU never lead to their launch.
+	Unused []string `json:"unused,omitempty"`
 	// Kernels gives the figures of each kernel in each configuration.
 	Kernels []Kernel `json:"kernels"`
 	// Models names those on which the nodes were traced, since their sizes choose the configurations.

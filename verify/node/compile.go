@@ -144,8 +144,9 @@ func (s *serving) trace(ctx context.Context, r *compile.Report) (err error) {
 			return err
 		}
 		var found struct {
-			Units  []compile.Unit
-			Loaded bool
+			Units []compile.Unit
+			// More is false if no further batch can be traced.
+			More bool
 			// Doubts ended the traces of calls, perhaps only because the GPU is pretended.
 			Doubts []struct {
 				Row   uint
@@ -164,7 +165,7 @@ func (s *serving) trace(ctx context.Context, r *compile.Report) (err error) {
 			}
 			r.Stopped(&d.Fault, false, s.rows[d.Row], s.batch.String())
 		}
-		if !found.Loaded {
+		if !found.More {
 			break
 		}
 	}

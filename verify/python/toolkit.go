@@ -33,12 +33,12 @@ const answerSize = 512 << 20
 func (p *Pool) Build(ctx context.Context, job compile.Job) ([]compile.Built, error) {
 	order, _ := json.Marshal(map[string]any{"sources": job.Sources, "files": job.Compile, "link": job.Link})
 	step := verify.Step{Op: opCompile, Name: string(order), Timeout: max(job.Timeout, buildLimit) * time.Duration(len(job.Compile))}
-	load := payload{Files: map[string][]byte{}, Offline: job.Architecture}
-	for name, text := range job.Files {
-		load.Files[name] = []byte(text)
-	}
+	files, key := forNVCC(job)
 	var built []compile.Built
-	err := p.ask(ctx, load, job.Key, step, &built)
+	err := p.ask(ctx, payload{Files: files, Offline: job.Architecture}, key, step, &built)
+	if err == nil && job.Link && job.Bundle != "" {
+		copyExtensions(p.forks.Cache(key), p.forks.Cache(job.Bundle))
+	}
 	if f, ok := errors.AsType[*verify.Fault](err); ok { // no one file is to blame
 		f.Blame, built, err = verify.BlameInfrastructure, nil, nil
 		for _, file := range job.Compile {

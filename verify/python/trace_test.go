@@ -94,6 +94,7 @@ func TestCompileBlamesOnlyWhatAGPUWouldMeet(t *testing.T) {
 		"mark[(1,)](n.cpu())":                           fails,
 		"x * torch.ones(x.shape[-1])":                   fails,
 		"x.reshape(7, -1)":                              fails,
+		"mark[(1,)](n, num_warps=3)":                    fails,
 		"x.shap":                                        fails,
 		"[][n.item() - 1]":                              unsure,
 		"assert 'B300' in torch.cuda.get_device_name()": unsure,
@@ -113,6 +114,23 @@ func TestCompileTracesWhatIsKeptForGraphs(t *testing.T) {
 	b := bundleOf(t, files{"kernels/k.py": fmt.Sprintf(launcher, "if torch.cuda.is_current_stream_capturing(): mark[(1,)](7)")})
 	r, err := torchtest.TritonPool(t).Compile(t.Context(), b, python.CompileOptions{})
 	wantReport(t, r, err, "error candidate_kernel_does_not_compile kernels/k.py:6", "")
+}
+
+func TestCompileNamesAKernelForAnotherDType(t *testing.T) {
+	t.Parallel()
+	const other = "if x.dtype == torch.float16: half[(1,)](n)\n@triton.jit\ndef half(p): pass"
+	r, err := torchtest.TritonPool(t).Compile(t.Context(), bundleOf(t, files{"kernels/k.py": fmt.Sprintf(launcher, other)}), python.CompileOptions{})
+	if wantReport(t, r, err, "", "mark"); !slices.Equal(r.Unused, []string{"half"}) {
+		t.Errorf("unused: %q", r.Unused)
+	}
+}
+
+func TestCompileWantsAnAllocatorForDescriptors(t *testing.T) {
+	t.Parallel()
+	const call = "tile[(1,)](x.new_zeros(32, 32))\n@triton.jit\ndef tile(p):\n" +
+		"    d = tl.make_tensor_descriptor(p, [32, 32], [32, 1], [32, 32])\n    d.store([0, 0], d.load([0, 0]))"
+	r, err := torchtest.TritonPool(t).Compile(t.Context(), bundleOf(t, files{"kernels/k.py": fmt.Sprintf(launcher, call)}), python.CompileOptions{})
+	wantReport(t, r, err, "error kernel_raised kernels/k.py:10", "")
 }
 
 // tiled has one configuration that fits any GPU, and one that fits none.
@@ -203,14 +221,23 @@ func extensionBundle(t *testing.T, value, call string) *manifest.Bundle {
 func TestCompileExtension(t *testing.T) {
 	need(t, "extensions")
 	t.Parallel()
+	cache := t.TempDir()
+	pool := ownPool(t, python.Options{CacheDir: cache})
 	for _, tt := range []struct{ value, call, problems, compiled string }{
 		{"1", "fast.go(1)", "", "kernels/fast.cu"},
 		{"1", "fast.go(1, 2)", "error kernel_raised kernels/k.py:3", "kernels/fast.cu"},
 		{"absent", "fast.go(1)", "error candidate_kernel_does_not_compile kernels/fast.cu:2", ""},
+		{"absent", "fast.go(2)", "error candidate_kernel_does_not_compile kernels/fast.cu:2", ""},
 	} {
-		r, err := torchtest.Pool(t).Compile(t.Context(), extensionBundle(t, tt.value, tt.call), python.CompileOptions{Architecture: "sm89"})
+		r, err := pool.Compile(t.Context(), extensionBundle(t, tt.value, tt.call), python.CompileOptions{Architecture: "sm89"})
 		if wantReport(t, r, err, tt.problems, tt.compiled); r.OK && (len(r.Kernels) != 1 || r.Kernels[0].Name != "idle" || r.Kernels[0].Line != 2) {
 			t.Errorf("%+v", r.Kernels)
+		}
+	}
+	// Bundles that differ only in their Python share a build, and a refusal.
+	for _, kind := range []string{"so", "refused"} {
+		if kept, _ := filepath.Glob(filepath.Join(cache, "bundles", "nvcc-*", "extensions", "*."+kind)); len(kept) != 1 {
+			t.Errorf("want one .%s, got %q", kind, kept)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/cacheon-go/cacheon/cuda/nvrtc"
 	"github.com/cacheon-go/cacheon/internal/nvrtcworker"
 	"github.com/cacheon-go/cacheon/manifest"
+	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/compile"
 	"github.com/cacheon-go/cacheon/verify/python"
 )
@@ -16,6 +17,7 @@ import (
 // for nodes. It starts Python only for a bundle that needs it.
 func (r *Runner) Compile(ctx context.Context, b *manifest.Bundle, opts python.CompileOptions) (_ *compile.Report, err error) {
 	opts.Catalog = cmp.Or(opts.Catalog, r.opts.Catalog)
+	r.wantCompilers(b)
 	var pool *python.Pool
 	switch {
 	case !python.Launches(b), opts.Trace != nil:
@@ -47,6 +49,32 @@ func (r *Runner) CompileCUDA(ctx context.Context, fsys fs.FS, name string, opts 
 		opts.Toolkit = toolkit{r}
 	}
 	return compile.CUDA(ctx, fsys, name, opts)
+}
+
+// prebuild is [python.Pool.Prebuild] for a bundle that may run. It returns the bundle's
+// admission, if it has one, and leaves every error for the verification to meet.
+func (r *Runner) prebuild(ctx context.Context, b *manifest.Bundle, opts verify.Options) *verify.Admission {
+	admission, err := verify.Admit(ctx, b, opts)
+	if err != nil {
+		return nil
+	}
+	if admission.Problems().Err() == nil {
+		r.wantCompilers(b)
+		if pool, err := r.startPool(ctx); err == nil {
+			if opts.Progress != nil {
+				opts.Progress("building the CUDA sources")
+			}
+			pool.Prebuild(ctx, b)
+		}
+	}
+	return admission
+}
+
+// wantCompilers has nvcc and CuTe DSL installed with the pool's Python, if the bundle needs them and the runner may install.
+func (r *Runner) wantCompilers(b *manifest.Bundle) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.opts.Python.CUDA = r.opts.Python.CUDA || python.UsesCUDA(b)
 }
 
 func (r *Runner) nvrtc(ctx context.Context, p nvrtc.Program) (*nvrtc.Result, error) {

@@ -21,6 +21,7 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/compile"
 	"github.com/cacheon-go/cacheon/verify/native"
 	"github.com/cacheon-go/cacheon/verify/node"
 	"github.com/cacheon-go/cacheon/verify/python"
@@ -64,6 +65,9 @@ func New(opts Options) *Runner {
 func (r *Runner) Verify(ctx context.Context, b *manifest.Bundle, opts verify.Options) (*verify.Report, error) {
 	if opts.Catalog == nil {
 		opts.Catalog = r.opts.Catalog
+	}
+	if opts.Device != verify.CPU && compile.BuildsExtensions(b) {
+		opts.Admission = r.prebuild(ctx, b, opts)
 	}
 	if b != nil && cmp.Or(opts.Catalog, b.Rules()).UsesAddresses() {
 		return r.nodes.Verify(ctx, b, opts)

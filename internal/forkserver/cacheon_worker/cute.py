@@ -70,7 +70,9 @@ def adapt(module: Any, tracer: "Tracer") -> None:
             cubin = cubin if isinstance(cubin, bytes) else Path(cubin).read_bytes()
             ptx = compiled.__ptx__ or ""
             ptx = ptx if "\n" in ptx or not ptx else Path(ptx).read_text()
-            tracer.units.append(units.unit("cute", cubin, ptx, next(iter(units.tools("ptxas")), None)))
+            tracer.units.append(unit := units.unit("cute", cubin, ptx))
+            if units.has_stack(cubin) and (ptxas := units.tools("ptxas")):
+                unit["log"] = units.assemble(ptx, ptxas[0])
         return 0
 
     for cls in vars(module).values():

@@ -35,15 +35,29 @@ MISSING_HEADER = re.compile(r"^\S[^\n]*?:\d+:\d+: fatal error: (\S+): No such fi
 ARENA_HEADER = re.compile(r"(cu(da|blas|sparse|solver|rand|fft|dnn|b/)|nv|nccl|thrust/|cooperative_groups|c10/cuda/)")
 TOOLCHAIN_HEADERS = ("cuda_runtime.h", "stddef.h", "stdlib.h", "cstdlib")
 TORCH_HEADER = re.compile(rb"#\s*include\s*.(torch|ATen|c10)/")
+# How nvcc and the host compiler say that the machine let one of their programs down.
+STARVED = re.compile(r"Killed|signal 9|No space left|[Oo]ut of memory|memory exhausted")
+BUILD_MEMORY = 6 << 30  # for one file that includes Torch's headers
 TORCH = Path(torch.__file__).parent
+TORCH_CUDA = torch.version.cuda  # read now, since a pretended GPU changes it
 # Conda's Torch keeps its headers and libraries in the environment's own folders.
 TORCH_HOME = TORCH if (TORCH / "include/ATen").is_dir() else Path(sys.prefix)
-LIBRARIES = ("torch", "torch_python", "c10", *(("c10_cuda", "torch_cuda") if torch.version.cuda else ()))
+LIBRARIES = ("torch", "torch_python", "c10", *(("c10_cuda", "torch_cuda") if TORCH_CUDA else ()))
 
 
 def target(architecture: str) -> str:
     number = architecture.removeprefix("sm")
     return f"sm_{number}{'a' if number in FEATURE_SPECIFIC else ''}"
+
+
+def major(version: str) -> int:
+    """Read the major release of CUDA from what `nvcc --version` printed."""
+    return int(match[1]) if (match := re.search(r"release (\d+)", version)) else 0
+
+
+def builds_at_once() -> int:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return max(1, min(os.cpu_count() or 1, memory // BUILD_MEMORY))
 
 
 def build_all(root: Path, sources: list[str], architecture: str | None, cache: str) -> dict[str, Path]:
@@ -56,7 +70,11 @@ def build_all(root: Path, sources: list[str], architecture: str | None, cache: s
         fix = "Verify it on a GPU. Without one, `cacheon compile` checks that they build."
         raise OursError("the bundle's CUDA sources were not built, as this run has no GPU", fix)
     builder = Builder(root, sources, architecture, cache)
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
+    if TORCH_CUDA and major(builder.version) > (wanted := int(TORCH_CUDA.partition(".")[0])):
+        # nvcc links its own CUDA runtime in, which the driver that serves this Torch may be too old for.
+        fix = f"Put a toolkit for CUDA {wanted} on PATH or in CUDA_HOME."
+        raise OursError(f"the bundle's CUDA sources were not built, as nvcc is newer than Torch's CUDA {wanted}", fix)
+    with ThreadPoolExecutor(builds_at_once()) as threads:
         return dict(zip(files, threads.map(builder.library, files), strict=True))
 
 
@@ -71,7 +89,7 @@ def compile_all(root: Path, order: Json, architecture: str, cache: str) -> list[
             return {"path": file, "fault": fault.fields}
         return {"path": file, "unit": json.loads(library.with_suffix(".json").read_text())}
 
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
+    with ThreadPoolExecutor(builds_at_once()) as threads:
         return list(threads.map(one, order["files"]))
 
 
@@ -108,7 +126,7 @@ def stand_in(root: Path, sources: list[str], architecture: str, cache: str, call
 
         return function
 
-    if not torch.version.cuda:  # such a Torch lacks the functions that launch, and none is called
+    if not TORCH_CUDA:  # such a Torch lacks the functions that launch, and none is called
         sys.setdlopenflags(os.RTLD_LAZY)
     for file in (source for source in sources if source.endswith(".cu")):
         stem = Path(file).stem
@@ -118,7 +136,7 @@ def stand_in(root: Path, sources: list[str], architecture: str, cache: str, call
                 raise OursError("it was not built")
             load_all({file: library})
         except Fault as fault:
-            if not isinstance(fault, OursError) and (torch.version.cuda or "export function" in str(fault)):
+            if not isinstance(fault, OursError) and (TORCH_CUDA or "export function" in str(fault)):
                 raise
             sys.modules[stem] = unknown = types.ModuleType(stem)
             vars(unknown)["__getattr__"] = lambda name: call(name, None)
@@ -159,8 +177,17 @@ def find_nvcc(architecture: str) -> Path:
         lack = f"no nvcc here knows {architecture}" if units.toolkits() else "nvcc is missing"
         fix = "Run `cacheon setup`, or put a CUDA toolkit on PATH or in CUDA_HOME."
         raise OursError(f"the bundle's CUDA sources were not built, as {lack}", fix)
-    release = f"release {str(torch.version.cuda).partition('.')[0]}."
+    release = f"release {str(TORCH_CUDA).partition('.')[0]}."
     return next((nvcc for nvcc in able if release in says(nvcc, "--version")), able[0])
+
+
+class SourceError(Fault):
+    """An error at a line of the bundle's, which another build would meet too."""
+
+
+def seal(*paths: Path) -> None:
+    for path in paths:
+        Path(f"{path}.sha256").write_text(digest(str(path)))
 
 
 class Builder:
@@ -176,11 +203,11 @@ class Builder:
             f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
             *(f"-I{TORCH_HOME}/include", f"-I{TORCH_HOME}/include/torch/csrc/api/include", f"-I{self.python_include}"),
         ]
-        if not torch.version.cuda:  # it has the headers for CUDA, except for one that its build would have written
+        if not TORCH_CUDA:  # it has the headers for CUDA, except for one that its build would have written
             self.flags.append("-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE")
-        version = subprocess.run([self.nvcc, "--version"], capture_output=True, text=True, check=False).stdout
+        self.version = subprocess.run([self.nvcc, "--version"], capture_output=True, text=True, check=False).stdout
         contents = [(source, (root / source).read_bytes()) for source in sorted(sources)]
-        self.identity = repr((version, torch.__version__, sys.version, self.flags, contents))
+        self.identity = repr((self.version, torch.__version__, sys.version, self.flags, contents))
         self.folder = Path(cache, "extensions") if cache else Path.home().parent
         with contextlib.suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -194,16 +221,22 @@ class Builder:
     def library(self, file: str, *, link: bool = True) -> Path:
         """Return the built file. Its device code is described beside it, in a file that ends in .json."""
         library = self.path(file, link=link)
-        described = library.with_suffix(".json")
+        described, refused = library.with_suffix(".json"), library.with_suffix(".refused")
         with open(library.with_suffix(".lock"), "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
+            if intact(str(refused)):
+                raise Fault(**json.loads(refused.read_text()))
             if not (intact(str(library)) and intact(str(described))):
                 with tempfile.TemporaryDirectory() as work:
-                    described.write_text(json.dumps(self.build(file, library.stem, Path(work), link=link)))
+                    try:
+                        described.write_text(json.dumps(self.build(file, library.stem, Path(work), link=link)))
+                    except SourceError as error:
+                        refused.write_text(json.dumps(error.fields))
+                        seal(refused)
+                        raise
                     shutil.copy(Path(work, "out"), library.with_suffix(".part"))
                 library.with_suffix(".part").rename(library)
-                for path in (library, described):
-                    Path(f"{path}.sha256").write_text(digest(str(path)))
+                seal(library, described)
         return library
 
     def build(self, file: str, name: str, work: Path, *, link: bool) -> Json:
@@ -226,6 +259,8 @@ class Builder:
         if missing and (not link or ARENA_HEADER.match(missing[1])):
             return OursError(f"nvcc finds no {missing[1]} here, which the arena may have")
         found = [(os.path.normpath(d[1]), int(d[2] or d[3]), d[0]) for d in DIAGNOSTIC.finditer(log)]
+        if not found and STARVED.search(log):
+            return OursError(f"nvcc ran out of memory or disk: {first_error(log)}")
         own = [diagnostic for diagnostic in found if diagnostic[0] in self.sources]
         # Torch's headers take a minute, so they are tried only if the first error lies outside the bundle.
         in_headers = found and found[0] not in own
@@ -237,7 +272,9 @@ class Builder:
             return OursError(f"nvcc cannot build a file of ours here either: {first_error(control)}")
         print(log[:2000], file=sys.stderr)
         path, line, text = own[0] if own else (file, 0, ": " + first_error(log))
-        return Fault(REFUSED, f"nvcc: {text.partition(': ')[2]}", trace=[frame(self.root, str(self.root / path), line)])
+        message = "nvcc: " + text.partition(": ")[2].removeprefix("error: ")
+        kind = SourceError if own and not missing else Fault
+        return kind(REFUSED, message, trace=[frame(self.root, str(self.root / path), line)])
 
     def run_nvcc(self, source: str, name: str, work: Path, *, link: bool) -> tuple[bool, str]:
         """Build out, out.d, and the PTX and CUBIN, in the folder. Return whether that worked, and the log."""

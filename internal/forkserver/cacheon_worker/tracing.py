@@ -28,8 +28,9 @@ READS = frozenset(
     nonzero argwhere unique unique_consecutive masked_select bincount repeat_interleave""".split()
 )
 EMPTY = ("empty", "empty_like", "new_empty", "empty_strided")
-# The parts of Triton that bind a launch's arguments and work out its grid.
+# The parts of Triton that bind a launch's arguments and work out its grid, and the functions that check its options.
 BINDERS = ("triton.runtime.jit", "triton.runtime.autotuner", "triton.tools.tensor_descriptor")
+OPTION_CHECKS = ("__post_init__", "parse_options")
 
 
 class Tracer(pretend.OnGPU):
@@ -125,7 +126,10 @@ class Tracer(pretend.OnGPU):
         if isinstance(error, offline.LaunchError | faults.Fault):
             return True
         frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
-        if frame.f_globals.get("__name__") in BINDERS or frame.f_code.co_name == "dynamic_func":
+        module, function = frame.f_globals.get("__name__"), frame.f_code.co_name
+        if module in BINDERS or function == "dynamic_func":
+            return True
+        if module == "triton.backends.nvidia.compiler" and function in OPTION_CHECKS:
             return True
         if not Path(frame.f_code.co_filename).is_relative_to(self.root):
             return self.refused is not None and self.refused[0] is error and fails_anywhere(*self.refused[1:])
@@ -177,7 +181,11 @@ class Compiler(offline.Driver):
 
         compiled._init_handles, tuner.prune_configs = loading, pruning
 
-    def launch(self, *_: object) -> None:  # type: ignore[override]
+    def launch(self, source: Any, metadata: Any, grid: tuple[int, ...], args: tuple[object, ...]) -> None:
+        if getattr(metadata, "global_scratch_size", 0):
+            allocator = importlib.import_module("triton.runtime._allocation")._allocator
+            if type(allocator.get() if hasattr(allocator, "get") else allocator).__name__ == "NullAllocator":
+                raise offline.LaunchError(f"{metadata.name} needs scratch memory: call triton.set_allocator first")
         self.tracer.launched = True
 
     def describe(self, kernel: Any) -> Json:
@@ -185,7 +193,12 @@ class Compiler(offline.Driver):
         given = {key[0] if isinstance(key, tuple) else key: value for key, value in kernel.src.constants.items()}
         settings = {p.name: given[p.num] for p in jitted.params if p.is_constexpr and p.num in given}
         settings |= {"num_warps": metadata.num_warps, "num_stages": metadata.num_stages}
-        unit = units.unit("triton", kernel.asm["cubin"], kernel.asm["ptx"], os.environ["TRITON_PTXAS_PATH"])
+        unit = units.unit("triton", kernel.asm["cubin"], kernel.asm["ptx"])
+        if units.has_stack(kernel.asm["cubin"]):
+            cache = importlib.import_module("triton.runtime.cache").get_cache_manager(kernel.hash)
+            log = cache.get_file("ptxas.log")
+            log = log or cache.put(units.assemble(kernel.asm["ptx"], os.environ["TRITON_PTXAS_PATH"]), "ptxas.log")
+            unit["log"] = Path(log).read_text()
         return unit | {
             "config": " ".join(f"{name}={getattr(value, '__name__', value)}" for name, value in settings.items()),
             "shared": metadata.shared,

@@ -14,15 +14,17 @@ from .faults import OursError
 from .wire import Json
 
 
-def unit(compiler: str, cubin: bytes, ptx: str, ptxas: str | None = None) -> Json:
-    """Only the assembler's log tells spills from other local memory. Given ptxas, this has it write one."""
-    described = {"compiler": compiler, "cubin": base64.b64encode(cubin).decode(), "ptx": ptx}
-    if ptxas and has_stack(cubin) and (target := re.search(r"^\.target (\w+)", ptx, re.MULTILINE)):
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "k.ptx").write_text(ptx.rstrip("\0"))
-            command = [ptxas, "-v", "-lineinfo", f"--gpu-name={target[1]}", "k.ptx"]
-            described["log"] = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False).stderr
-    return described
+def unit(compiler: str, cubin: bytes, ptx: str) -> Json:
+    return {"compiler": compiler, "cubin": base64.b64encode(cubin).decode(), "ptx": ptx}
+
+
+def assemble(ptx: str, ptxas: str) -> str:
+    """Return the assembler's log, which alone tells spills from the rest of a kernel's stack."""
+    target = re.findall(r"^\.target (\w+)", ptx, re.MULTILINE)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "k.ptx").write_text(ptx.rstrip("\0"))
+        command = [ptxas, "-v", "-lineinfo", *(f"--gpu-name={name}" for name in target[:1]), "k.ptx"]
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False).stderr
 
 
 def has_stack(cubin: bytes) -> bool:

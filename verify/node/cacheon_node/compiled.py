@@ -63,13 +63,17 @@ class Compiled(Candidate):
 
     def serve(self, request: Json) -> None:
         self.step = "engine"
+        found: Json = {"doubts": self.doubts, "more": bool(self.entries)}
         if self.entries:
-            self.served.serve(request["batch"])
-        found = {
-            "units": self.tracer.take() if self.entries else [],
-            "doubts": self.doubts,
-            "loaded": bool(self.entries),
-        }
+            try:
+                self.served.serve(request["batch"])
+            except Exception as error:
+                if self.step != "engine":
+                    raise
+                # Only stock has answered, so the cause may lie in the pretence.
+                self.doubts.append({"row": max(self.row, 0), "fault": faults.OursError(faults.summary(error)).fields})
+                found["more"] = False
+            found["units"] = self.tracer.take()
         text = torch.frombuffer(bytearray(json.dumps(found).encode()), dtype=torch.uint8)
         self.doubts = []
         tensors.send(self.host, {"end": {"ran": self.recorder.take()}}, {"found": text})
