@@ -126,6 +126,35 @@ func BenchmarkGrowth(b *testing.B) {
 	}
 }
 
+// BenchmarkRows reports the CPU time for 1,000 rows that each list 190 interleaved
+// values, as a multiple of the time for 100. Linear growth gives 10.
+func BenchmarkRows(b *testing.B) {
+	write := func(rows int) string {
+		toml, files := "bundle_id = 'b'\nabi_version = 'cacheon-op-abi-v0'\n", map[string]string{"k.py": "def run(x, out): pass\n"}
+		for i := range rows {
+			var values []string
+			for j := range 190 { // 200 would pass the limit on values
+				values = append(values, strconv.Itoa(j*rows+i+1))
+			}
+			name := fmt.Sprintf("metadata/%d.json", i)
+			files[name] = `{"capabilities": {"last_dim": [` + strings.Join(values, ",") + `]}}`
+			toml += fmt.Sprintf("[[ops]]\nslot = 'activation.silu_and_mul'\nvariant = 'v%d'\nsource = 'k.py'\nentry = 'run'\nmetadata = %q\n", i, name)
+		}
+		return casefile.Of(toml, files).Dir(b)
+	}
+	names := [2]string{write(100), write(1000)}
+	var total [2]time.Duration
+	for b.Loop() {
+		for i, name := range names {
+			start := cpuTime()
+			inspect(b, name)
+			total[i] += cpuTime() - start
+		}
+	}
+	b.ReportMetric(total[1].Seconds()/float64(b.N), "s")
+	b.ReportMetric(float64(total[1])/float64(total[0]), "x-smaller")
+}
+
 // grow writes a bundle whose entry imports every other file.
 func grow(b *testing.B, files, functions int, packed bool) string {
 	var text, imports strings.Builder

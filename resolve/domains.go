@@ -12,7 +12,7 @@ import (
 // share one. Each row is reported against the first that it overlaps.
 func checkDomains(rows []manifest.Row) problem.List {
 	var list problem.List
-	earlier := map[string][]*manifest.Row{}
+	earlier, near := map[string][]int{}, mayMeet(rows)
 	for i := range rows {
 		row := &rows[i]
 		if len(list) >= maxListed {
@@ -22,8 +22,8 @@ func checkDomains(rows []manifest.Row) problem.List {
 			list = append(list, explainEmpty(row)...)
 			continue
 		}
-		for _, other := range earlier[row.Slot] {
-			if !row.Domain.Disjoint(other.Domain) {
+		for _, j := range earlier[row.Slot] {
+			if other := &rows[j]; near(i, j) && !row.Domain.Disjoint(other.Domain) {
 				call, _ := row.Domain.Intersect(other.Domain).Example()
 				list = append(list, problem.Errorf("variant_overlap", "the variants %.200q (line %d) and %.200q of %.200s both match the call %.1000s", other.Variant, other.Place().Line, row.Variant, row.Slot, call).
 					In(row.Place()).
@@ -31,7 +31,7 @@ func checkDomains(rows []manifest.Row) problem.List {
 				break
 			}
 		}
-		earlier[row.Slot] = append(earlier[row.Slot], row)
+		earlier[row.Slot] = append(earlier[row.Slot], i)
 	}
 	return list
 }
