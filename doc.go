@@ -7,6 +7,7 @@
 //	Is it well formed?                  manifest, manifest/direct
 //	Which target does it claim?         resolve
 //	Will the validator refuse its code? scan
+//	All three, for an editor or CI?     lint
 //	Is it original?                     copydetect
 //	Does it build?                      verify/compile
 //	Is it correct?                      verify, verify/node, verify/runner

@@ -134,10 +134,10 @@ func TestImportsRunOneWay(t *testing.T) {
 			}
 		}
 	}
-	for _, dep := range packages["resolve"].deps {
-		for _, heavy := range []string{"modernc.org", "gonum.org", "github.com/spf13", "/cuda"} {
+	for _, dep := range packages["lint"].deps { // it imports resolve and scan
+		for _, heavy := range []string{"modernc.org", "gonum.org", "github.com/spf13", "/cuda", "os/exec"} {
 			if under(dep, heavy) {
-				t.Errorf("resolve links %s", dep)
+				t.Errorf("lint links %s", dep)
 			}
 		}
 	}
