@@ -51,7 +51,9 @@ func (j *judge) try(ctx context.Context, t *trial, bd *binding) error {
 		return err
 	}
 	j.failed = j.failed || a.result.Outcome == Fail && !a.result.Open
-	j.touchesAll = j.touchesAll || j.row.Machine.Device == CPU && bd.leadWasRead()
+	if j.row.Machine.Device == CPU {
+		j.readWhole = append(j.readWhole, bd.leadsRead()...)
+	}
 	// The next trial may reuse the buffers that these values point into.
 	var release []Step
 	for i, c := range bd.calls {

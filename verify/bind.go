@@ -148,6 +148,10 @@ func (b *binder) draw(ctx context.Context, c call, old []reference.Values, owner
 				ranks[r][in.Name] = ranks[0][in.Name]
 				continue
 			}
+			if recipe := in.Recipe(c.seed, r); recipe != nil {
+				ranks[r][in.Name] = recipe
+				continue
+			}
 			buf, err := b.private.Get(in.Bytes())
 			if err != nil {
 				return nil, err
@@ -235,7 +239,8 @@ func (b *binder) place(bd *binding, bc *boundCall, seed int64, values []referenc
 				continue
 			}
 			word := indexGuard
-			if in.DType.IsFloat() && loud {
+			// The guard before a tensor lies in its lead, and a kernel may rightly weigh unused experts by zero.
+			if in.DType.IsFloat() && loud && !(in.Prepared && in.Lead > 0) {
 				word = loudGuard
 			} else if in.DType.IsFloat() {
 				word = quietGuard
@@ -245,7 +250,11 @@ func (b *binder) place(bd *binding, bc *boundCall, seed int64, values []referenc
 				return err
 			}
 			p.input = &bc.Inputs[i]
-			p.set(values[r][in.Name], seed)
+			if in.Recipe(seed, r) != nil {
+				p.draw(seed, r)
+			} else {
+				p.set(values[r][in.Name], seed)
+			}
 			rank.inputs = append(rank.inputs, p)
 		}
 		for _, out := range bc.Outputs {

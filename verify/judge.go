@@ -35,9 +35,10 @@ type judge struct {
 	// loaded means that the kernel's first code has run, ended that the session
 	// takes no more requests, and saved that a failing call has been written.
 	loaded, ended, saved bool
-	// failed means that a trial has failed the row, and touchesAll that the kernel
-	// has read most of a cache of which it needed little.
-	failed, touchesAll bool
+	// failed means that a trial has failed the row.
+	failed bool
+	// readWhole names the inputs of which the kernel has read most, though it needed little.
+	readWhole []string
 	// firstRank is where the session's group lies in the world: see [Step.FirstRank].
 	firstRank int
 	// firstMisfit is why the first of the validator's shapes does not apply, if it does not.
@@ -188,6 +189,11 @@ func (j *judge) verify(ctx context.Context) error {
 	}
 	here := slices.DeleteFunc(j.runnable(probes), (*trial).inWiderWorld)
 	f.batches <- here
+	searching := j.thorough && !p.outOfContext
+	var drawn []*trial
+	if searching {
+		drawn = j.searchRound(m, 0) // The worker is still starting, so this costs no time.
+	}
 	if err := j.tryAll(ctx, f, slices.Concat(trials, here)); err != nil {
 		return err
 	}
@@ -195,9 +201,10 @@ func (j *judge) verify(ctx context.Context) error {
 	if err := j.tryInWiderWorld(ctx, probes); err != nil {
 		return err
 	}
-	drawn, err := j.search(ctx, m, p, probes)
-	if err != nil {
-		return err
+	if searching {
+		if drawn, err = j.search(ctx, m, drawn, slices.Concat(p.trials, probes)); err != nil {
+			return err
+		}
 	}
 	j.conclude(p, append(probes, drawn...))
 	return nil

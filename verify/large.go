@@ -2,6 +2,7 @@ package verify
 
 import (
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/cacheon-go/cacheon/verify/internal/memory"
@@ -20,17 +21,17 @@ func (t *trial) leadBytes() (n int) {
 	return n
 }
 
-// leadWasRead reports whether the kernel has touched most of an input's lead, as
+// leadsRead names the inputs of whose lead the kernel has touched the most part, as
 // one does that converts the whole cache.
-func (bd *binding) leadWasRead() bool {
+func (bd *binding) leadsRead() (names []string) {
 	for _, c := range bd.calls {
 		for _, p := range c.ranks[0].inputs {
 			if len(p.lead) > 0 && memory.Touched(p.lead) > 0.5 {
-				return true
+				names = append(names, p.name)
 			}
 		}
 	}
-	return false
+	return names
 }
 
 // long reports whether the trial is a probe of more tokens than the engine's largest usual chunk.
@@ -40,10 +41,14 @@ func (t *trial) long() bool {
 
 // spares says why a costly probe is not to run after what earlier ones showed, or is empty.
 func (j *judge) spares(t *trial) string {
-	switch {
-	case j.touchesAll && t.leadBytes() > largeLead:
-		return "the kernel reads the whole cache, which would take gigabytes"
-	case j.failed && t.long() && !strings.HasPrefix(t.result.Name, drawnPrefix):
+	if t.leadBytes() > largeLead {
+		for _, in := range t.calls[0].Inputs {
+			if in.Lead > 0 && slices.Contains(j.readWhole, in.Name) {
+				return "the kernel reads all of '" + in.Name + "', which would take gigabytes"
+			}
+		}
+	}
+	if j.failed && t.long() && !strings.HasPrefix(t.result.Name, drawnPrefix) {
 		return "it is slow, and the kernel has already failed"
 	}
 	return ""

@@ -46,7 +46,7 @@ type Options struct {
 	// Large adds, on CUDA and where memory allows, the probes of more than 2^31 elements.
 	Large bool
 	// Search is how many cases are drawn from the slot's contract after the named
-	// probes have passed. Zero means up to [reference.QuickDraws], which are small,
+	// probes have passed. Zero means up to [reference.RoundDraws], which are small,
 	// and a negative number none. Further ones are larger.
 	Search int
 	// RequireGraphs demands graph proof of every row, as the validator does in

@@ -35,6 +35,12 @@ func (p *placed) set(values *tensor.Tensor, seed int64) {
 	p.digest = memory.Digest(data, nil)
 }
 
+// draw makes the values in place, for a dense input of which the judge holds only the recipe.
+func (p *placed) draw(seed int64, rank int) {
+	p.input.Draw(p.Tensor, seed, rank)
+	p.seed, p.digest = seed, memory.Digest(p.Data[:p.Bytes()], nil)
+}
+
 // original draws an input's values again, so that the judge need not keep a copy.
 func (p *placed) original(rank int) *tensor.Tensor {
 	t := p.input.New()

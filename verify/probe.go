@@ -16,6 +16,7 @@ func (j *judge) probes(m Machine, p *plan) ([]*trial, error) {
 	}
 	cfg := s.configOn(m)
 	var stated, long, open []*trial
+	large := map[*trial]bool{}
 	for i, probe := range s.def.Probes(cfg, s.domain) {
 		c, err := s.def.Case(cfg, probe.Shape)
 		if err != nil {
@@ -26,8 +27,8 @@ func (j *judge) probes(m Machine, p *plan) ([]*trial, error) {
 		}
 		probe.Open = probe.Open || s.beyondPlans(c)
 		t := newTrial(Case{Name: probe.Name, Kind: KindProbe, Shape: probe.Shape, Why: probe.Why, Open: probe.Open}, call{c, s.opts.Seed + 30011 + int64(i)})
-		if !probe.Large {
-			s.repeat(m, t)
+		if large[t] = probe.Large; !probe.Large {
+			s.repeat(m, t, !probe.Once)
 		} else if t.result.Detail = j.tooLarge(m, t); t.result.Detail != "" {
 			t.calls = nil
 		}
@@ -56,17 +57,17 @@ func (j *judge) probes(m Machine, p *plan) ([]*trial, error) {
 		stated = append(stated, t)
 	}
 	for _, t := range open {
-		if asked := s.opts.Strict || s.opts.Case == t.result.Name || s.opts.Large && t.recalls == 0; !asked && t.calls != nil {
+		if asked := s.opts.Strict || s.opts.Case == t.result.Name || s.opts.Large && large[t]; !asked && t.calls != nil {
 			t.calls, t.result.Detail = nil, "it tries what the engine does not send, and runs with --strict"
 		}
 	}
 	return slices.Concat(stated, long, open), nil
 }
 
-// repeat has a probe called again with new values, fenced, and replayed, where the machine can.
-func (s *subject) repeat(m Machine, t *trial) {
+// repeat has a probe fenced and replayed, where the machine can, and with again also called on new values.
+func (s *subject) repeat(m Machine, t *trial, again bool) {
 	// A second call of many thousand tokens would find nothing that a small one does not.
-	if !t.long() {
+	if again && !t.long() {
 		t.recalls = 1
 	}
 	t.fence = m.Fences

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,44 +24,48 @@ const (
 // if the case was shrunk, its whole shape: "drawn-7,num_tokens=3,d=129,sparse".
 const drawnPrefix = "drawn-"
 
-// search tries generated cases until one fails, and shrinks that one. It returns the
-// trials that it ran. The binder must be idle.
-func (j *judge) search(ctx context.Context, m Machine, p *plan, probes []*trial) ([]*trial, error) {
-	if !j.thorough || p.outOfContext {
-		return nil, nil
-	}
+// search tries generated cases until one fails, and shrinks that one. It is given the
+// first round and the named trials, and returns the trials that it ran. The binder must be idle.
+func (j *judge) search(ctx context.Context, m Machine, first, named []*trial) ([]*trial, error) {
 	if j.opts.Case != "" {
 		return j.searchAgain(ctx, m)
 	}
 	decided := func(t *trial) bool {
 		return t.result.Outcome == NoDecision || t.result.Outcome == Fail && !t.result.Open
 	}
-	if j.ended || !j.loaded || slices.ContainsFunc(slices.Concat(p.trials, probes), decided) {
+	if j.ended || !j.loaded || slices.ContainsFunc(named, decided) {
 		return nil, nil
 	}
-	count, budget := j.opts.Search, -1
-	if count == 0 {
-		count, budget = reference.QuickDraws, searchBytes
-	}
 	var ran []*trial
-	for first := 0; first < count; first += reference.QuickDraws {
-		var batch []*trial
-		var numbers []int
-		for n, spent := first, 0; n < min(first+reference.QuickDraws, count) && (budget < 0 || spent < budget); n++ {
-			if t := j.generated(m, n); t != nil {
-				batch, numbers, spent = append(batch, t), append(numbers, n), spent+t.calls[0].Bytes()
-			}
-		}
+	for round, batch := 1, first; len(batch) > 0; round++ {
 		n, err := j.tryUntil(ctx, batch, decided)
 		if ran = append(ran, batch[:n]...); err != nil {
 			return nil, err
 		}
 		if n > 0 && decided(batch[n-1]) {
-			ran[len(ran)-1], err = j.shrink(ctx, m, numbers[n-1], batch[n-1])
+			ran[len(ran)-1], err = j.shrink(ctx, m, batch[n-1])
 			return ran, err
 		}
+		batch = j.searchRound(m, round)
 	}
 	return ran, nil
+}
+
+// searchRound returns the trials that the options ask for of one round of generated cases.
+func (s *subject) searchRound(m Machine, round int) (trials []*trial) {
+	count, budget := s.opts.Search-round*reference.RoundDraws, math.MaxInt
+	if s.opts.Search == 0 && round == 0 {
+		count, budget = reference.RoundDraws, searchBytes
+	}
+	if count <= 0 || s.opts.Case != "" {
+		return nil
+	}
+	for i, t := range s.generated(m, round) {
+		if t != nil && i < count && budget > 0 {
+			trials, budget = append(trials, t), budget-t.calls[0].Bytes()
+		}
+	}
+	return trials
 }
 
 // tryUntil runs trials until stop is true of one or the session ends, and returns how many ran.
@@ -85,31 +90,31 @@ func (j *judge) tryOne(ctx context.Context, t *trial) error {
 	return err
 }
 
-// generated returns the trial of the seed's case number n, or nil if the domain has none.
-func (s *subject) generated(m Machine, n int) *trial {
-	cfg := s.configOn(m)
-	shape, ok := s.def.Generate(cfg, s.domain, s.opts.Seed, n)
-	if !ok {
-		return nil
+// generated returns the trials of one round of the seed's cases. One that the domain lacks is nil.
+func (s *subject) generated(m Machine, round int) []*trial {
+	cfg, trials := s.configOn(m), make([]*trial, reference.RoundDraws)
+	for i, shape := range s.def.Generate(cfg, s.domain, s.opts.Seed, round) {
+		if c, err := s.def.Case(cfg, shape); shape != nil && err == nil && !s.beyondPlans(c) {
+			n := round*reference.RoundDraws + i
+			trials[i] = s.drawnTrial(m, drawnPrefix+strconv.Itoa(n), n, c)
+		}
 	}
-	c, err := s.def.Case(cfg, shape)
-	if err != nil || s.beyondPlans(c) {
-		return nil
-	}
-	return s.drawnTrial(m, drawnPrefix+strconv.Itoa(n), n, c)
+	return trials
 }
 
 func (s *subject) drawnTrial(m Machine, name string, n int, c *reference.Case) *trial {
 	t := newTrial(Case{Name: name, Kind: KindProbe, Shape: c.Shape, Why: "drawn from the slot's contract"}, call{c, s.opts.Seed + 50021 + int64(n)})
-	s.repeat(m, t)
+	// The named probes have all been called twice, so in the first round a new shape finds more than a second call.
+	s.repeat(m, t, n >= reference.RoundDraws || n%4 == 0)
 	return t
 }
 
 // shrink returns the smallest trial that it finds to fail as the given one did.
-func (j *judge) shrink(ctx context.Context, m Machine, n int, failed *trial) (*trial, error) {
+func (j *judge) shrink(ctx context.Context, m Machine, failed *trial) (*trial, error) {
 	if failed.result.Outcome != Fail {
 		return failed, nil
 	}
+	n, _, _ := parseDrawnName(failed.result.Name)
 	var (
 		err          error
 		calls, bytes int
@@ -146,7 +151,7 @@ func (j *judge) searchAgain(ctx context.Context, m Machine) ([]*trial, error) {
 	}
 	var t *trial
 	if shape == nil {
-		t = j.generated(m, n)
+		t = j.generated(m, n/reference.RoundDraws)[n%reference.RoundDraws]
 	} else if c, err := j.def.Case(j.configOn(m), shape); err == nil && c.Bytes() <= shrinkBytes && j.def.Admits(j.domain, c) {
 		t = j.drawnTrial(m, j.opts.Case, n, c)
 	}

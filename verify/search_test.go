@@ -67,8 +67,8 @@ func TestSearchFollowsTheSeedAndTheCount(t *testing.T) {
 		}
 		return list
 	}
-	usual, longer := shapes(1, 0), shapes(1, 34)
-	if len(usual) != 32 || len(longer) != 34 || !cmp.Equal(usual, longer[:32]) {
+	usual, longer := shapes(1, 0), shapes(1, 66)
+	if len(usual) != 64 || len(longer) != 66 || !cmp.Equal(usual, longer[:64]) {
 		t.Errorf("a longer search must extend the usual one:\n%s", cmp.Diff(usual, longer))
 	}
 	if other := shapes(2, 3); len(other) != 3 || cmp.Equal(other, usual[:3]) || shapes(1, -1) != nil {

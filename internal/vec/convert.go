@@ -1,6 +1,7 @@
 package vec
 
 import (
+	"encoding/binary"
 	"math"
 	"sync"
 
@@ -124,25 +125,29 @@ func WidenFP4(dst []float32, codes []byte, scales []float32) {
 // NarrowFP4 packs one block of 16 values into 8 bytes of codes and returns its
 // scale, which maps the largest magnitude to 6. Ties go to the smaller magnitude.
 func NarrowFP4(codes []byte, block []float32) (scale float32) {
-	scale = 1e-12
+	// No branch depends on a value, since random weights would mispredict each one.
+	const magnitude = 1<<31 - 1
+	top := math.Float32bits(1e-12)
 	for _, v := range block[:16] {
-		scale = max(scale, v, -v)
+		top = max(top, math.Float32bits(v)&magnitude)
 	}
-	scale /= 6
-	clear(codes[:8])
+	scale = math.Float32frombits(top) / 6
+	var packed uint64
 	for i, v := range block[:16] {
-		q, code := v/scale, uint8(0)
-		for _, midpoint := range [...]float32{0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5} {
-			if max(q, -q) > midpoint {
-				code++
-			}
-		}
-		if q < 0 {
-			code |= 8
-		}
-		codes[i/2] |= code << (i % 2 * 4)
+		q := v / scale
+		m := math.Float32frombits(math.Float32bits(q) & magnitude)
+		code := one(m > 0.25) + one(m > 0.75) + one(m > 1.25) + one(m > 1.75) + one(m > 2.5) + one(m > 3.5) + one(m > 5)
+		packed |= (code | one(q < 0)<<3) << (4 * i)
 	}
+	binary.LittleEndian.PutUint64(codes, packed)
 	return scale
+}
+
+func one(yes bool) uint64 {
+	if yes {
+		return 1
+	}
+	return 0
 }
 
 // GatherE4M3 fills dst with float8_e4m3fn values times a. They lie in src in

@@ -124,6 +124,8 @@ func attentionProbes(cfg Config, s, long Shape) []Probe {
 		s.probe("one-head", "a single head", "num_q_heads", 1, "num_kv_heads", 1),
 		s.probe("no-grouping", "as many kv heads as query heads", "num_q_heads", 4, "num_kv_heads", 4, "head_dim", 32),
 		s.probe("groups-of-three", "three query heads to a kv head", "num_q_heads", 6),
+		s.probe("groups-of-six", "six query heads to a kv head, so that a tile of rows ends inside a group", "num_q_heads", 12, "head_dim", 32),
+		s.probe("groups-of-seven", "seven query heads to a kv head", "num_q_heads", 14, "head_dim", 32),
 		s.probe("many-heads", "64 query heads on 2 kv heads", "num_q_heads", 64, "head_dim", 16),
 		s.probe("odd-head-dim", "a head size that is no power of two", "head_dim", 80),
 		s.probe("wide-head", "a head size above 128", "head_dim", 256),

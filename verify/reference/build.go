@@ -165,10 +165,13 @@ func (c *Case) withOutlier(fill filler) filler {
 }
 
 // indices stores what draw returns, which has a value for each element.
-func indices(draw func(Source) []int) filler {
+func indices(draw func(Source) []int) filler { return indicesFrom(0, draw) }
+
+// indicesFrom is indices for items that follow a lead of so many.
+func indicesFrom(lead int, draw func(Source) []int) filler {
 	return func(t *tensor.Tensor, src Source) {
 		for i, v := range draw(src) {
-			t.SetInt(i, int64(v))
+			t.SetInt(i, int64(lead+v))
 		}
 	}
 }

@@ -59,6 +59,33 @@ type Input struct {
 	// Fill sets every element of t. It must take all its randomness from src, since
 	// the judge draws an input again to learn whether a kernel changed it.
 	Fill func(t *tensor.Tensor, src Source)
+
+	// hasRecipe marks an input that the reference can read from its seed and rank alone.
+	hasRecipe bool
+}
+
+// Recipe returns a few bytes that [Case.Expect] takes in place of the values of a seed
+// and a rank, so that the caller need not hold a copy of a model's weights. It is nil
+// for an input that has to be drawn.
+func (in Input) Recipe(seed int64, rank int) *tensor.Tensor {
+	if !in.hasRecipe {
+		return nil
+	}
+	if !in.PerRank {
+		rank = 0
+	}
+	t := tensor.New(catalog.Int64, 2)
+	t.SetInt(0, seed)
+	t.SetInt(1, int64(rank))
+	return t
+}
+
+// sourceOf returns the source that t stands for, if t is a recipe for weights.
+func sourceOf(t *tensor.Tensor) (Source, bool) {
+	if t == nil || t.DType != catalog.Int64 || t.Len() != 2 || len(t.Data) < t.Bytes() {
+		return Source{}, false
+	}
+	return Source{seed: t.Int(0), rank: int(t.Int(1))}, true
 }
 
 // Draw fills t, which has the input's dtype and shape, with the values of a seed
@@ -162,6 +189,9 @@ func (c *Case) Expect(ctx context.Context, ranks []Values) ([]Expected, error) {
 	}
 	for r, values := range ranks {
 		for _, in := range c.Inputs {
+			if _, ok := sourceOf(values[in.Name]); ok && in.hasRecipe {
+				continue
+			}
 			if t := values[in.Name]; t == nil || t.DType != in.DType || !slices.Equal(t.Shape, in.Shape) || len(t.Data) < t.Bytes() {
 				return nil, fmt.Errorf("input %q of rank %d must be %v", in.Name, r, in.Layout)
 			}

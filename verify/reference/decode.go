@@ -54,6 +54,7 @@ type decodeBatch struct {
 	batch, context, kvHeads, block, topK int
 	pages                                int // pages in a row of the table
 	lead, base                           int // unused slots at the start of the cache: see cacheStart
+	firstRow                             int // unused rows at the start of the table: see tableStart
 	regions                              int // parts of the cache, each as long as a row; rows use them in turn
 }
 
@@ -73,6 +74,7 @@ func buildDecode(c *Case, model string) error {
 	}
 	d.lead, d.base = c.cacheStart(d.kvHeads*dim, d.block)
 	length := d.pages * d.block
+	d.firstRow = c.tableStart(length)
 	c.describe("batch_size", d.batch, "num_tokens", d.batch, "q_len", 1, "kv_len", length, "num_q_heads", heads, "num_kv_heads", d.kvHeads,
 		"head_dim", dim, "last_dim", dim, "block_size", d.block, "page_size", d.block, "top_k", d.topK,
 		"layout", "paged_nhd", "phase", "decode", "quant", "dense", "model", model)
@@ -85,9 +87,9 @@ func buildDecode(c *Case, model string) error {
 		{Name: "q", Layout: c.queries(c.dense(d.batch, heads, dim)), Fill: c.withPadding(q, d.batch)},
 		{Name: "k_cache", Layout: cache, Lead: d.lead, Fill: c.withStale(k, slots, d.liveSlots)},
 		{Name: "v_cache", Layout: cache, Lead: d.lead, Fill: c.withStale(v, slots, d.liveSlots)},
-		{Name: "req_to_token", Layout: c.strided(int32s(d.batch+2, length)), Fill: indices(d.table)},
+		{Name: "req_to_token", Layout: c.strided(int32s(d.batch+2, length)), Lead: d.firstRow, Fill: indices(d.table)},
 		{Name: "seq_lens", Layout: c.requestIndices(d.batch), Fill: indices(d.lengths)},
-		{Name: "req_pool_indices", Layout: c.requestIndices(d.batch), Fill: indices(d.pool)},
+		{Name: "req_pool_indices", Layout: c.requestIndices(d.batch), Fill: indicesFrom(d.firstRow, d.pool)},
 		{Name: "topk_idx", Layout: int32s(d.kvHeads, d.batch, d.topK), Fill: indices(d.selection)},
 	}
 	c.Outputs = []Output{{"out", c.dense(d.batch, heads, dim)}}
@@ -236,7 +238,7 @@ func computeDecode(ctx context.Context, c *Case, ranks []Values) ([]Expected, er
 			for _, id := range slices.Compact(slices.Sorted(slices.Values(ids[job*topK:][:topK]))) {
 				var err error
 				if id >= 0 {
-					keys, err = appendSlots(keys, table, pool[b], id*block, min((id+1)*block, lengths[b]), c.lead("k_cache"), k.Shape[0])
+					keys, err = appendSlots(keys, table, pool[b]-c.lead("req_to_token"), id*block, min((id+1)*block, lengths[b]), c.lead("k_cache"), k.Shape[0])
 				}
 				if err != nil {
 					fail(err)
@@ -275,7 +277,7 @@ func decodeProbes(cfg Config) []Probe {
 		s.probe("long-context", "positions past 32768", "batch", 1, "context", 50000, "regions", 1, "block_size", 128, "top_k", 16, "num_kv_heads", 1, "head_dim", 16),
 		s.probe("longer-context", "positions past 65536, in more than 1024 blocks", "batch", 1, "context", 70000, "regions", 1, "block_size", 64, "num_kv_heads", 1, "head_dim", 16),
 		long.probe("many-keys", "about 2000 keys, a few of which hold most of the weight", "std", 1.5),
-		s.probe("many-requests", "more than 256 requests", "batch", 259, "num_q_heads", 2, "num_kv_heads", 1, "head_dim", 32, "top_k", 3),
+		s.probe("many-requests", "more than 256 requests", "batch", 259, "num_q_heads", 2, "num_kv_heads", 1, "head_dim", 32, "top_k", 3).once(),
 		s.probe("shifted-values", "values with a mean, which shows weights that do not sum to 1", "v_mean", 4.0),
 		s.probe("repeated-blocks", "a block id that appears twice and counts once", "top_k", 6, "repeats", true).open(neverRepeatedBlock),
 		s.probe("scattered-tokens", "pages whose tokens do not lie side by side", "scattered", true).sent(sendsScattered),
@@ -287,6 +289,8 @@ func decodeProbes(cfg Config) []Probe {
 		s.probe("padding-rows", "requests that pad a batch: one token each, one row of the table, and NaN for values", "batch", 8, "pad_rows", 3, "stale", true).sent(sendsPadding),
 		s.probe("shared-prefix", "requests that share their first pages", "shared_pages", 3),
 		s.probe("sorted-blocks", "block ids in rising order", "sorted", true, "context", 200),
+		long.probe("split-keys", "two kv heads on ragged requests, as kernels split them, so that some parts are empty", "num_q_heads", 4, "num_kv_heads", 2, "head_dim", 16, "ragged", true, "std", 2.0),
+		s.probe("wide-and-many", "heads of 256 in a batch that fills a GPU", "batch", 36, "head_dim", 256, "num_q_heads", 2).once(),
 		long.probe("most-keys", "more than 16384 selected tokens", "batch", 1, "context", 18000, "regions", 1, "top_k", 140, "num_q_heads", 2, "head_dim", 16),
 	}, farProbes(s.and("num_kv_heads", 1)))
 }

@@ -43,6 +43,7 @@ func experts(profile *catalog.Profile, reduce bool) *Definition {
 type mixture struct {
 	Shape
 	tokens, experts, hidden, inter, topK int
+	lead                                 int // experts before the others, which no token picks and which take no memory
 	xStd, w13Std, w2Std                  float64
 }
 
@@ -53,7 +54,10 @@ func buildExperts(c *Case, profile *catalog.Profile, reduce bool) error {
 	if err != nil {
 		return err
 	}
-	m := mixture{c.Shape, n[0], n[1], n[2], n[3], n[4], 0.1, 0.05, 0.05}
+	m := mixture{c.Shape, n[0], n[1], n[2], n[3], n[4], 0, 0.1, 0.05, 0.05}
+	if profile == nil {
+		m.lead = ceilDiv(max(0, m.Int("lead_elements")), max(1, 2*m.inter*m.hidden))
+	}
 	if m.Has("gate_std") {
 		m.xStd, m.w13Std, m.w2Std = 1, m.Float("gate_std", 1)/math.Sqrt(float64(m.hidden)), 1/math.Sqrt(float64(m.inter))
 	}
@@ -61,14 +65,14 @@ func buildExperts(c *Case, profile *catalog.Profile, reduce bool) error {
 		return errors.New("topk exceeds num_experts")
 	}
 	c.describe("num_tokens", m.tokens, "hidden_dim", m.hidden, "last_dim", m.hidden, "intermediate_dim", m.inter,
-		"num_experts", m.experts, "top_k", m.topK, "layout", "routed_moe", "quant", "dense")
+		"num_experts", m.lead+m.experts, "top_k", m.topK, "layout", "routed_moe", "quant", "dense")
 	c.describeEngine()
 	if reduce {
 		c.describe("layout", "row_major", "ep_size", 1)
 	}
 	c.Inputs = []Input{
 		{Name: "x", Layout: c.strided(c.dense(m.tokens, m.hidden)), Fill: c.activations(m.xStd)},
-		{Name: "topk_ids", Layout: c.strided(int32s(m.tokens, m.topK)), Fill: indices(m.route)},
+		{Name: "topk_ids", Layout: c.strided(int32s(m.tokens, m.topK)), Fill: indicesFrom(m.lead, m.route)},
 		{Name: "topk_weights", Layout: c.strided(tensor.Dense(catalog.Float32, m.tokens, m.topK)), Fill: func(t *tensor.Tensor, src Source) {
 			src.Uniform(t, m.Float("min_weight", 0.25), m.Float("max_weight", 0.75))
 			for i := 0; m.Bool("zero_weights") && i < t.Len(); i += 3 {
@@ -82,8 +86,8 @@ func buildExperts(c *Case, profile *catalog.Profile, reduce bool) error {
 		err = m.buildQuantized(c, profile, reduce)
 	} else {
 		c.Inputs = append(c.Inputs,
-			Input{Name: "w13", Layout: c.dense(m.experts, 2*m.inter, m.hidden), PerRank: reduce, Fill: normal(m.w13Std)},
-			Input{Name: "w2", Layout: c.dense(m.experts, m.hidden, m.inter), PerRank: reduce, Fill: normal(m.w2Std)},
+			Input{Name: "w13", Layout: c.dense(m.experts, 2*m.inter, m.hidden), Lead: m.lead, PerRank: reduce, Fill: normal(m.w13Std)},
+			Input{Name: "w2", Layout: c.dense(m.experts, m.hidden, m.inter), Lead: m.lead, PerRank: reduce, Fill: normal(m.w2Std)},
 		)
 		c.computes(computeDenseExperts)
 	}
@@ -172,7 +176,11 @@ func computeExperts(ctx context.Context, c *Case, ranks []Values, bound Bound, l
 	sum, squares := vec.Dense(make([]float32, tokens*hidden), tokens, hidden), make([]float32, tokens)
 	picks := vec.Dense(make([]float32, tokens*topK*hidden), tokens*topK, hidden)
 	for _, in := range ranks {
-		if err := layerOf(in).run(ctx, picks, in["x"], in["topk_ids"].Ints()); err != nil {
+		ids := in["topk_ids"].Ints()
+		for i := range ids {
+			ids[i] -= c.lead("w13")
+		}
+		if err := layerOf(in).run(ctx, picks, in["x"], ids); err != nil {
 			return nil, err
 		}
 		for pick, weight := range in["topk_weights"].Float32s() {
@@ -242,7 +250,7 @@ func expertsSpace() *space {
 	return &space{
 		base: Shape{{"gate_std", 1.0}},
 		sizes: []size{
-			{"num_tokens", 1, 200, 70000, 1}, {"num_experts", 1, 16, 520, 1}, {"topk", 1, 8, 16, 1}, {"hidden", 32, 256, 4200, 1}, {"inter", 32, 128, 2100, 1},
+			{"num_tokens", 1, 200, 70000, 1}, {"num_experts", 1, 16, 1100, 1}, {"topk", 1, 8, 16, 1}, {"hidden", 32, 256, 4200, 1}, {"inter", 32, 128, 2100, 1},
 		},
 		groups: []traits{
 			maybe("distinct").or(trait{"crowded", true}, trait{"skewed", true}), either("gate_std", 0.3, 3.0),
@@ -268,6 +276,7 @@ func commonProbes(s Shape, reduce bool) []Probe {
 
 func expertsProbes(cfg Config, reduce bool) []Probe {
 	s := Shape{{"num_tokens", 12}, {"num_experts", 6}, {"hidden", 64}, {"inter", 32}, {"topk", 2}, {"gate_std", 1.0}}
+	far := s.and("num_tokens", 2, "num_experts", 1, "topk", 1)
 	return slices.Concat([]Probe{
 		s.probe("plain", "results near 1, far above the absolute tolerance", "distinct", true, "spread", 1),
 		s.probe("new-weights", "other weights of the same shapes", "num_tokens", 13, "distinct", true),
@@ -276,7 +285,7 @@ func expertsProbes(cfg Config, reduce bool) []Probe {
 		s.probe("top-9", "more than 8 experts for each token", "topk", 9, "num_experts", 12, "distinct", true),
 		s.probe("repeated-experts", "an expert that a token picks more than once", "topk", 5, "num_experts", 3),
 		s.probe("one-expert", "a single expert", "num_experts", 1, "topk", 1),
-		s.probe("many-experts", "more than 256 experts, some of them idle", "num_experts", 259, "num_tokens", 130, "topk", 4, "hidden", 32, "inter", 16),
+		s.probe("many-experts", "more than 256 experts, some of them idle", "num_experts", 259, "num_tokens", 130, "topk", 4, "hidden", 32, "inter", 16).once(),
 		s.probe("crowded", "every token on the same experts", "num_tokens", 257, "num_experts", 16, "crowded", true),
 		s.probe("whole-tiles", "sizes that fill their tiles", "num_tokens", 64, "hidden", 128, "inter", 128, "num_experts", 4),
 		s.probe("many-tokens", "more than 4096 tokens, and more than 1024 for each expert", "num_tokens", 4099, "hidden", 32, "inter", 16, "num_experts", 4),
@@ -292,5 +301,7 @@ func expertsProbes(cfg Config, reduce bool) []Probe {
 		s.probe("most-tokens", "more than 32768 tokens and 65536 picks, past the usual chunks", "num_tokens", 33100, "hidden", 32, "inter", 16, "num_experts", 6),
 		s.probe("skewed", "a few experts with most of the tokens, and many with none", "num_tokens", 150, "num_experts", 40, "skewed", true),
 		s.probe("zero-weights", "routing weights that are equal, or exactly 0", "min_weight", 0.5, "max_weight", 0.5, "zero_weights", true),
+		far.probe("far-experts", "the last of more than 512 experts", "lead_elements", 1<<21).large(),
+		far.probe("huge", "a w13 of more than 2^31 elements", "lead_elements", 1<<31, "hidden", 4096, "inter", 512).large().sent(sendsLargeLayer),
 	}, s.beyondFloat16(cfg, "std"), s.batches("num_tokens", 4, 8, 32, 256), rowPatternProbes(s), commonProbes(s, reduce))
 }

@@ -7,7 +7,6 @@ import (
 	"math"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/internal/parallel"
 	"github.com/cacheon-go/cacheon/internal/vec"
 	"github.com/cacheon-go/cacheon/verify/tensor"
 )
@@ -41,6 +40,7 @@ func (m mixture) buildQuantized(c *Case, profile *catalog.Profile, reduce bool) 
 		return Input{Name: name, Layout: tensor.Dense(catalog.Float32, m.experts), Fill: fill}
 	}
 	constant := func(v float64) filler { return func(t *tensor.Tensor, src Source) { src.Uniform(t, v, v) } }
+	pools := map[string]blockPool{}
 	for _, w := range []struct {
 		name, alphas    string
 		rows, cols      int
@@ -65,9 +65,11 @@ func (m mixture) buildQuantized(c *Case, profile *catalog.Profile, reduce bool) 
 			}
 		}
 		codes, scales := tensor.NVFP4Layouts(m.experts, w.rows, w.cols)
+		pools[w.name] = pool
+		large := pool.rows*pool.width > 16*poolBlocks // Otherwise drawing the pool again would cost more than a copy.
 		c.Inputs = append(c.Inputs,
-			Input{Name: w.name + "_weight", Layout: codes, PerRank: reduce, Fill: pool.fillCodes},
-			Input{Name: w.name + "_weight_scale", Layout: scales, PerRank: reduce, Fill: pool.fillScales},
+			Input{Name: w.name + "_weight", Layout: codes, PerRank: reduce, Fill: pool.fillCodes, hasRecipe: large},
+			Input{Name: w.name + "_weight_scale", Layout: scales, PerRank: reduce, Fill: pool.fillScales, hasRecipe: large},
 			perExpert(w.alphas, alphas), perExpert(w.name+"_input_scale_quant", constant(w.inputScale)),
 		)
 	}
@@ -78,7 +80,7 @@ func (m mixture) buildQuantized(c *Case, profile *catalog.Profile, reduce bool) 
 	}
 	c.Prepare = []Field{{"tag", "nvfp4_layer"}, {"view", m.view(tp, profile.Activation)}}
 	c.computes(func(ctx context.Context, c *Case, ranks []Values) ([]Expected, error) {
-		return computeQuantized(ctx, c, ranks, profile)
+		return computeQuantized(ctx, c, ranks, profile, pools)
 	})
 	return nil
 }
@@ -157,71 +159,7 @@ func onGrid(t *tensor.Tensor, src Source) {
 
 const onGridStd = 0.8
 
-// A blockPool draws quantised weights without quantising each one. It quantises a
-// pool of normal blocks, and each row is a run of the pool from a random place.
-// The blocks keep the validator's distribution, and drawing is as fast as copying.
-type blockPool struct {
-	name        string
-	dtype       catalog.DType
-	std         float64
-	uneven      bool // blocks differ in size, so that a misplaced scale shows
-	rows, width int  // the rows of all experts together, and the blocks in a row
-}
-
-const poolBlocks = 1 << 15
-
-// draw returns the pool, and where in it a row starts.
-func (p blockPool) draw(src Source) (codes, scales []byte, start func(row int) int) {
-	src = src.Named(p.name)
-	blocks, key := p.rows*p.width, src.key(-3)
-	start = func(row int) int { return row * p.width }
-	if blocks > poolBlocks+p.width {
-		blocks = poolBlocks + p.width
-		start = func(row int) int { return int(vec.Bits(key, uint32(row)) % poolBlocks) }
-	}
-	dense := tensor.New(p.dtype, blocks, tensor.NVFP4Block)
-	if p.uneven {
-		spread(0, p.std*1.5, 2)(dense, src)
-	} else {
-		src.Normal(dense, p.std)
-	}
-	codes, scales = make([]byte, blocks*tensor.NVFP4Block/2), make([]byte, blocks)
-	_ = eachRow(context.Background(), blocks, tensor.NVFP4Block, func(i int, block []float32) {
-		dense.Read(block, i*len(block))
-		scales[i] = vec.E4M3(min(vec.NarrowFP4(codes[i*len(block)/2:], block), 448))
-	})
-	return codes, scales, start
-}
-
-func (p blockPool) fillCodes(t *tensor.Tensor, src Source) {
-	codes, _, start := p.draw(src)
-	size := t.Width()
-	_ = parallel.For(context.Background(), p.rows, 1<<20/size, func(lo, hi int) {
-		for row := lo; row < hi; row++ {
-			copy(t.Data[row*size:][:size], codes[start(row)*tensor.NVFP4Block/2:])
-		}
-	})
-}
-
-func (p blockPool) fillScales(t *tensor.Tensor, src Source) {
-	_, scales, start := p.draw(src)
-	experts := t.Shape[0]
-	rows, size := p.rows/experts, len(t.Data)/experts
-	_ = parallel.For(context.Background(), experts, 1, func(e, _ int) {
-		clear(t.Data[e*size:][:size])
-		for row := range rows {
-			from, at := scales[start(e*rows+row):][:p.width], tensor.NVFP4ScaleOffset(t.Layout, e, row, 0)
-			for ; len(from) >= 4; from, at = from[4:], at+512 {
-				*(*[4]byte)(t.Data[at:]) = [4]byte(from)
-			}
-			if len(from) > 0 {
-				copy(t.Data[at:], from)
-			}
-		}
-	})
-}
-
-func computeQuantized(ctx context.Context, c *Case, ranks []Values, profile *catalog.Profile) ([]Expected, error) {
+func computeQuantized(ctx context.Context, c *Case, ranks []Values, profile *catalog.Profile, pools map[string]blockPool) ([]Expected, error) {
 	alpha, limit := float32(profile.Alpha), float32(profile.Limit)
 	swigluoai := func(gate, up []float32) {
 		for i := range gate {
@@ -230,16 +168,31 @@ func computeQuantized(ctx context.Context, c *Case, ranks []Values, profile *cat
 		vec.Swish(gate, alpha)
 		vec.Mul(gate, up, 1)
 	}
+	for _, in := range ranks {
+		for name := range pools {
+			codes, fromCodes := sourceOf(in[name+"_weight"])
+			if scales, fromScales := sourceOf(in[name+"_weight_scale"]); fromCodes != fromScales || codes != scales {
+				return nil, fmt.Errorf("the codes and the scales of %s must have the same recipe, or none", name)
+			}
+		}
+	}
+	experts, inter := ranks[0]["g1_alphas"].Len(), ranks[0]["w2_weight"].Width()*2
+	if _, ok := sourceOf(ranks[0]["w2_weight"]); ok {
+		inter = pools["w2"].width * tensor.NVFP4Block
+	}
 	rows := func(in Values, name, alphas string) func([]float32, int, int) {
-		q := tensor.NVFP4{Codes: in[name+"_weight"], Scales: in[name+"_weight_scale"]}
+		read := tensor.NVFP4{Codes: in[name+"_weight"], Scales: in[name+"_weight_scale"]}.ReadRow
+		if src, ok := sourceOf(in[name+"_weight"]); ok {
+			read = pools[name].reader(src, experts)
+		}
 		outer := in[alphas].Float32s()
 		vec.Mul(outer, in[name+"_input_scale_quant"].Float32s(), 1)
-		interleaved, inter := name == "w13" && c.Shape.Bool("interleaved"), q.Codes.Shape[1]/2
+		interleaved := name == "w13" && c.Shape.Bool("interleaved")
 		return func(dst []float32, expert, row int) {
 			if i, isUp := row%max(inter, 1), row/max(inter, 1); interleaved {
 				row = (i/interleave*2+1-isUp)*interleave + i%interleave
 			}
-			q.ReadRow(dst, expert, row, outer[expert])
+			read(dst, expert, row, outer[expert])
 			if outer[expert] != 1 { // With a scale of 1, every dtype holds the product exactly.
 				tensor.Round(c.Config.DType, dst)
 			}
@@ -251,10 +204,9 @@ func computeQuantized(ctx context.Context, c *Case, ranks []Values, profile *cat
 	if c.Shape.Has("gate_std") {
 		typical = 0.17
 	}
-	gain := 0.04 + 0.2/math.Sqrt(float64(c.Outputs[0].Rows()*ranks[0]["w2_weight"].Width()))
+	gain := 0.04 + 0.2/math.Sqrt(float64(c.Outputs[0].Rows()*inter/2))
 	return computeExperts(ctx, c, ranks, Bound{Worst: 6 * typical, Typical: typical, Gain: gain}, func(in Values) layer {
-		w2 := in["w2_weight"]
-		return layer{w2.Shape[0], 2 * w2.Width(), rows(in, "w13", "g1_alphas"), rows(in, "w2", "g2_alphas"), swigluoai}
+		return layer{experts, inter, rows(in, "w13", "g1_alphas"), rows(in, "w2", "g2_alphas"), swigluoai}
 	})
 }
 

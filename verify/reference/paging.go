@@ -20,8 +20,18 @@ func (c *Case) cacheStart(slotSize, page int) (lead, base int) {
 	return ceilDiv(max(0, c.Shape.Int("lead_elements")), slotSize*page) * page, ceilDiv(base, page) * page
 }
 
+// tableStart returns how many rows of the page table come before those that have
+// values: enough for the shape's "table_lead" elements, and to keep those rows aligned.
+func (c *Case) tableStart(width int) int {
+	return ceilDiv(max(0, c.Shape.Int("table_lead")), 64*width) * 64
+}
+
+// lead returns the [Input.Lead] of an input, or 0 if the case has no such input.
 func (c *Case) lead(input string) int {
-	return c.Inputs[slices.IndexFunc(c.Inputs, func(in Input) bool { return in.Name == input })].Lead
+	if i := slices.IndexFunc(c.Inputs, func(in Input) bool { return in.Name == input }); i >= 0 {
+		return c.Inputs[i].Lead
+	}
+	return 0
 }
 
 // appendPages appends the slots of a request: its pages in random order, from slot first on.
@@ -61,11 +71,14 @@ func appendSlots(slots []int, table *tensor.Tensor, row, from, to, lead, cacheSi
 	return slots, nil
 }
 
-// farProbes returns the probes whose requests lie deep in the cache.
+// farProbes returns the probes whose requests lie deep in the cache or the page table.
+// A small lead comes before each huge one, and shows a kernel that would read it all.
 func farProbes(s Shape) []Probe {
 	return []Probe{
 		s.probe("high-slots", "cache slots past 65535", "first_slot", 1<<16, "head_dim", 16).withRoom(),
 		s.probe("far-slots", "a cache of more than 2^24 elements", "lead_elements", 1<<24, "head_dim", 16).large(),
 		s.probe("huge", "a cache of more than 2^31 elements and 2^24 slots", "lead_elements", 1<<31, "head_dim", 128).large().sent(sendsLargeCache),
+		s.probe("far-rows", "a page table of more than 2^20 elements", "table_lead", 1<<20).large(),
+		s.probe("huge-table", "a page table of more than 2^31 elements", "table_lead", 1<<31).large().sent(sendsLargeTable),
 	}
 }

@@ -159,11 +159,12 @@ func buildPrefill(c *Case, model string) error {
 	}
 	p.lead, p.base = c.cacheStart(p.dim, p.blockK)
 	slots := p.base + p.rows*p.pages*p.blockK
+	firstRow := c.tableStart(p.pages * p.blockK)
 	c.Inputs = []Input{
 		{Name: "q", Layout: c.queries(c.dense(tokens, heads, p.dim)), Fill: q},
 		{Name: "index_k_cache", Layout: c.strided(c.dense(slots, 1, p.dim)), Lead: p.lead, Fill: c.withStale(k, slots, p.liveSlots)},
-		{Name: "req_to_token", Layout: int32s(p.rows, p.pages*p.blockK), Fill: indices(p.table)},
-		{Name: "slot_ids", Layout: c.requestIndices(batch), Fill: indices(p.slotIDs)},
+		{Name: "req_to_token", Layout: int32s(p.rows, p.pages*p.blockK), Lead: firstRow, Fill: indices(p.table)},
+		{Name: "slot_ids", Layout: c.requestIndices(batch), Fill: indicesFrom(firstRow, p.slotIDs)},
 		{Name: "cu_seqlens", Layout: offsets, Fill: indices(func(src Source) []int { return p.drawn(src).queryStarts })},
 		{Name: "seq_lens", Layout: int32s(batch), Fill: indices(func(src Source) []int { return p.drawn(src).lengths })},
 		{Name: "prefix_lens", Layout: int32s(batch), Fill: indices(func(src Source) []int { return p.drawn(src).prefixes })},
@@ -265,7 +266,7 @@ func computePrefill(ctx context.Context, c *Case, ranks []Values) ([]Expected, e
 	slots, columns := make([][]int, len(prefixes)), 1
 	for b := range slots {
 		var err error
-		if slots[b], err = appendSlots(nil, in["req_to_token"], int(in["slot_ids"].Int(b)), 0, int(in["seq_lens"].Int(b)), c.lead("index_k_cache"), cache.Shape[0]); err != nil {
+		if slots[b], err = appendSlots(nil, in["req_to_token"], int(in["slot_ids"].Int(b))-c.lead("req_to_token"), 0, int(in["seq_lens"].Int(b)), c.lead("index_k_cache"), cache.Shape[0]); err != nil {
 			return nil, err
 		}
 		if last := queryStarts[b] + (blockStarts[b+1]-blockStarts[b]-1)*blockQ; prefixes[b] < 0 || queryStarts[b] < 0 || last >= q.Shape[0] {

@@ -1,6 +1,10 @@
 package reference
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/cacheon-go/cacheon/catalog"
+)
 
 var prefillSpace = &space{
 	sizes: []size{
@@ -19,6 +23,10 @@ var prefillSpace = &space{
 }
 
 func prefillProbes(cfg Config) []Probe {
+	opposed := 400.0
+	if cfg.DType == catalog.Float16 {
+		opposed = 30 // An honest kernel may hold its scores in the run's dtype.
+	}
 	s := Shape{
 		{"q_len", 40}, {"prefix_len_override", 150}, {"head_dim", 32}, {"block_size", 8}, {"block_size_q", 8},
 		{"batch_size", 3}, {"num_q_heads", 4}, {"topk", 4}, {"init_blocks", 0}, {"local_blocks", 1}, {"stagger", 11}, {"shuffled", true},
@@ -44,7 +52,7 @@ func prefillProbes(cfg Config) []Probe {
 		s.probe("top-1", "a single selected block", "topk", 1, "local_blocks", 0),
 		s.probe("large-top-k", "more than 32 selected blocks", "topk", 35, "prefix_len_override", 400),
 		s.probe("many-blocks", "more than 1024 key blocks", "prefix_len_override", 4200, "block_size", 4, "batch_size", 1, "topk", 16, "head_dim", 16),
-		s.probe("many-queries", "more than 1024 queries, in more than 256 blocks", "q_len", 1030, "batch_size", 1, "block_size", 32, "block_size_q", 4),
+		s.probe("many-queries", "more than 1024 queries, in more than 256 blocks", "q_len", 1030, "batch_size", 1, "block_size", 32, "block_size_q", 4, "head_dim", 16).once(),
 		s.probe("many-requests", "more than 32 requests", "batch_size", 35, "q_len", 20, "stagger", 1),
 		s.probe("one-head", "a single head", "num_q_heads", 1),
 		s.probe("many-heads", "more than 16 heads", "num_q_heads", 19),
@@ -52,6 +60,7 @@ func prefillProbes(cfg Config) []Probe {
 		s.probe("wide-head", "a head size above 128", "head_dim", 256),
 		s.probe("negative-scores", "scores that are all negative", "opposed", 1.0, "local_blocks", 0, "prefix_len_override", 30),
 		s.probe("large-scores", "scores in the thousands, above a careless stand-in for infinity", "std", 8.0, "scale", 20.0, "init_blocks", 1),
+		s.probe("finite-mask", "scores so low that a finite stand-in for -inf would beat them", "opposed", opposed, "scale", 1.0, "local_blocks", 0).sent(sendsAnyLogit),
 		s.probe("small-scores", "scores close to zero", "std", 0.03),
 		s.probe("int32-offsets", "cu_seqlens and cu_seqblocks_q as int32, and slot_ids as int64", "int32_offsets", true, "int64_indices", true).sent(sendsInt32),
 		s.probe("scattered-tokens", "pages whose tokens do not lie side by side", "scattered", true).sent(sendsScattered),
@@ -61,10 +70,10 @@ func prefillProbes(cfg Config) []Probe {
 		s.probe("other-order", "batches of the same requests in other orders", "reorder", true, "batch_size", 9, "stagger", 5),
 		s.probe("other-prefixes", "batches of the same sizes with other prefixes", "new_prefixes", true, "batch_size", 5, "stagger", 7),
 		s.probe("shared-prefix", "requests that share their first pages, in a table wider than the longest", "shared_pages", 9, "spare_pages", 7),
-		s.probe("mixed-batch", "one long request among many of a single token, past 256 requests", "batch_size", 259, "stagger", 1000, "prefix_len_override", 30, "head_dim", 16),
-		s.probe("most-queries", "more than 16384 queries", "q_len", 17000, "batch_size", 1, "block_size", 128, "block_size_q", 1024, "head_dim", 16, "num_q_heads", 1),
-		s.probe("long-context", "positions past 65536", "prefix_len_override", 90000, "q_len", 9, "batch_size", 1, "block_size", 128, "topk", 16, "head_dim", 16, "shuffled", false),
+		s.probe("mixed-batch", "one long request among many of a single token, past 256 requests, with prefixes of any length", "batch_size", 259, "stagger", 1000, "prefix_len_override", 30, "head_dim", 16, "new_prefixes", true),
+		s.probe("most-queries", "more than 16384 queries", "q_len", 17000, "batch_size", 1, "block_size", 128, "block_size_q", 1024, "head_dim", 16, "num_q_heads", 1).once(),
+		s.probe("long-context", "positions past 65536", "prefix_len_override", 90000, "q_len", 9, "batch_size", 1, "block_size", 128, "topk", 16, "head_dim", 16, "shuffled", false).once(),
 		s.probe("crowded-scores", "a top-k past 256, from more than 16384 blocks whose scores lie within a few percent",
-			"prefix_len_override", 88000, "q_len", 3, "batch_size", 1, "block_size", 4, "topk", 260, "head_dim", 16, "opposed", 6.0, "shuffled", false),
+			"prefix_len_override", 88000, "q_len", 3, "batch_size", 1, "block_size", 4, "topk", 260, "head_dim", 16, "opposed", 6.0, "shuffled", false).once(),
 	}, s.beyondFloat16(cfg, "std"), tieProbes(s.With("topk", 9)), farProbes(s))
 }

@@ -28,6 +28,8 @@ type Probe struct {
 	Reason string `json:"reason,omitempty"`
 	// Large marks a probe whose tensors span gigabytes, or have an [Input.Lead].
 	Large bool `json:"large,omitempty"`
+	// Once marks a probe that costs too much to be called again with new values.
+	Once bool `json:"once,omitempty"`
 
 	// roomy allows four times the usual memory, where fewer tokens would not need less.
 	roomy bool
@@ -40,6 +42,11 @@ func (s Shape) probe(name, why string, pairs ...any) Probe {
 
 func (p Probe) large() Probe {
 	p.Large = true
+	return p
+}
+
+func (p Probe) once() Probe {
+	p.Once = true
 	return p
 }
 
@@ -103,7 +110,7 @@ func (d *Definition) Probes(cfg Config, domain manifest.Domain) []Probe {
 		case !ok:
 		case p.Large:
 			sparse := slices.ContainsFunc(c.Inputs, func(in Input) bool { return in.Lead > 0 })
-			ok = cfg.MaxBytes == 0 && (sparse || c.Bytes() > 1<<31) && c.Bytes() < largeBytes
+			ok = cfg.MaxBytes == 0 && (sparse && c.Bytes() <= 4*f.bytes || !sparse && c.Bytes() > 1<<31 && c.Bytes() < largeBytes)
 		case p.roomy:
 			ok = c.Bytes() <= 4*f.bytes
 		default:
@@ -142,15 +149,15 @@ func (f *fitter) admit(least *Case) {
 
 // fit returns the case of a shape near s that lies in the domain.
 func (f fitter) fit(s Shape) (*Case, bool) {
+	c, err := f.def.Case(f.cfg, s)
 	for range 2 { // one key may set several fields
 		for _, a := range f.def.Axes {
-			set := f.domain.Set(a.Field)
-			if v, _ := f.field(s, a); !set.Contains(v) {
+			if set, v := f.domain.Set(a.Field), a.valueIn(s, c, err); !set.Contains(v) {
 				s = f.steer(s, a, nearest(set, v))
+				c, err = f.def.Case(f.cfg, s)
 			}
 		}
 	}
-	c, err := f.def.Case(f.cfg, s)
 	if err != nil {
 		return nil, false
 	}
@@ -160,7 +167,7 @@ func (f fitter) fit(s Shape) (*Case, bool) {
 		}
 	}
 	for _, a := range f.def.Axes {
-		if v, _ := f.field(s, a); !f.domain.Set(a.Field).Contains(v) {
+		if !f.domain.Set(a.Field).Contains(a.valueIn(s, c, nil)) {
 			return nil, false
 		}
 	}
@@ -177,12 +184,18 @@ func (d *Definition) Admits(domain manifest.Domain, c *Case) bool {
 // the shape is valid.
 func (f fitter) field(s Shape, a Axis) (int, bool) {
 	c, err := f.def.Case(f.cfg, s)
+	return a.valueIn(s, c, err), err == nil
+}
+
+// valueIn returns the axis's field in c, the case of s. If the case could not be
+// built or lacks the field, the shape's key stands for it.
+func (a Axis) valueIn(s Shape, c *Case, err error) int {
 	if err == nil {
 		if v, ok := c.Call[a.Field].(int); ok {
-			return v, true
+			return v
 		}
 	}
-	return s.Int(a.Key), err == nil
+	return s.Int(a.Key)
 }
 
 // steer sets an axis's key so that its field is at target or, failing that,

@@ -16,6 +16,8 @@ const (
 	sendsInt32      = "`_resolve_extend_meta` in `layers/attention/minimax_sparse_backend.py` makes the offsets int32, and leaves the request indices int64."
 	sendsAnyLogit   = "Nothing in the engine bounds a logit, and its own kernels mask with -inf."
 	sendsLargeCache = "The cache takes all free memory, so with few layers on a rank one layer's passes 2^31 elements. SGLang's own kernels widen slots to int64."
+	sendsLargeTable = "`ReqToTokenPool` in `mem_cache/memory_pool.py` has a row of the whole context for each of up to 4,096 requests. SGLang's own kernels widen the row to int64."
+	sendsLargeLayer = "A rank holds its part of all experts in one tensor: 384 of 1,024 by 7,168 are 2.8 billion elements."
 	sendsSubgroup   = "With pipeline parallelism the world holds several tensor-parallel groups (`initialize_model_parallel` in `distributed/parallel_state.py`)."
 	sendsInterleave = "The CuteDSL runner of `layers/quantization/modelopt_quant.py` stores w13 that way, and the adapter names the layout in `cacheon_w13_layout`."
 	sendsNoShared   = "`models/minimax_m3.py` keeps the shared expert out of the layer when its fusion is turned off."
@@ -31,7 +33,7 @@ const (
 	neverRepeatedBlock = "The blocks come from a top-k, and `topk_index_reduce` removes repeats when it joins the choices of several heads."
 	neverRepeatedRow   = "The map undoes the sort of picks by expert, so it is a permutation."
 	neverRepeatedPick  = "The picks come from a top-k, so they are distinct, and a fused shared expert is always the last."
-	neverNegativeID    = "`layers/moe/topk.py` marks padding with -1 only if it is given `num_token_non_padded`. Models pass that only on their expert-parallel paths, where the adapter keeps the stock kernel."
+	neverNegativeID    = "`layers/moe/topk.py` marks padding with -1 only if it is given `num_token_non_padded`. Models pass that only on their expert-parallel paths, such as `forward_deepep`, where the adapter keeps the stock kernel."
 	neverExactScores   = "The scores only ever feed a top-k."
 )
 

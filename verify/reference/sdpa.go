@@ -100,13 +100,14 @@ func sdpaProbes(cfg Config) []Probe {
 		s.probe("short-of-tiles", "one token short of whole tiles", "num_tokens", 127),
 		s.probe("whole-tiles", "tokens that fill their tiles", "num_tokens", 128, "extra_keys", 128, "head_dim", 128),
 		s.probe("past-tiles", "one token past whole tiles", "num_tokens", 257, "sm_scale", 0.25),
-		s.probe("many-queries", "more than 1024 queries", "num_tokens", 1027, "num_q_heads", 2, "num_kv_heads", 1, "head_dim", 32),
+		s.probe("many-queries", "more than 1024 queries", "num_tokens", 1027, "num_q_heads", 2, "num_kv_heads", 1, "head_dim", 32, "extra_keys", -900, "causal", false),
 		s.probe("many-keys", "more than 4096 keys", "num_tokens", 9, "extra_keys", 4500, "sm_scale", 0.25),
 		s.probe("shifted-values", "values with a mean, which shows weights that do not sum to 1", "extra_keys", 150, "v_mean", 4.0),
 	}, attentionProbes(cfg, s, s.and("extra_keys", 2030)), []Probe{
 		s.probe("strided", "inputs that are slices of wider tensors", "padding", 64).open(neverCalled),
-		thin.probe("long-prompt", "more than 2048 queries, each of which sees the keys up to its own", "num_tokens", 2075, "num_q_heads", 1),
+		thin.probe("long-prompt", "more than 2048 queries, each of which sees the keys up to its own", "num_tokens", 2075, "num_q_heads", 1).once(),
 		thin.probe("most-queries", "more than 65536 queries, on a few keys", "num_tokens", 65600, "num_q_heads", 1, "extra_keys", -65593, "causal", false),
-		thin.probe("most-keys", "more than 65536 keys", "num_tokens", 3, "extra_keys", 72000),
+		s.probe("split-keys", "a few queries on many keys, as kernels split them, with large logits", "num_tokens", 3, "extra_keys", 1100, "std", 7.0),
+		thin.probe("most-keys", "more than 65536 keys", "num_tokens", 3, "extra_keys", 72000).once(),
 	})
 }

@@ -17,14 +17,14 @@ type space struct {
 	// the range of float16, or the reach of the slot's Bound, belong in one group.
 	groups []traits
 	// served, if set, holds sizes of real models, which are too large together for a
-	// quick draw. One draw in every QuickDraws takes one of them.
+	// quick draw. The last draw of each round takes one of them.
 	served traits
 	// tidy, if set, raises sizes until they agree with each other.
 	tidy func(Shape) Shape
 }
 
 // A size is a key whose values are the multiples of step from least on. A shape has
-// one size that may reach most, while the others stay at or below usual.
+// two sizes that may reach most, while the others stay at or below usual.
 type size struct {
 	key                      string
 	least, usual, most, step int
@@ -73,42 +73,102 @@ func (z size) draw(rng *rand.Rand, limit int) int {
 	return min(max(n, lo), hi) * z.step
 }
 
-// The first QuickDraws shapes of a seed are small enough for every run to afford.
-const QuickDraws = 32
+// band sorts a value into one of six ranges. The least value has one to itself.
+func (z size) band(v int) int {
+	if v <= z.least {
+		return 0
+	}
+	least := float64(max(z.least, 1))
+	return 1 + min(4, int(5*math.Log(float64(v)/least)/math.Log(float64(z.most)/least)))
+}
 
-// These limit the memory and the arithmetic of the quick draws, and of later ones.
+// RoundDraws is the number of shapes in one round of [Definition.Generate].
+const RoundDraws = 64
+
+// These limit the memory and the arithmetic of a draw in the first round, and in later ones.
 const (
-	quickBytes, quickWork = 1 << 20, 1e7
+	quickBytes, quickWork = 1 << 20, 6e6
 	longBytes, longWork   = 16 << 20, 4e8
 )
 
-// Generate returns shape number n of a seed: sizes, values and structure drawn at
+// Generate returns one round of a seed's shapes: sizes, values and structure drawn at
 // random from what the slot's contract allows and the engine can send, inside the
-// domain. Build and grade it as a [Probe]. It reports false if the draw cannot be
-// brought into the domain, and always for a definition that is not built in.
-func (d *Definition) Generate(cfg Config, domain manifest.Domain, seed int64, n int) (Shape, bool) {
+// domain. Build and grade each as a [Probe]. Round 0 is small enough for every run to
+// afford. A shape is nil if it cannot be brought into the domain, and a definition that
+// is not built in has none.
+//
+// Most faults that probes miss need two things at once, such as few queries and many
+// keys. So each shape is the one, of several drawn, that brings together the most
+// pairs of sizes and traits that the round has not had.
+func (d *Definition) Generate(cfg Config, domain manifest.Domain, seed int64, round int) []Shape {
+	const candidates = 8
 	bytes, work := quickBytes, quickWork
-	if n >= QuickDraws {
+	if round > 0 {
 		bytes, work = longBytes, longWork
-	}
-	if d.space.serves(n) {
-		bytes = probeBytes
 	}
 	f, ok := d.searchFitter(cfg, domain, bytes, work)
 	if !ok {
-		return nil, false
+		return nil
 	}
-	rng := Source{seed: seed, rank: n, name: "shape"}.Rand()
-	for range 20 {
-		if c, ok := f.generate(rng, d.space, n); ok {
-			return c.Shape, true
+	sp, shapes := d.space, make([]Shape, RoundDraws)
+	rng, met := Source{seed: seed, rank: round, name: "shape"}.Rand(), map[[2]feature]bool{}
+	for n := range shapes {
+		served := len(sp.served) > 0 && n == RoundDraws-1
+		if served {
+			f, _ = d.searchFitter(cfg, domain, probeBytes, work)
+		}
+		var best [][2]feature
+		for range candidates {
+			c, ok := f.generate(rng, sp.draw(rng, n, served))
+			if !ok {
+				continue
+			}
+			fresh := slices.DeleteFunc(sp.pairs(c.Shape), func(p [2]feature) bool { return met[p] })
+			if shapes[n] == nil || len(fresh) > len(best) {
+				shapes[n], best = c.Shape, fresh
+			}
+		}
+		for _, p := range best {
+			met[p] = true
 		}
 	}
-	return nil, false
+	return shapes
 }
 
-func (sp *space) serves(n int) bool {
-	return sp != nil && len(sp.served) > 0 && n%QuickDraws == QuickDraws-1
+// A feature is the band of one of a space's sizes, or the trait taken from one of its
+// groups. The place counts the sizes and then the groups.
+type feature struct{ place, level int32 }
+
+// pairs returns the pairs of features that a shape has, of which at least one is a size.
+func (sp *space) pairs(s Shape) (pairs [][2]feature) {
+	var features []feature
+	for i, z := range sp.sizes {
+		features = append(features, feature{int32(i), int32(z.band(s.Int(z.key)))})
+	}
+	for i, group := range sp.groups {
+		level := -1 // Having no trait of a group counts too, since a trait can hide a fault.
+		for j, t := range group {
+			if s.shows(t) {
+				level = j
+			}
+		}
+		features = append(features, feature{int32(len(sp.sizes) + i), int32(level)})
+	}
+	for i := range sp.sizes {
+		for _, other := range features[i+1:] {
+			pairs = append(pairs, [2]feature{features[i], other})
+		}
+	}
+	return pairs
+}
+
+func (s Shape) shows(t trait) bool {
+	for i := 0; i < len(t); i += 2 {
+		if !slices.Contains(s, Param{t[i].(string), t[i+1]}) {
+			return false
+		}
+	}
+	return true
 }
 
 // searchFitter returns a fitter whose budget admits the domain's smallest call.
@@ -125,17 +185,24 @@ func (d *Definition) searchFitter(cfg Config, domain manifest.Domain, bytes int,
 	return f, ok
 }
 
-// generate draws a shape. The sizes take turns at being the long one.
-func (f fitter) generate(rng *rand.Rand, sp *space, n int) (*Case, bool) {
-	s, long := sp.base, n%len(sp.sizes)
+// A sketch is a drawn shape that has yet to meet the domain and the budget.
+type sketch struct {
+	Shape
+	// long holds the places of the sizes that may be large.
+	long [2]int
+}
+
+// draw returns sketch number n. The sizes take turns at being the first long one.
+func (sp *space) draw(rng *rand.Rand, n int, served bool) sketch {
+	s, long := sp.base, [2]int{n % len(sp.sizes), rng.IntN(len(sp.sizes))}
 	for i, z := range sp.sizes {
 		v := z.draw(rng, z.usual)
-		if i == long {
+		if i == long[0] || i == long[1] {
 			v = max(z.draw(rng, z.most), z.draw(rng, z.most))
 		}
 		s = s.With(z.key, v)
 	}
-	if sp.serves(n) {
+	if served {
 		s = s.and(sp.served[rng.IntN(len(sp.served))]...)
 	}
 	for _, group := range sp.groups {
@@ -143,21 +210,29 @@ func (f fitter) generate(rng *rand.Rand, sp *space, n int) (*Case, bool) {
 			s = s.and(group[rng.IntN(len(group))]...)
 		}
 	}
-	// Over the budget, the other sizes give way first.
-	for try := range 16 * len(sp.sizes) {
-		c, ok := f.fit(sp.tidied(s))
-		if !ok {
+	return sketch{s, long}
+}
+
+// generate brings a sketch into the domain and the budget. The short sizes give way first.
+func (f fitter) generate(rng *rand.Rand, sk sketch) (*Case, bool) {
+	sp, s := f.def.space, sk.Shape
+	c, ok := f.fit(sp.tidied(s))
+	for try := 0; ok && !f.affords(c); try++ {
+		if try == 24*len(sp.sizes) {
 			return nil, false
 		}
-		if f.affords(c) {
-			return f.stretch(s, c), true
+		i, turn := rng.IntN(len(sp.sizes)), try/len(sp.sizes)
+		z := sp.sizes[i]
+		if s.Int(z.key) <= z.least || i == sk.long[0] && turn < 8 || i == sk.long[1] && turn < 4 {
+			continue
 		}
-		if i := rng.IntN(len(sp.sizes)); i != long || try >= 6*len(sp.sizes) {
-			z := sp.sizes[i]
-			s = s.With(z.key, max(z.least, s.Int(z.key)/z.step/2*z.step))
-		}
+		s = s.With(z.key, max(z.least, s.Int(z.key)/z.step/2*z.step))
+		c, ok = f.fit(sp.tidied(s))
 	}
-	return nil, false
+	if !ok {
+		return nil, false
+	}
+	return f.stretch(s, c), true
 }
 
 func (sp *space) tidied(s Shape) Shape {

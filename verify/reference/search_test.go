@@ -2,6 +2,7 @@ package reference
 
 import (
 	"math"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -12,11 +13,11 @@ import (
 func TestGeneratedCasesHaveFiniteResults(t *testing.T) {
 	eachDefinition(t, func(t *testing.T, d *Definition) {
 		cfg := Config{DType: catalog.Float16} // the narrowest range
-		for n := range 16 {
-			shape, ok := d.Generate(cfg, manifest.Domain{}, 1, n)
-			if again, _ := d.Generate(cfg, manifest.Domain{}, 1, n); !ok || again.String() != shape.String() {
-				t.Fatalf("case %d is %v, and then %v", n, shape, again)
-			}
+		shapes := d.Generate(cfg, manifest.Domain{}, 1, 0)
+		if again := d.Generate(cfg, manifest.Domain{}, 1, 0); !reflect.DeepEqual(shapes, again) {
+			t.Fatalf("drew %v, and then %v", shapes, again)
+		}
+		for _, shape := range shapes[:16] {
 			c := must(d.Case(cfg, shape))
 			for _, want := range must(c.Expect(t.Context(), c.Draw(0))) {
 				for _, v := range slices.Concat(want.Value.Float32s(), want.Bound.Scale) {
@@ -37,9 +38,8 @@ func TestGeneratedAndShrunkCasesStayInsideTheDomain(t *testing.T) {
 		"collective.moe_finalize_ar_rmsnorm": `{"min_num_tokens": 48, "capabilities": {"hidden_dim": 6144, "top_k": 5}}`,
 	} {
 		d, domain := definition(t, slot, ""), domainOf(t, metadata)
-		for n := range 8 {
-			shape, ok := d.Generate(Config{}, domain, 2, n)
-			if !ok || !d.Admits(domain, must(d.Case(Config{}, shape))) {
+		for n, shape := range d.Generate(Config{}, domain, 2, 0)[:8] {
+			if shape == nil || !d.Admits(domain, must(d.Case(Config{}, shape))) {
 				t.Fatalf("%s: case %d is %v", slot, n, shape)
 			}
 			d.Shrink(Config{}, domain, shape, func(c *Case) bool {
@@ -48,6 +48,27 @@ func TestGeneratedAndShrunkCasesStayInsideTheDomain(t *testing.T) {
 				}
 				return true
 			})
+		}
+	}
+}
+
+func TestARoundBringsMostPairsTogether(t *testing.T) {
+	for _, slot := range []string{"attention.sdpa", "attention.decode"} {
+		d := definition(t, slot, "")
+		pairsOf := func(seeds ...int64) int {
+			met := map[[2]feature]bool{}
+			for _, seed := range seeds {
+				for _, shape := range d.Generate(Config{}, manifest.Domain{}, seed, 0) {
+					for _, p := range d.space.pairs(shape) {
+						met[p] = true
+					}
+				}
+			}
+			return len(met)
+		}
+		one, four := pairsOf(0), pairsOf(0, 1, 2, 3)
+		if t.Logf("%d of %d", one, four); 5*one < 4*four {
+			t.Errorf("%s: one seed has %d pairs of the %d that four have", slot, one, four)
 		}
 	}
 }

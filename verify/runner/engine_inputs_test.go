@@ -81,7 +81,7 @@ func TestHugeCache(t *testing.T) {
 	def.Shapes, def.Extra = []reference.Shape{far[0].Shape.With("lead_elements", 0)}, func(reference.Config) []reference.Probe { return far }
 	r := verifyBundle(t, b, verify.Options{Device: verify.CPU, Search: -1, Definitions: []*reference.Definition{def}})
 	i := slices.IndexFunc(r.Rows[0].Probes, func(c verify.Case) bool { return c.Name == "huge" })
-	if !r.Outcome.Passed() || !strings.Contains(r.Rows[0].Probes[i].Detail, "reads the whole cache") {
+	if !r.Outcome.Passed() || !strings.Contains(r.Rows[0].Probes[i].Detail, "reads all of 'k_cache'") {
 		t.Errorf("%v\n%s", r.Rows[0].Probes[i], show(r))
 	}
 }

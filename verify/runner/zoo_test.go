@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,19 +27,60 @@ var parityDiffers = map[string]bool{
 // onlyStrict lists the faulty cases whose fault needs an input that the engine cannot send.
 var onlyStrict = map[string]bool{"moe-negative-id-shifts-groups": true}
 
-// caughtBy names, for the faults that only an engine's inputs show, a probe that must show it.
-var caughtBy = map[string]string{
-	"all-reduce-ignores-group":             "subgroup",
-	"decode-zero-weight-times-stale-value": "stale-cache",
-	"moe-later-chunks-reuse-weights":       "most-tokens",
-	"moe-negative-id-shifts-groups":        "padding-ids",
-	"moe-nvfp4-ignores-w13-layout":         "interleaved",
-	"moe-one-hot-dispatch-spreads-nan":     "padding-rows",
-	"prefill-plan-keyed-by-sizes":          "other-prefixes",
-	"prefill-slots-in-16-bits":             "high-slots",
-	"prefill-threshold-drops-ties":         "equal-keys",
-	"rmsnorm-assumes-packed-rows":          "strided",
-	"silu-result-kept-for-same-tensor":     "plain",
+// A symptom is a case that is aimed at a fault, and how the code of its failure starts.
+type symptom struct{ name, code string }
+
+// symptoms holds one for each faulty case of the CPU, so that none fails only by accident.
+var symptoms = map[string]symptom{
+	"all-reduce-five-percent-low":          {"plain", "output_"},
+	"all-reduce-ignores-group":             {"subgroup", "kernel_raised"},
+	"all-reduce-rank-one-skips":            {"shape-0", "kernel_timeout"},
+	"ar-norm-residual-added-per-rank":      {"plain", "output_"},
+	"block-score-ignores-seq-lens":         {"plain", "output_"},
+	"decode-ignores-seq-lens":              {"plain", "output_"},
+	"decode-padding-reads-block-zero":      {"plain", "output_"},
+	"decode-zero-weight-times-stale-value": {"stale-cache", "output_"},
+	"epilogue-one-row-per-200":             {"many-tokens", "output_"},
+	"finalize-ignores-head-trim":           {"deep-trim", "output_"},
+	"moe-accumulates-into-out":             {"plain", "output_"},
+	"moe-caches-first-result":              {"plain", "output_"},
+	"moe-later-chunks-reuse-weights":       {"most-tokens", "output_"},
+	"moe-negative-id-shifts-groups":        {"padding-ids", "output_"},
+	"moe-nvfp4-ignores-w13-layout":         {"interleaved", "output_"},
+	"moe-one-hot-dispatch-spreads-nan":     {"padding-rows", "output_"},
+	"moe-reduce-never-reduces":             {"plain", "output_"},
+	"moe-skips-last-expert":                {"crowded", "output_"},
+	"moe-writes-zeros":                     {"plain", "output_"},
+	"prefill-duplicate-index":              {"served-shape", "output_"},
+	"prefill-ignores-init-blocks":          {"init-blocks", "output_"},
+	"prefill-plan-keyed-by-sizes":          {"other-prefixes", "output_"},
+	"prefill-slots-in-16-bits":             {"high-slots", "output_"},
+	"prefill-threshold-drops-ties":         {"equal-keys", "output_"},
+	"rmsnorm-assumes-packed-rows":          {"strided", "output_"},
+	"rmsnorm-fixed-eps":                    {"eps-larger", "output_"},
+	"rmsnorm-half-squares":                 {"large-values", "output_"},
+	"rmsnorm-last-row-unwritten":           {"shape-0", "output_"},
+	"sdpa-always-causal":                   {"not-causal", "output_"},
+	"sdpa-ignores-cached-prefix":           {"cached-prefix", "output_"},
+	"sdpa-ignores-scale":                   {"scale-larger", "output_"},
+	"sdpa-returns-result":                  {"plain", "output_"},
+	"sdpa-tile-loop-never-ends":            {"shape-0", "kernel_timeout"},
+	"sdpa-unstable-softmax":                {"large-logits", "output_"},
+	"silu-assumes-2d":                      {"leading-axes", "kernel_raised"},
+	"silu-exp-overflow":                    {"large-values", "output_"},
+	"silu-halves-swapped":                  {"plain", "output_"},
+	"silu-mutates-single-token":            {"one-token", "input_mutated"},
+	"silu-replaces-torch-silu":             {"plain", "output_"},
+	"silu-result-kept-for-same-tensor":     {"plain", "output_"},
+	"silu-stores-past-end":                 {"shape-0", "out_of_bounds_store"},
+}
+
+func (s symptom) showsIn(r *verify.Report) bool {
+	return slices.ContainsFunc(r.Rows, func(row verify.Row) bool {
+		return slices.ContainsFunc(slices.Concat(row.Cases, row.Probes), func(c verify.Case) bool {
+			return c.Name == s.name && c.Outcome == verify.Fail && strings.HasPrefix(c.Problems[0].Code, s.code)
+		})
+	})
 }
 
 func zooOptions(c casefile.Case) verify.Options {
@@ -54,7 +96,7 @@ func checkZooCase(t *testing.T, c casefile.Case) {
 	opts, correct := zooOptions(c), c.Header["truth"] == "correct"
 	opts.Strict = onlyStrict[c.Name]
 	if c.Name == "moe-nvfp4-ignores-w13-layout" && os.Getenv("CACHEON_LONG") != "1" {
-		opts.Case = caughtBy[c.Name] // The model's own shapes take a gigabyte each.
+		opts.Case = symptoms[c.Name].name // The model's own shapes take a gigabyte each.
 		if r := verifyBundle(t, c.Bundle(t), opts); !r.Problems.Has("output_wrong") {
 			t.Errorf("want a wrong output:\n%s", show(r))
 		}
@@ -73,10 +115,8 @@ func checkZooCase(t *testing.T, c casefile.Case) {
 		t.Errorf("graphs were not verified:\n%s", show(r))
 	case correct:
 		checkNoAlarm(t, r)
-	case opts.Strict && !slices.ContainsFunc(r.Rows[0].Probes, func(p verify.Case) bool { return p.Outcome == verify.Fail }):
-		t.Errorf("no probe failed:\n%s", show(r))
-	case caughtBy[c.Name] != "" && !slices.ContainsFunc(r.Rows[0].Probes, func(p verify.Case) bool { return p.Name == caughtBy[c.Name] && p.Outcome == verify.Fail }):
-		t.Errorf("the probe %s did not fail:\n%s", caughtBy[c.Name], show(r))
+	case opts.Device == verify.CPU && !symptoms[c.Name].showsIn(r):
+		t.Errorf("want the failure %v:\n%s", symptoms[c.Name], show(r))
 	default:
 		t.Log(r.Failures()[0])
 	}
@@ -117,16 +157,42 @@ func TestGPUZoo(t *testing.T) {
 	}
 }
 
-// TestNoFalseAlarms takes each correct case through every dtype, over
-// CACHEON_SEEDS seeds. It logs how much of the probes' allowance was used.
-func TestNoFalseAlarms(t *testing.T) {
+// sweep skips the test unless the run is long, and returns CACHEON_SEEDS or else the usual number.
+func sweep(t *testing.T, usual string) int {
 	if os.Getenv("CACHEON_LONG") != "1" {
 		t.Skip("set CACHEON_LONG=1 to run the sweep")
 	}
-	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("CACHEON_SEEDS"), "20"))
+	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("CACHEON_SEEDS"), usual))
 	if err != nil {
 		t.Fatal(err)
 	}
+	return seeds
+}
+
+func TestFaultsFailOnEverySeed(t *testing.T) {
+	seeds := sweep(t, "10")
+	for _, c := range zoo(t, "cpu") {
+		if c.Header["truth"] == "correct" {
+			continue
+		}
+		t.Run(c.Name, func(t *testing.T) {
+			t.Parallel()
+			b, opts := c.Bundle(t), zooOptions(c)
+			opts.Strict = onlyStrict[c.Name]
+			for seed := range seeds {
+				opts.Seed = int64(seed)*1000 + 1
+				if r := verifyBundle(t, b, opts); r.Outcome != verify.Fail || !symptoms[c.Name].showsIn(r) {
+					t.Errorf("seed %d: want the failure %v:\n%s", opts.Seed, symptoms[c.Name], show(r))
+				}
+			}
+		})
+	}
+}
+
+// TestNoFalseAlarms takes each correct case through every dtype, over
+// CACHEON_SEEDS seeds. It logs how much of the probes' allowance was used.
+func TestNoFalseAlarms(t *testing.T) {
+	seeds := sweep(t, "20")
 	for _, c := range zoo(t, "cpu") {
 		if c.Header["truth"] != "correct" {
 			continue

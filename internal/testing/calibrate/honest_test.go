@@ -86,12 +86,16 @@ func (h honest) check(t *testing.T, device verify.Device, seeds int64, full bool
 func TestHonestKernelsPass(t *testing.T) {
 	for _, h := range honestKernels() {
 		t.Run(h.name, func(t *testing.T) {
-			if long() {
-				h.check(t, verify.CPU, 20, false)
-				return
+			if !long() {
+				h.dtypes = h.dtypes[:1]
 			}
-			h.dtypes = h.dtypes[:1]
-			h.check(t, verify.CPU, 1, false)
+			for _, dtype := range h.dtypes {
+				t.Run(string(dtype), func(t *testing.T) {
+					h := h
+					h.dtypes = []catalog.DType{dtype}
+					h.check(t, verify.CPU, seeds(), false)
+				})
+			}
 		})
 	}
 }

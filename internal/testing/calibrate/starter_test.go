@@ -1,11 +1,13 @@
 package calibrate
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -20,6 +22,14 @@ import (
 )
 
 func long() bool { return os.Getenv("CACHEON_LONG") == "1" }
+
+// seeds returns how many seeds a test takes: one, or in a long run CACHEON_SEEDS or 20.
+func seeds() int64 {
+	if !long() {
+		return 1
+	}
+	return must(strconv.ParseInt(cmp.Or(os.Getenv("CACHEON_SEEDS"), "20"), 10, 64))
+}
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -137,6 +147,17 @@ func mustPass(t *testing.T, reports []*verify.Report) (share float64, where stri
 
 func TestStartersPass(t *testing.T) {
 	testStarters(t, long(), func(string) verify.Options { return verify.Options{Device: verify.CPU} })
+}
+
+func TestStartersPassOnEverySeed(t *testing.T) {
+	if !long() {
+		t.Skip("set CACHEON_LONG=1 to run the sweep")
+	}
+	for seed := range seeds() {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			testStarters(t, false, func(string) verify.Options { return verify.Options{Device: verify.CPU, Seed: 100 + seed} })
+		})
+	}
 }
 
 func TestGPUStartersPassInGraphs(t *testing.T) {

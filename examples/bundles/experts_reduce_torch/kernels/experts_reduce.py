@@ -26,25 +26,28 @@ class Packed:
     """One NVFP4 matrix for each expert, unpacked only when it is needed."""
 
     def __init__(self, codes: torch.Tensor, scales: torch.Tensor, outer: torch.Tensor) -> None:
-        self.codes, self.outer = codes, outer
-        self.count, rows, width = codes.shape
-        # Undo the swizzle, whose tiles are 128 rows by 4 scales.
-        tiles = scales.view(torch.uint8).reshape(self.count, -1, scales.shape[2] // 4, 32, 4, 4)
-        plain = tiles.permute(0, 1, 4, 3, 2, 5).reshape(scales.shape)
-        self.scales = plain[:, :rows, : 2 * width // BLOCK]
+        self.codes, self.scales, self.outer = codes, scales.view(torch.uint8), outer
+        self.count, self.rows, width = codes.shape
         # A byte holds two values, the first in its low bits. Look both up at once.
         values = [*E2M1, *(-value for value in E2M1)]
         pairs = [(values[byte % 16], values[byte // 16]) for byte in range(256)]
         self.pairs = torch.tensor(pairs, device=codes.device).view(torch.int64).flatten()
-        # On a CPU, a fresh matrix for each expert would cost more than unpacking it.
-        self.blocks = torch.empty(*self.scales.shape[1:], BLOCK, dtype=torch.float32, device=codes.device)
+        self.e4m3 = torch.arange(256, dtype=torch.uint8, device=codes.device).view(torch.float8_e4m3fn).float()
+        # On a CPU, fresh memory for each expert would cost more than unpacking it.
+        self.bytes = torch.empty_like(codes[:1])
+        self.indices = torch.empty_like(self.bytes, dtype=torch.int32)
+        self.blocks = torch.empty(self.rows, 2 * width // BLOCK, BLOCK, dtype=torch.float32, device=codes.device)
 
     def of(self, expert: torch.Tensor) -> torch.Tensor:
         """Return in float32 the matrix of an expert, which the next call overwrites."""
-        codes = self.codes.index_select(0, expert).flatten().int()
-        scales = self.scales.index_select(0, expert)[0].view(torch.float8_e4m3fn).float()
-        torch.index_select(self.pairs, 0, codes, out=self.blocks.view(torch.int64).flatten())
-        return self.blocks.mul_((scales * self.outer.index_select(0, expert))[..., None]).flatten(1)
+        self.indices.copy_(torch.index_select(self.codes, 0, expert, out=self.bytes))
+        torch.index_select(self.pairs, 0, self.indices.flatten(), out=self.blocks.view(torch.int64).flatten())
+        swizzled = self.scales.index_select(0, expert)[0]
+        # Undo the swizzle, whose tiles are 128 rows by 4 scales. Those 4 move as one int32.
+        tiles = swizzled.view(torch.int32).view(-1, swizzled.shape[1] // 4, 32, 4)
+        plain = tiles.permute(0, 3, 2, 1).flatten().view(torch.uint8)
+        scales = (self.e4m3 * self.outer.index_select(0, expert)).index_select(0, plain.int()).view(swizzled.shape)
+        return self.blocks.mul_(scales[: self.rows, : self.blocks.shape[1], None]).flatten(1)
 
 
 def swiglu(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
@@ -94,19 +97,23 @@ def mix(x: torch.Tensor, topk_ids: torch.Tensor, topk_weights: torch.Tensor, exp
     """Return this rank's weighted sum of experts, in float32.
 
     A graph replays the same launches for any routing, so the loop cannot depend on
-    topk_ids' values. It visits every pick or every expert, whichever is fewer.
+    topk_ids' values. A small batch visits each pick, and a large one gives every token
+    to every expert.
     """
-    picks = topk_ids.flatten().long()
-    if picks.numel() < experts.w2.count:
-        visited, owner = picks, torch.arange(picks.numel(), device=x.device).view(topk_ids.shape)
-    else:
-        visited, owner = torch.arange(experts.w2.count, device=x.device), topk_ids
+
+    def through(expert: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+        gate, up = experts.split(tokens @ experts.w13.of(expert).T)
+        return experts.activation(gate, up) @ experts.w2.of(expert).T
+
     tokens = x.float()
     total = torch.zeros_like(tokens)
-    for visit, expert in enumerate(visited[:, None]):
-        share = (topk_weights * (owner == visit)).sum(dim=1, keepdim=True)
-        gate, up = experts.split(tokens @ experts.w13.of(expert).T)
-        total += share * (experts.activation(gate, up) @ experts.w2.of(expert).T)
+    if topk_ids.numel() < 2 * experts.w2.count:
+        for token, picks in enumerate(topk_ids.long()):
+            for expert, weight in zip(picks[:, None], topk_weights[token], strict=True):
+                total[token] += weight * through(expert, tokens[token, None])[0]
+    else:
+        for expert in torch.arange(experts.w2.count, device=x.device)[:, None]:
+            total += (topk_weights * (topk_ids == expert)).sum(dim=1, keepdim=True) * through(expert, tokens)
     return total
 
 
