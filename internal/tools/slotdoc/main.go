@@ -29,9 +29,9 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: slotdoc FILE")
 	}
-	page, err := render()
+	text, err := render()
 	if err == nil {
-		err = os.WriteFile(os.Args[1], page, 0o666)
+		err = os.WriteFile(os.Args[1], text, 0o666)
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -41,10 +41,11 @@ func main() {
 // A target is a section of the page. Only that of a slot target has a Slot and Tests.
 type target struct {
 	catalog.Target
-	Slot    catalog.Slot
-	Closed  string
-	Starter string
-	Tests   []tests
+	Slot   catalog.Slot
+	Closed string
+	// Starter is the folder of its starter, and Short is that without its ending.
+	Starter, Short string
+	Tests          []tests
 }
 
 // A tests value is how a slot is tested, with no model profile or with one.
@@ -55,6 +56,40 @@ type tests struct {
 	Probes []reference.Probe
 }
 
+// A page holds what all targets share, so that it is said once.
+type page struct {
+	Targets    []target
+	Features   []catalog.Feature
+	Fields     []string
+	Tolerances string
+	// Profiled is how the first slot that the arena's model changes is tested under it.
+	Profiled *tests
+	Families []family
+	Reasons  []line
+}
+
+func newPage(targets []target) (page, error) {
+	first := targets[0]
+	p := page{Targets: targets, Features: first.Features, Fields: fields(first.Tests[0].Sample.Call), Tolerances: tolerances(first.Slot)}
+	for _, t := range targets {
+		p.Features = without(p.Features, without(p.Features, t.Features))
+		if t.Tests == nil {
+			continue
+		}
+		if tolerances(t.Slot) != p.Tolerances {
+			return p, fmt.Errorf("the page has no place for the tolerances of %s", t.ID)
+		}
+		p.Fields = without(p.Fields, without(p.Fields, fields(t.Tests[0].Sample.Call)))
+		if p.Profiled == nil && len(t.Tests) > 1 {
+			p.Profiled = &t.Tests[1]
+		}
+	}
+	p.Families, p.Reasons = listProbes(targets)
+	return p, nil
+}
+
+func fields(c manifest.Call) []string { return slices.Sorted(maps.Keys(c)) }
+
 func render() ([]byte, error) {
 	cat, arena := catalog.Default(), catalog.DefaultArena()
 	var targets []target
@@ -64,6 +99,7 @@ func render() ([]byte, error) {
 		if section.Starter, err = starterFolder(t.ID); err != nil {
 			return nil, err
 		}
+		section.Short = strings.TrimSuffix(section.Starter, "_torch")
 		if slot, ok := cat.Slot(t.ID); ok {
 			section.Slot = slot
 			if section.Tests, err = testsOf(slot, arena.Model); err != nil {
@@ -72,17 +108,20 @@ func render() ([]byte, error) {
 		}
 		targets = append(targets, section)
 	}
-	page, err := template.New("").Funcs(template.FuncMap{
+	p, err := newPage(targets)
+	if err != nil {
+		return nil, err
+	}
+	tmpl, err := template.New("").Funcs(template.FuncMap{
 		"codes": codes, "anchor": func(id string) string { return strings.ReplaceAll(id, ".", "") },
-		"comparator": comparator, "tolerances": tolerances, "argType": argType, "shapeTable": shapeTable,
-		"fields": func(c manifest.Call) []string { return slices.Sorted(maps.Keys(c)) },
-		"has":    slices.Contains[[]string], "prepareTable": prepareTable,
+		"comparator": comparator, "arguments": arguments, "shapeTable": shapeTable, "prepareTable": prepareTable,
+		"fields": fields, "otherFields": without[string], "otherFeatures": without[catalog.Feature], "join": strings.Join,
 	}).Parse(layout)
 	if err != nil {
 		return nil, err
 	}
 	var b bytes.Buffer
-	err = page.Execute(&b, targets)
+	err = tmpl.Execute(&b, p)
 	return b.Bytes(), err
 }
 
@@ -134,11 +173,29 @@ func codes(slice any) string {
 	return "`" + strings.Join(strings.Fields(strings.Trim(fmt.Sprint(slice), "[]")), "`, `") + "`"
 }
 
-func argType(a catalog.Arg) string {
-	if a.Kind == catalog.Input || a.Kind == catalog.Output {
-		return strings.TrimSpace("`" + a.Shape + "` " + string(a.DType))
+// arguments lists the shapes of a slot's tensors and the types of its scalars. Neighbours that are alike share one.
+func arguments(slot catalog.Slot) string {
+	var text, last string
+	for _, a := range slices.Concat(slot.PrepareArgs, slot.Args) {
+		name, kind := "`"+a.Name+"`", strings.TrimSpace(string(a.DType)+" "+strings.ReplaceAll(a.Shape, " ", ""))
+		switch {
+		case a.Kind == catalog.Prepared || a.Kind == catalog.Group:
+			continue
+		case a.Kind == catalog.Scalar:
+			kind = string(a.Type)
+		case a.Kind == catalog.Output:
+			name = "→" + name
+		case slices.Contains(slot.Contract.DynamicInputs, a.Name):
+			name = "↻" + name
+		}
+		if kind == last {
+			text += ", "
+		} else if last != "" {
+			text += " `" + last + "`; "
+		}
+		text, last = text+name, kind
 	}
-	return string(a.Type)
+	return text + " `" + last + "`"
 }
 
 func comparator(c catalog.Correctness) string {
@@ -154,16 +211,10 @@ func comparator(c catalog.Correctness) string {
 	return text
 }
 
-// tolerances returns those of a definition, or nothing if its comparator reads none.
-func tolerances(d *reference.Definition) string {
-	if mode := d.Slot.Correctness.Mode; mode != catalog.AllClose && mode != catalog.MatchedRatio {
-		return ""
-	}
+func tolerances(slot catalog.Slot) string {
 	var list []string
-	for _, t := range d.Slot.Contract.Tolerances {
-		if len(d.DTypes) == 0 || slices.Contains(d.DTypes, t.DType) {
-			list = append(list, fmt.Sprintf("%s %s, %s", t.DType, t.Atol, t.Rtol))
-		}
+	for _, t := range slot.Contract.Tolerances {
+		list = append(list, fmt.Sprintf("%s and %s in %s", t.Atol, t.Rtol, t.DType))
 	}
 	return strings.Join(list, "; ")
 }
@@ -175,20 +226,20 @@ func shapeTable(shapes []reference.Shape) string {
 			keys = append(keys, p.Key)
 		}
 	}
-	table := "| Case | `" + strings.Join(keys, "` | `") + "` |\n" + strings.Repeat("|---", len(keys)+1) + "|"
+	table := "|Case|`" + strings.Join(keys, "`|`") + "`|\n" + strings.Repeat("|---", len(keys)+1) + "|"
 	for i, shape := range shapes {
 		cells := make([]string, len(keys))
 		for _, p := range shape {
 			cells[slices.Index(keys, p.Key)] = fmt.Sprint(p.Value)
 		}
-		table += fmt.Sprintf("\n| `shape-%d` | %s |", i, strings.Join(cells, " | "))
+		table += fmt.Sprintf("\n|`shape-%d`|%s|", i, strings.Join(cells, "|"))
 	}
 	return table
 }
 
 // prepareTable lists the arguments that prepare gets in a case, and their attributes.
 func prepareTable(c *reference.Case) string {
-	table := "| Argument of `prepare` | In `shape-0` |\n|---|---|"
+	table := "|Argument|In `shape-0`|\n|---|---|"
 	var add func(prefix string, fields []reference.Field)
 	add = func(prefix string, fields []reference.Field) {
 		for _, f := range fields {
@@ -201,10 +252,10 @@ func prepareTable(c *reference.Case) string {
 				in := c.Inputs[slices.IndexFunc(c.Inputs, func(in reference.Input) bool { return in.Name == string(v) })]
 				text = fmt.Sprintf("`(%s)` %s", strings.ReplaceAll(strings.Trim(fmt.Sprint(in.Shape), "[]"), " ", ", "), in.DType)
 				if in.Name != f.Name {
-					text = "The same as `" + prefix + in.Name + "`"
+					text = "`" + prefix + in.Name + "`"
 				}
 			}
-			table += fmt.Sprintf("\n| `%s%s` | %s |", prefix, f.Name, text)
+			table += fmt.Sprintf("\n|`%s%s`|%s|", prefix, f.Name, text)
 		}
 	}
 	add("", c.Prepare)

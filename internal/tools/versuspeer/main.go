@@ -122,6 +122,7 @@ func (c *contest) compare(slot catalog.Slot) error {
 	switch {
 	case slot.Kind == catalog.Collective:
 		c.ratio("peer / --parity", peerTime/parityTime, ">=", 5)
+		c.ratio("peer / with probes", peerTime/probesTime, ">=", 2)
 	case c.device == "cuda":
 		c.ratio("--parity / (start-up + kernel)", parityTime/(floor+kernel), "<=", 1.3)
 		c.ratio("peer / --parity", peerTime/parityTime, ">=", 1.5)
@@ -130,7 +131,7 @@ func (c *contest) compare(slot catalog.Slot) error {
 	default:
 		c.ratio("--parity / (import + kernel)", parityTime/(floor+kernel), "<=", 1.3)
 		c.ratio("peer / --parity", peerTime/parityTime, ">=", 1)
-		c.ratio("peer / with probes", peerTime/probesTime, ">=", 1.5)
+		c.ratio("peer / with probes", peerTime/probesTime, ">=", 2)
 	}
 	if strings.HasSuffix(slot.ID, ".sdpa") || strings.HasSuffix(slot.ID, ".fused_experts") {
 		for _, parity := range []bool{true, false} {
