@@ -1,6 +1,7 @@
 package node
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 )
@@ -24,6 +25,9 @@ func smallServer(page int, policy string) server {
 
 // longestTurn bounds a prompt with its reply, in the built-in scripts.
 const longestTurn = 630
+
+// maxDrawnScripts bounds the further scripts, which are all held in memory.
+const maxDrawnScripts = 1000
 
 // A script is a workload for the scheduler. It starts with a flush, on an idle engine.
 type script struct {
@@ -66,10 +70,16 @@ func (s scribe) text(n int) []int32 {
 	return tokens
 }
 
-// builtInScripts returns the scripts that every bundle serves. The first is the one that is measured.
-func builtInScripts(seed int64, vocabulary int) []script {
+// builtInScripts returns the scripts that every bundle serves, and further draws of them. The first is the one that is measured.
+func builtInScripts(seed int64, vocabulary, draws int) []script {
 	s := scribe{rand.New(rand.NewPCG(uint64(seed), 0x5c4ed)), vocabulary}
-	scripts := []script{s.agents(), s.prefixes(), s.burst(), s.pressure()}
+	kinds := []func() script{s.agents, s.prefixes, s.burst, s.pressure}
+	var scripts []script
+	for i := range len(kinds) + min(draws, maxDrawnScripts) {
+		if scripts = append(scripts, kinds[i%len(kinds)]()); i >= len(kinds) {
+			scripts[i].name += fmt.Sprint("-", 1+i/len(kinds))
+		}
+	}
 	for i := 1; i < len(scripts); i++ {
 		// The flush must make the cache forget these, whether it keeps old pages or recent ones.
 		earlier := scripts[i-1].turns

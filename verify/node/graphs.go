@@ -101,20 +101,31 @@ func (s *serving) serveGraphs(ctx context.Context) error {
 	}
 	s.current = nil
 	for _, b := range graphWorkload(s.opts.Seed, int(s.model.Vocabulary)) {
-		before := slices.Clone(s.tallies)
-		err := s.serve(ctx, b)
-		for i := range s.tallies {
-			if tally := &s.tallies[i]; b.Phase == decode && tally.Calls > before[i].Calls {
-				tally.Replayed += tally.Calls - before[i].Calls
-				c := &tally.cases[len(tally.cases)-1]
-				c.Eager, c.Capture, c.Replay, c.Replays = verify.PhaseNotRun, verify.PhasePassed, verify.PhasePassed, 1
-			}
+		if err := s.serveCaptured(ctx, b); err != nil {
+			return err
 		}
-		if err != nil {
-			return s.underGraphs(err)
+	}
+	for b := range drawn(^s.opts.Seed, s.draws(), s.model) {
+		b.Name = "graphs-" + b.Name
+		if err := s.serveCaptured(ctx, b); err != nil {
+			return err
 		}
 	}
 	return s.finish(ctx)
+}
+
+// serveCaptured serves a batch once the graphs exist, and counts the calls that were replayed.
+func (s *serving) serveCaptured(ctx context.Context, b batch) error {
+	before := slices.Clone(s.tallies)
+	err := s.serve(ctx, b)
+	for i := range s.tallies {
+		if tally := &s.tallies[i]; b.Phase == decode && tally.Calls > before[i].Calls {
+			tally.Replayed += tally.Calls - before[i].Calls
+			c := &tally.cases[len(tally.cases)-1]
+			c.Eager, c.Capture, c.Replay, c.Replays = verify.PhaseNotRun, verify.PhasePassed, verify.PhasePassed, 1
+		}
+	}
+	return s.underGraphs(err)
 }
 
 // underGraphs rewords a failure that did not show in the eager run.

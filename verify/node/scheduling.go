@@ -141,7 +141,7 @@ func (s *scheduling) judge(ctx context.Context) ([]verify.Row, error) {
 
 // plan returns the engines to start, and the index of the one whose first script is measured.
 func (s *scheduling) plan() (shifts []shift, measured int, err error) {
-	scripts := builtInScripts(s.opts.Seed, int(s.model.Vocabulary))
+	scripts := builtInScripts(s.opts.Seed, int(s.model.Vocabulary), s.draws())
 	// An arena that opens queue_order has a policy that looks at the cache, or the view would show no hits.
 	shifts = []shift{{s.model, smallServer(16, "lpm"), scripts, true}}
 	if slices.ContainsFunc(s.rows, func(row manifest.Row) bool {

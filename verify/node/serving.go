@@ -61,6 +61,11 @@ func (s *serving) run(ctx context.Context) error {
 			return err
 		}
 	}
+	for b := range drawn(s.opts.Seed, s.draws(), s.model) {
+		if err := s.serve(ctx, b); err != nil {
+			return err
+		}
+	}
 	for range s.policy.MinWindows * maxRequests / s.model.requests() {
 		if !s.short() {
 			break

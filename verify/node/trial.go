@@ -119,6 +119,14 @@ func (t *trial) runPlaced(ctx context.Context) (rows []verify.Row, fits bool, er
 	return rows, !slices.ContainsFunc(rows, func(row verify.Row) bool { return row.Problems.Has("model_mismatch") }), nil
 }
 
+// draws is how many drawn workloads follow the fixed ones.
+func (t *trial) draws() int {
+	if t.opts.Parity {
+		return 0
+	}
+	return max(0, t.opts.Search)
+}
+
 // outcomeOf separates a serving's failure, which is a result, from an error of ours.
 func outcomeOf(err error) (*failure, error) {
 	if f, ok := errors.AsType[*failure](err); ok {

@@ -2,6 +2,8 @@ package node
 
 import (
 	"fmt"
+	"iter"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 )
@@ -124,6 +126,53 @@ func (w *workload) bulk(e extent) {
 	}
 	w.prefill("bulk", true, w.fresh(lengths...))
 	w.decode("bulk", len(lengths))
+}
+
+// drawn returns n further runs of batches: a prefill, another that continues some of its requests, and a decode
+// step. Counts and lengths spread over their orders of magnitude, and half lie at a power of two or beside it.
+func drawn(seed int64, n int, m *model) iter.Seq[batch] {
+	return func(yield func(batch) bool) {
+		w := &workload{Rand: rand.New(rand.NewPCG(uint64(seed), 0x647261776e)), vocabulary: int(m.Vocabulary)}
+		for i := range n {
+			name := fmt.Sprint("drawn-", i)
+			first, second := w.ragged(m.requests()/2), w.ragged(m.requests()/2)
+			for j := range second {
+				after := w.IntN(len(first))
+				if room := contextLength - 8 - len(second[j].Tokens); w.IntN(2) == 0 {
+					second[j].After, second[j].Cached = after, w.size(min(room, len(first[after].Tokens)))
+				}
+			}
+			w.batches = nil
+			w.prefill(name, true, first)
+			w.prefill(name+"-cached", false, second)
+			w.decode(name, len(second))
+			for _, b := range w.batches {
+				if !yield(b) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// ragged draws requests, as many as a graph serves at most, that fill less than half of the cache.
+func (w *workload) ragged(most int) []request {
+	lengths := make([]int, w.size(min(most, slices.Max(graphSizes()))))
+	left := cacheRows/2 - 64 - len(lengths)
+	for i := range lengths {
+		lengths[i] = w.size(min(1+left, contextLength-16))
+		left -= lengths[i] - 1
+	}
+	return w.fresh(lengths...)
+}
+
+// size draws a number from 1 to most.
+func (w *workload) size(most int) int {
+	n := 1 << w.IntN(bits.Len(uint(most)))
+	if w.IntN(2) == 0 {
+		return max(1, min(most, n+w.between(-1, 1)))
+	}
+	return w.between(n, min(most, 2*n))
 }
 
 // more returns a further batch, for a node that answers with one row for each request.

@@ -14,7 +14,7 @@ from . import sglang_gpu, sglang_import, tensors
 try:
     with sglang_gpu.hidden():
         sglang_import.start()
-        from . import candidate, stock, survey
+        from . import candidate, quicken, stock, survey
 except Exception as error:
     raise sglang_import.unsupported(error) from error
 
@@ -47,6 +47,8 @@ def serve(host: Wire, session: str) -> None:
         rank.keep_triton_kernels(setup["cache"])
         if setup["device"] == "cuda":
             sglang_gpu.enter()
+        else:
+            quicken.install()
         if setup["role"] == "candidate":
             candidate.serve(host, setup, root)
         elif setup["role"] == "stock":

@@ -1,0 +1,42 @@
+"""Quicker forms of the two operations in which a CPU spends most of a verdict. Only the order of their sums differs."""
+
+import warnings
+from typing import Any
+
+import torch
+from sglang.srt.layers.attention.torch_native_backend import TorchNativeAttnBackend
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+_aten = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+decode_one_by_one = TorchNativeAttnBackend._run_sdpa_forward_decode
+
+
+def install() -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that an operator is overridden
+        _aten.impl("mm", product, "CPU")  # type: ignore[no-untyped-call]
+    TorchNativeAttnBackend._run_sdpa_forward_decode = decode_together
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """Multiply 16-bit matrices in float32 and round once, as a GPU does. Most CPUs have no fast kernel for them."""
+    # The form with out is an operator of its own, and stays Torch's.
+    if a.dtype == b.dtype and a.dtype in (torch.bfloat16, torch.float16) and a.shape[:1].numel() >= 8:
+        return torch.mm(a.float(), b.float(), out=a.new_empty(0, dtype=torch.float32)).to(a.dtype)
+    return torch.mm(a, b, out=a.new_empty(0))
+
+
+def decode_together(backend: Any, *args: Tensor, **how: Any) -> Tensor:
+    """Attend for all requests of a decode step in one call, where SGLang makes a call for each."""
+    query, output, keys, values, table, requests, lengths, *encoded = args
+    if encoded != [None] or how["sliding_window_size"] is not None or how["causal"]:
+        return decode_one_by_one(backend, *args, **how)  # type: ignore[no-any-return]
+    own = torch.arange(int(lengths.max())) < lengths[:, None]
+    rows = table[requests, : own.shape[1]]
+    # A masked row must still be finite, so it repeats the request's first.
+    rows = torch.where(own, rows, rows[:, :1]).flatten()
+    k, v = (cache.index_select(0, rows).float().unflatten(0, own.shape).transpose(1, 2) for cache in (keys, values))
+    grouped = query.float().unflatten(1, (k.shape[1], -1))  # the heads that share a key stand as its queries
+    attended = scaled_dot_product_attention(grouped, k, v, attn_mask=own[:, None, None], scale=how["scaling"])
+    return output.copy_(attended.flatten(1, 2))
