@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"bufio"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,81 +17,81 @@ import (
 	"github.com/cacheon-go/cacheon/verify/node"
 )
 
-// plainStarter returns a function that starts SGLang's model runner once, as it comes, on the dense miniature.
-func plainStarter(b *testing.B) func() {
-	torchtest.NeedSGLang(b)
+// againstStart times a verdict beside two plain starts of SGLang on the same model: that of its
+// whole engine, which is what a miner starts without us, and that of its model runner alone.
+func againstStart(b *testing.B, verdict func()) {
 	in, err := pyenv.Find(b.Context(), pyenv.Options{SGLang: true})
 	if err != nil {
 		b.Fatal(err)
 	}
 	worker, _ := filepath.Abs("../../internal/forkserver")
-	plainStart := func() {
-		cmd := exec.Command(in.Path, "testdata/plain_start.py")
-		cmd.Env = append(os.Environ(), "PYTHONPATH=.:"+worker+":"+in.PythonPath(), "PYTHONPYCACHEPREFIX="+filepath.Join(os.TempDir(), "cacheon-bench-bytecode"), "PYTHONDONTWRITEBYTECODE=")
-		if out, err := cmd.CombinedOutput(); err != nil {
-			b.Fatalf("%v\n%s", err, out)
+	start := func(part string) float64 {
+		cmd := exec.CommandContext(b.Context(), in.Path, "-B", "testdata/plain_start.py", part)
+		var log strings.Builder
+		cmd.Env, cmd.Stderr = append(os.Environ(), "PYTHONPATH=.:"+worker+":"+in.PythonPath(), "TMPDIR="+b.TempDir()), &log
+		out, _ := cmd.StdoutPipe()
+		began := time.Now()
+		if err := cmd.Start(); err != nil {
+			b.Fatal(err)
 		}
+		var up time.Duration
+		for lines := bufio.NewScanner(out); lines.Scan(); {
+			if lines.Text() == "up" {
+				up = time.Since(began)
+			}
+		}
+		if err := cmd.Wait(); up == 0 {
+			b.Fatalf("%v\n%s", err, &log)
+		}
+		return up.Seconds()
 	}
-	plainStart() // fills its byte-code cache
-	return plainStart
+	var ours, engine, runner float64
+	for b.Loop() {
+		engine, runner = engine+start("engine"), runner+start("runner")
+		began := time.Now()
+		verdict()
+		ours += time.Since(began).Seconds()
+	}
+	b.ReportMetric(ours/float64(b.N), "verify-s")
+	b.ReportMetric(ours/engine, "verify/engine-start")
+	b.ReportMetric(ours/runner, "verify/runner-start")
 }
 
-// BenchmarkWarmVerify sets a verdict from an engine that has given one before, as under
-// verify --watch, against one plain start of SGLang's model runner on the same model.
+// BenchmarkWarmVerify times a verdict from an engine that has given one before, as under verify --watch.
 func BenchmarkWarmVerify(b *testing.B) {
-	plainStart := plainStarter(b)
+	torchtest.NeedSGLang(b)
 	for _, address := range []string{"model.layers.*.mlp", "model.layers.*.input_layernorm", "queue_order", "tree_cache"} {
 		b.Run(address, func(b *testing.B) {
 			bundle := starterBundle(b, address)
 			verdict := func() {
-				if r, err := shared().Verify(b.Context(), bundle, verify.Options{Model: node.Dense, Device: verify.CPU}); err != nil || !r.Outcome.Passed() {
+				if r, err := shared().Verify(b.Context(), bundle, verify.Options{Model: node.Dense, Device: verify.CPU}); err != nil || !r.Outcome.Passed() || r.Problems.Has("graphs_not_verified") {
 					b.Fatal(r, err)
 				}
 			}
 			verdict()
-			var ours, plain time.Duration
-			for b.Loop() {
-				start := time.Now()
-				plainStart()
-				plain += time.Since(start)
-
-				start = time.Now()
-				verdict()
-				ours += time.Since(start)
-			}
-			b.ReportMetric(ours.Seconds()/float64(b.N), "verify-s")
-			b.ReportMetric(ours.Seconds()/plain.Seconds(), "verify/start")
+			againstStart(b, verdict)
 		})
 	}
 }
 
-// BenchmarkColdVerify sets a cold verdict against one plain start of SGLang's
-// model runner on the same model, and weighs the judge with its workers.
+// BenchmarkColdVerify times a verdict from a new engine, and weighs the judge with its workers.
 func BenchmarkColdVerify(b *testing.B) {
-	plainStart, bundle := plainStarter(b), starterBundle(b, "model.layers.*.mlp")
-	var ours, plain time.Duration
+	torchtest.NeedSGLang(b)
+	bundle := starterBundle(b, "model.layers.*.mlp")
 	var peak int
-	for b.Loop() {
-		start := time.Now()
-		plainStart()
-		plain += time.Since(start)
-
-		start = time.Now()
+	againstStart(b, func() {
 		engine := node.New(node.Options{})
+		defer engine.Close()
 		last := time.Now()
-		r, err := engine.Verify(b.Context(), bundle, verify.Options{Model: node.Dense, Progress: func(string) {
-			if time.Since(last) > 200*time.Millisecond {
+		r, err := engine.Verify(b.Context(), bundle, verify.Options{Model: node.Dense, Device: verify.CPU, Progress: func(string) {
+			if time.Since(last) > 500*time.Millisecond {
 				peak, last = max(peak, proportionalKB(os.Getpid())), time.Now()
 			}
 		}})
-		engine.Close()
-		ours += time.Since(start)
 		if err != nil || !r.Outcome.Passed() {
 			b.Fatal(r, err)
 		}
-	}
-	b.ReportMetric(ours.Seconds()/float64(b.N), "verify-s")
-	b.ReportMetric(ours.Seconds()/plain.Seconds(), "verify/start")
+	})
 	b.ReportMetric(float64(peak)/1024, "peak-MiB")
 }
 

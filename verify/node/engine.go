@@ -143,7 +143,7 @@ func (e *Engine) pool(ctx context.Context, m *model) (*forkserver.Pool, error) {
 
 // threads is how many each of the two workers computes with. A miniature gains nothing from more than one.
 func threads(m *model) int {
-	if m.Hidden <= 256 {
+	if m.isSmall() {
 		return 1
 	}
 	return max(1, runtime.GOMAXPROCS(0)/2)

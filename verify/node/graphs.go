@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cacheon-go/cacheon/internal/unrun"
 	"github.com/cacheon-go/cacheon/manifest"
@@ -58,41 +61,72 @@ func (t *trial) graphProof() verify.GraphProof {
 	return verify.GraphsSimulated
 }
 
-// runGraphs serves decode batches from graphs, in fresh workers, and returns how the bundle fails there.
-func (t *trial) runGraphs(ctx context.Context, ran *unrun.Record) (*failure, error) {
+// A graphRun is the part of a trial in which fresh workers serve decode batches from graphs. It has a copy of the trial to itself.
+type graphRun struct {
+	trial
+	ran    unrun.Record
+	failed *failure
+}
+
+// startGraphs returns a function that gives the run under graphs. Where there are cores and memory
+// for four workers the run starts at once, beside the eager one. Stop ends it, if it is under way.
+func (t *trial) startGraphs(ctx context.Context) (await func() *graphRun, stop func()) {
+	g := &graphRun{trial: *t}
+	g.tallies, g.seen = make([]rowTally, len(t.rows)), map[string]string{}
+	ctx, cancel := context.WithCancel(ctx)
+	await = sync.OnceValue(func() *graphRun {
+		g.serveAll(ctx)
+		return g
+	})
+	if runtime.GOMAXPROCS(0) >= 4*ranksOf(t.opts) && t.model.isSmall() && cudaSources(t.bundle, t.machine.Architecture) == nil {
+		g.opts.Progress = func(string) {}
+		go await()
+	}
+	return await, func() {
+		cancel()
+		await()
+	}
+}
+
+func (g *graphRun) serveAll(ctx context.Context) {
 	// The validator audits no captured call, so its answer alone needs no such run.
-	if t.opts.Parity && !t.opts.RequireGraphs {
-		return nil, nil
+	if g.opts.Parity && !g.opts.RequireGraphs || ctx.Err() != nil {
+		return
 	}
-	for _, setting := range t.settings(true) {
-		before := slices.Clone(t.tallies)
-		s := &serving{trial: t, setting: setting}
-		failed, err := outcomeOf(s.runRanks(ctx))
-		if failed != nil {
+	for _, setting := range g.settings(true) {
+		s := &serving{trial: &g.trial, setting: setting}
+		if g.failed, g.noGraphs = outcomeOf(s.runRanks(ctx)); g.failed != nil {
 			// The bundle is to blame only if stock gets through the same run.
-			control := *t
-			control.tallies = make([]rowTally, len(t.rows))
-			err = (&serving{trial: &control, setting: setting, unloaded: true}).runRanks(ctx)
+			control := g.trial
+			control.tallies = make([]rowTally, len(g.rows))
+			g.noGraphs = (&serving{trial: &control, setting: setting, unloaded: true}).runRanks(ctx)
 		}
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
-		if err != nil {
-			t.tallies, t.noGraphs = before, err
-			return nil, nil
-		}
-		if ran.Add(s.ran); failed != nil {
-			t.excuse(failed)
-			return failed, nil
+		if g.ran.Add(s.ran); g.failed != nil || g.noGraphs != nil {
+			return
 		}
 	}
-	t.captured = true
-	return nil, nil
+	g.captured = true
+}
+
+// addGraphs adds the run under graphs to the eager one, and returns how the bundle fails there.
+func (t *trial) addGraphs(g *graphRun, ran *unrun.Record) *failure {
+	if t.captured, t.noGraphs = g.captured, g.noGraphs; g.noGraphs != nil {
+		return nil
+	}
+	for i, more := range g.tallies {
+		tally := &t.tallies[i]
+		tally.Calls, tally.OwnCalls, tally.Replayed = tally.Calls+more.Calls, tally.OwnCalls+more.OwnCalls, more.Replayed
+		tally.WorstError, tally.fits, tally.cases = max(tally.WorstError, more.WorstError), tally.fits || more.fits, append(tally.cases, more.cases...)
+	}
+	maps.Copy(t.seen, g.seen)
+	if ran.Add(g.ran); g.failed != nil {
+		t.excuse(g.failed)
+	}
+	return g.failed
 }
 
 // serveGraphs has the started workers capture their graphs, and serves batches from them.
 func (s *serving) serveGraphs(ctx context.Context) error {
-	s.opts.Progress("capturing graphs")
 	for _, l := range []*link{s.candidate, s.stock} {
 		l.send(map[string]any{"graphs": graphSizes()}, nil, s.limit)
 	}

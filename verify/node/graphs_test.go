@@ -54,6 +54,7 @@ func TestSimulatedGraphs(t *testing.T) {
 
 func TestGPUGraphs(t *testing.T) {
 	gputest.Require(t)
+	t.Parallel()
 	zoo := casefile.Glob(t, "testdata/zoo/graph-*.txtar")
 	for _, c := range slices.Concat(zoo, casefile.Glob(t, "testdata/graphs/*.txtar")) {
 		t.Run(c.Name, func(t *testing.T) {

@@ -174,6 +174,9 @@ func (s *sizes) stateSize() float64 {
 	return float64(max(s.StateHeads, s.Linear.Heads)) * width * width
 }
 
+// isSmall reports whether the model is so narrow that serving it takes little memory, and more Python than arithmetic.
+func (m *model) isSmall() bool { return m.Hidden <= 256 }
+
 // requests returns how many the engine can hold. With recurrent state each takes megabytes.
 func (m *model) requests() int {
 	if m.stateSize() > 0 {

@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/pyenv"
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/gputest"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
@@ -43,9 +45,9 @@ func runModelCases(t *testing.T, cases []modelCase) {
 			}
 			t.Parallel()
 			for _, c.opts.Seed = range seeds() {
-				c.opts.Device = verify.CPU
+				c.opts.Device = cmp.Or(c.opts.Device, verify.CPU)
 				r := judge(t, c.bundle, c.opts)
-				if t.Log(describe(r)); r.Outcome != c.want || !strings.Contains(describe(r), c.says) || r.Problems.Has("graphs_not_verified") {
+				if t.Log(describe(r)); r.Outcome != c.want || !strings.Contains(describe(r), c.says) {
 					t.Fatalf("want %s and %q", c.want, c.says)
 				}
 			}
@@ -112,6 +114,18 @@ func TestArenaModels(t *testing.T) {
 		{name: "logits of a hybrid", bundle: inArena(t, qwen38, "logits_processor", toStock), want: verify.NumericalPass, long: true},
 		{name: "GLM's feed-forward blocks", bundle: inArena(t, glm, "model.layers.*.mlp", toStock), want: verify.NumericalPass, long: true},
 		{name: "GLM-Flash's linear attention", bundle: inArena(t, glmFlash, "model.layers.4.self_attn", toStock), want: verify.NumericalPass, long: true},
+	})
+}
+
+func TestGPUArenaModels(t *testing.T) {
+	gputest.Require(t)
+	t.Parallel()
+	gpu := verify.Options{Device: verify.CUDA}
+	runModelCases(t, []modelCase{
+		{name: "Qwen3.6", bundle: inArena(t, qwen36, "model.layers.*", toStock), opts: gpu, want: verify.Pass},
+		{name: "Qwen3.8", bundle: inArena(t, qwen38, "model", toStock), opts: gpu, want: verify.Pass},
+		{name: "GLM", bundle: inArena(t, glm, "model.layers.*.mlp", toStock), opts: gpu, want: verify.Pass},
+		{name: "GLM-Flash", bundle: inArena(t, glmFlash, "model.layers.4.self_attn", toStock), opts: gpu, want: verify.Pass},
 	})
 }
 

@@ -86,6 +86,8 @@ func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err erro
 // runPlaced serves the workload eagerly, and rehearses the validator's audit if the bundle fails. If not, it goes on to graphs.
 func (t *trial) runPlaced(ctx context.Context) (rows []verify.Row, fits bool, err error) {
 	t.tallies, t.extent = make([]rowTally, len(t.rows)), extentFor(t.bundle, t.model)
+	graphs, stop := t.startGraphs(ctx)
+	defer stop()
 	var ran unrun.Record
 	var failed, refused *failure // by us, and by the validator
 	for _, setting := range t.settings(false) {
@@ -111,8 +113,9 @@ func (t *trial) runPlaced(ctx context.Context) (rows []verify.Row, fits bool, er
 		}
 	}
 	if failed == nil {
-		if failed, err = t.runGraphs(ctx, &ran); err != nil {
-			return nil, false, err
+		t.opts.Progress("serving from graphs")
+		if failed = t.addGraphs(graphs(), &ran); ctx.Err() != nil {
+			return nil, false, context.Cause(ctx)
 		}
 	}
 	rows = t.report(failed, refused, ran)

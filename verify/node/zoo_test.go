@@ -28,6 +28,9 @@ func judge(t *testing.T, b *manifest.Bundle, opts verify.Options) *verify.Report
 	if err != nil {
 		t.Fatal(err)
 	}
+	if r.Problems.Has("graphs_not_verified") {
+		t.Error(describe(r))
+	}
 	return r
 }
 

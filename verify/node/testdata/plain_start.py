@@ -10,6 +10,7 @@ import shutil
 import sys
 import tempfile
 import types
+from unittest import mock
 
 from cacheon_node import sglang_import
 
@@ -45,8 +46,9 @@ def runner(folder):
 
 
 def engine(folder):
-    from sglang.srt.entrypoints.engine import Engine
+    from sglang.srt.entrypoints import engine as module
 
+    Engine, module.TemplateManager = module.Engine, mock.MagicMock  # chat templates are among the placeholders
     os.environ.update(SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE=f"file://{folder}/rendezvous", GLOO_SOCKET_IFNAME="lo")
     Engine.run_scheduler_process_func = staticmethod(scheduler)
     started = Engine(
