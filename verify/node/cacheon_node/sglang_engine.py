@@ -176,6 +176,10 @@ def load(folder: str, setup: Json) -> Any:
         config = ModelConfig.from_server_args(args)
         bootstrap.init_parallel_runtime(server_args=args, device=device, dist_port=0)
         bootstrap.init_layer_runtime(model_config=config)
+    # A model that was imported for the CPU reads these, which SGLang sets only when it runs there.
+    for name in ("linear_num_key_heads", "linear_num_value_heads"):
+        if device == "cuda" and hasattr(text := config.hf_text_config, name):
+            setattr(text, name + "_cpu", getattr(text, name))
     moe.initialize_moe_config()
     return ModelRunner(
         model_config=config, mem_fraction_static=0.9, gpu_id=0, nccl_port=0, server_args=args, **runner_args

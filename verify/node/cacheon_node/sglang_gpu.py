@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import inspect
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -22,7 +23,12 @@ def hidden() -> Iterator[None]:
         return 0 if hiding else count()
 
     try:
-        with mock.patch.multiple(torch.cuda, is_available=lambda: devices() > 0, device_count=devices):
+        with (
+            mock.patch.multiple(torch.cuda, is_available=lambda: devices() > 0, device_count=devices),
+            mock.patch.object(torch._C, "_get_accelerator", lambda *_: torch.device("cpu")),
+            # Torch would remember that answer.
+            mock.patch.object(torch, "get_device_module", inspect.unwrap(torch.get_device_module)),
+        ):
             yield
     finally:
         hiding = False
@@ -31,16 +37,20 @@ def hidden() -> Iterator[None]:
 def enter() -> None:
     """Take the first GPU."""
     del os.environ["CUDA_VISIBLE_DEVICES"]
-    os.environ.update({} if VISIBLE is None else {"CUDA_VISIBLE_DEVICES": VISIBLE}, NCCL_SOCKET_IFNAME="lo")
+    os.environ.update({} if VISIBLE is None else {"CUDA_VISIBLE_DEVICES": VISIBLE})
     torch.cuda.set_device(0)
 
     def module(name: str) -> Any:
         return importlib.import_module(f"sglang.srt.{name}")
 
+    module("utils.common").get_device_module.cache_clear()
     # SGLang's is_cuda() goes on saying no, which keeps it from its compiled kernels.
     module("platforms").current_platform.__class__ = module("platforms.cuda").CudaSRTPlatform
     module("distributed.parallel_state").is_cuda_alike = lambda: True
     module("layers.rotary_embedding.rope_variant").get_device = lambda: "cuda"
+    module("distributed.bootstrap").get_default_distributed_backend = lambda _: "gloo"  # one rank sums nothing
+    fused = importlib.import_module("sglang.kernels.fused_op").BaseFusedOp
+    fused._resolve_forward_method = lambda op: op.forward_native
     experts = module("layers.quantization.unquant").UnquantizedFusedMoEMethod
     experts.forward_native = experts.forward_cuda
     module("layers.moe.moe_runner.triton_utils.fused_moe").moe_align_block_size = _align
