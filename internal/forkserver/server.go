@@ -43,6 +43,8 @@ type Request struct {
 	Warm string `json:"warm,omitempty"`
 	// Cache is the one folder of the cache that the sandbox leaves to the ranks; see [Pool.Cache].
 	Cache string `json:"cache"`
+	// Shared is another folder of the cache, which they may only read.
+	Shared string `json:"shared,omitempty"`
 	// Group lets the ranks connect to one another.
 	Group bool `json:"group"`
 	// GPUs is how many GPUs the ranks use.

@@ -40,9 +40,10 @@ func (t *trial) onDevice(b *manifest.Bundle, req *forkserver.Request, setup map[
 		setup["device"], setup["cache"], req.Triton = verify.CPU, req.Cache, t.machine.Interpreted != ""
 		return
 	}
-	if req.GPUs = 1; b == nil {
-		// SGLang's Triton kernels take seconds to compile. No worker that loads a bundle can reach this folder.
-		req.Cache = t.pool.Cache("stock")
+	// SGLang's Triton kernels take seconds to compile. No worker that loads a bundle can write this folder.
+	req.GPUs, req.Triton, req.Shared = 1, true, t.pool.Cache("stock")
+	if setup["stock_cache"] = req.Shared; b == nil {
+		req.Cache = req.Shared
 	} else {
 		setup["cuda_sources"] = cudaSources(b, t.machine.Architecture)
 	}

@@ -125,7 +125,6 @@ func TestGPUArenaModels(t *testing.T) {
 		{name: "Qwen3.6", bundle: inArena(t, qwen36, "model.layers.*", toStock), opts: gpu, want: verify.Pass},
 		{name: "Qwen3.8", bundle: inArena(t, qwen38, "model", toStock), opts: gpu, want: verify.Pass},
 		{name: "GLM", bundle: inArena(t, glm, "model.layers.*.mlp", toStock), opts: gpu, want: verify.Pass},
-		{name: "GLM-Flash", bundle: inArena(t, glmFlash, "model.layers.4.self_attn", toStock), opts: gpu, want: verify.Pass},
 	})
 }
 

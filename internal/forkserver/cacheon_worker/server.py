@@ -198,7 +198,7 @@ class Server:
             os._exit(1)
 
     def narrow(self, host: Wire, order: Json, folder: str) -> None:
-        read = [sys.pycache_prefix] if sys.pycache_prefix else []
+        read = [path for path in (sys.pycache_prefix, order.get("shared")) if path]
         write = [*self.writable, order["cache"]] if order["cache"] else self.writable
         try:
             sandbox.narrow(folder, read=read, write=write, group=order["group"], gpus=order["gpus"])

@@ -47,6 +47,7 @@ def serve(host: Wire, session: str) -> None:
         rank.keep_triton_kernels(setup["cache"])
         if setup["device"] == "cuda":
             sglang_gpu.enter()
+            sglang_gpu.share_kernels(setup["stock_cache"])
         else:
             quicken.install()
         if setup["role"] == "candidate":

@@ -1,6 +1,7 @@
 """Moves an SGLang that was imported for the CPU to a GPU, where it runs its Torch and Triton paths."""
 
 import contextlib
+import copy
 import importlib
 import inspect
 import os
@@ -9,6 +10,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from cacheon_worker import triton_cache
 
 # As the user set it. The pool hides every GPU from the forks that do not ask for one.
 VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -54,6 +56,27 @@ def enter() -> None:
     experts = module("layers.quantization.unquant").UnquantizedFusedMoEMethod
     experts.forward_native = experts.forward_cuda
     module("layers.moe.moe_runner.triton_utils.fused_moe").moe_align_block_size = _align
+
+
+def share_kernels(cache: str) -> None:
+    """Have Triton look for a compiled kernel in stock's cache, if the worker's own lacks it."""
+    triton_cache.harden()
+    plain: Any = importlib.import_module("triton.runtime.cache").FileCacheManager
+
+    class Sharing(plain):  # type: ignore[misc]
+        def stocks(self) -> "Sharing":
+            other = copy.copy(self)
+            other.cache_dir = os.path.join(cache, "triton", self.key)
+            return other
+
+        def get_file(self, name: str) -> Any:
+            return plain.get_file(self, name) or plain.get_file(self.stocks(), name)
+
+        def get_group(self, name: str) -> Any:
+            return plain.get_group(self, name) or plain.get_group(self.stocks(), name)
+
+    if cache:
+        importlib.import_module("triton").knobs.cache.manager_class = Sharing
 
 
 def _align(ids: torch.Tensor, block: int, experts: int, *_: object, **__: object) -> tuple[torch.Tensor, ...]:

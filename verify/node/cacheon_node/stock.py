@@ -46,6 +46,7 @@ class Follower:
         self.host, self.served = host, served
         self.stock: dict[str, Forward] = {}
         self.inside = False
+        self.narrow: set[torch.nn.Module] = set()  # those that have no path in float32
 
     def dispatch(self, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         if self.inside:
@@ -93,12 +94,16 @@ class Follower:
 
     def truth(self, call: Call, module: torch.nn.Module, stock: Forward) -> Answer | None:
         """Answer with stock in float32, or with None if the module has no such path."""
+        if module in self.narrow:
+            return None
         handed = [value for value in (*call.args, *call.kwargs.values()) if isinstance(value, torch.nn.Module)]
         weights = [weight for owner in (module, *handed) for weight in owner.parameters() if weight.is_floating_point()]
         try:
             with holding((weight, widened(weight)) for weight in dict.fromkeys(weights)):
                 return call.trial(stock, widen)
         except Exception:  # on a GPU, also Triton's refusal to mix float32 with the cache's type
+            if self.served.device.type == "cuda":  # each attempt would compile the kernel again
+                self.narrow.add(module)
             return None
 
 
