@@ -98,7 +98,7 @@ func TestCompileBlamesOnlyWhatAGPUWouldMeet(t *testing.T) {
 		"x.shap":                                        fails,
 		"[][n.item() - 1]":                              unsure,
 		"assert 'B300' in torch.cuda.get_device_name()": unsure,
-		"torch.cuda.mem_get_info()":                     unsure,
+		"torch.cuda.cudart().absent":                    unsure,
 		"mark[(1,)](torch.zeros(1, dtype=n.dtype).pin_memory()); mark[(1,)](torch.tensor([1]).to(n)); mark[(1,)](n.cpu().cuda() * torch.tensor(2))": "",
 	} {
 		t.Run(line[:min(len(line), 30)], func(t *testing.T) {

@@ -28,8 +28,13 @@ READS = frozenset(
     nonzero argwhere unique unique_consecutive masked_select bincount repeat_interleave""".split()
 )
 EMPTY = ("empty", "empty_like", "new_empty", "empty_strided")
-# The parts of Triton that bind a launch's arguments and work out its grid, and the functions that check its options.
-BINDERS = ("triton.runtime.jit", "triton.runtime.autotuner", "triton.tools.tensor_descriptor")
+# The parts of Triton that bind a launch's arguments, grid and scratch memory, and the functions that check its options.
+BINDERS = (
+    "triton.runtime.jit",
+    "triton.runtime.autotuner",
+    "triton.runtime._allocation",
+    "triton.tools.tensor_descriptor",
+)
 OPTION_CHECKS = ("__post_init__", "parse_options")
 
 
@@ -182,10 +187,6 @@ class Compiler(offline.Driver):
         compiled._init_handles, tuner.prune_configs = loading, pruning
 
     def launch(self, source: Any, metadata: Any, grid: tuple[int, ...], args: tuple[object, ...]) -> None:
-        if getattr(metadata, "global_scratch_size", 0):
-            allocator = importlib.import_module("triton.runtime._allocation")._allocator
-            if type(allocator.get() if hasattr(allocator, "get") else allocator).__name__ == "NullAllocator":
-                raise offline.LaunchError(f"{metadata.name} needs scratch memory: call triton.set_allocator first")
         self.tracer.launched = True
 
     def describe(self, kernel: Any) -> Json:
