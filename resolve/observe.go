@@ -8,8 +8,6 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-const manifestFile = "manifest.toml"
-
 // maxListed bounds the features, domain faults and entry warnings that are
 // listed. Far fewer features or faults already refuse a bundle.
 const maxListed = 100

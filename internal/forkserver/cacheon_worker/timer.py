@@ -4,7 +4,7 @@ import ctypes
 import functools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -40,7 +40,7 @@ class Timer:
         self.device = device
         self.instruments = instruments()
 
-    def sample(self, work: Work, between: list[Work], *, flush: bool, eager: bool) -> list[float]:
+    def sample(self, work: Work, between: Sequence[Work], *, flush: bool, eager: bool) -> list[float]:
         """Return the nanoseconds of one run of work between each two of the untimed jobs."""
         if self.device.type == "cpu":
             times = [wall_time(job, work) for job in between[:-1]]
@@ -52,7 +52,7 @@ class Timer:
                 raise Fault("bench_timer_replaced", f"the bundle replaced {name}, with which it is timed")
         return times
 
-    def on_device(self, work: Work, between: list[Work], *, flush: bool, eager: bool) -> list[float]:
+    def on_device(self, work: Work, between: Sequence[Work], *, flush: bool, eager: bool) -> list[float]:
         # A graph cannot leave work behind on another stream, since its capture would have failed.
         usual_lag = self.usual_lag if eager else 0.0
         marks = []
