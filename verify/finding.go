@@ -66,7 +66,7 @@ func (a *attempt) note(p problem.Problem) {
 		p.Path = a.source
 	}
 	if len(a.replies) > 0 && a.replies[0].Tuned != "" {
-		p.Fix = strings.TrimLeft(p.Fix+"\nAutotuned configurations take turns, and this call ran "+a.replies[0].Tuned+".", "\n")
+		p.Fix = strings.TrimLeft(p.Fix+"\nAutotuned configurations take turns, and this call ran "+a.replies[0].Tuned+". Keep only that one to see this again.", "\n")
 	}
 	if a.unlisted {
 		r.Problems = append(r.Problems, p)

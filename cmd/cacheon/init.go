@@ -96,7 +96,11 @@ func starterFor(rules *catalog.Catalog, name string) (catalog.Target, fs.FS, err
 	}
 	t, registered := rules.Target(name)
 	files, err := starter.For(name)
-	switch near := spell.Nearest(name, startable()); {
+	near := spell.Nearest(name, startable())
+	if whole := slices.DeleteFunc(startable(), func(s string) bool { return !strings.HasSuffix(s, "."+name) }); len(whole) > 0 {
+		near = strings.Join(whole, " or ")
+	}
+	switch {
 	case err == nil && registered:
 		return t, files, nil
 	case err == nil:

@@ -14,6 +14,7 @@ import (
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
+	"github.com/cacheon-go/cacheon/verify/python"
 	"github.com/cacheon-go/cacheon/verify/runner"
 	"github.com/spf13/cobra"
 )
@@ -47,6 +48,9 @@ those cases hold fixed. This runs the bundle's code, in a sandbox.`,
 			}
 			if trace == "" && (cmd.Flags().Changed("trace") || kvTokens != 0) {
 				return errors.New("--trace needs a file, and --kv-tokens needs --trace")
+			}
+			if slices.ContainsFunc(paths, a.usesTriton) {
+				flags.preferTriton(cmd.Context())
 			}
 			r, opts, err := flags.open(a)
 			if err != nil {
@@ -99,6 +103,19 @@ those cases hold fixed. This runs the bundle's code, in a sandbox.`,
 	cmd.Flags().BoolVar(&force, "force", false, "let --save replace a file even if it is not a safetensors file")
 	cmd.Flags().BoolVar(&requireGraphs, "require-graphs", false, "demand graph proof of every row, as the validator does")
 	return cmd
+}
+
+// usesTriton looks ahead at a bundle, since the Python is chosen before any is judged.
+func (a *app) usesTriton(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() && !info.Mode().IsRegular() {
+		return false // A pipe can be read only once.
+	}
+	tree, err := a.snapshot(path)
+	if err != nil {
+		return false
+	}
+	b, err := manifest.New(tree, manifest.Options{Catalog: a.catalog, Arena: a.arena})
+	return err == nil && python.UsesTriton(b)
 }
 
 // inside reports whether a path, which need not exist yet, is a folder or lies below it, through any links.
