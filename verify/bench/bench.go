@@ -57,6 +57,9 @@ type Options struct {
 
 // Validate reports an option that is wrong whatever the slot.
 func (o Options) Validate() error {
+	if o.Verify.Catalog == nil {
+		o.Verify.Model = "" // what it may name depends on the bundle's rules
+	}
 	_, err := o.complete()
 	return err
 }

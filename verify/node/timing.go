@@ -101,7 +101,17 @@ func (e *Engine) Time(ctx context.Context, opts TimeOptions) (*Times, error) {
 	if o.Arena == nil {
 		o.Arena, _ = rules.Arena("")
 	}
-	m, err := e.findModel(ctx, cmp.Or(o.Model, Dense), nil, o)
+	var rows []manifest.Row // the miniature keeps the layers that they name
+	for _, b := range opts.Lanes {
+		if b != nil {
+			rows = append(rows, b.Rows()...)
+		}
+	}
+	name := Dense
+	if shippedFor(o.Arena) != nil {
+		name = o.Arena.Name
+	}
+	m, err := e.findModel(ctx, cmp.Or(o.Model, name), rows, o)
 	if err != nil {
 		return nil, err
 	}

@@ -19,14 +19,19 @@ VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES")
 @contextlib.contextmanager
 def hidden() -> Iterator[None]:
     """Keep an import from starting the CUDA driver, which no later fork could use."""
-    count, hiding = torch.cuda.device_count, True
+    count, lazy_init, hiding = torch.cuda.device_count, torch.cuda._lazy_init, True
 
     def devices() -> int:  # a module may keep this, and must get the truth later
         return 0 if hiding else count()
 
+    def start() -> None:
+        if hiding:
+            raise RuntimeError("No CUDA GPUs are available")
+        lazy_init()  # type: ignore[no-untyped-call]
+
     try:
         with (
-            mock.patch.multiple(torch.cuda, is_available=lambda: devices() > 0, device_count=devices),
+            mock.patch.multiple(torch.cuda, is_available=lambda: devices() > 0, device_count=devices, _lazy_init=start),
             mock.patch.object(torch._C, "_get_accelerator", lambda *_: torch.device("cpu")),
             # Torch would remember that answer.
             mock.patch.object(torch, "get_device_module", inspect.unwrap(torch.get_device_module)),
