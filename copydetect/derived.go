@@ -85,9 +85,10 @@ func (s *suspect) holder(d *definition, step uint32, in form) *claim {
 func (s *suspect) addsEnough() bool {
 	in := bestForm(s.Fingerprint, s.Fingerprint)
 	v, defs, added := s.view(in), s.Fingerprint.readings[in].defs, map[uint32]bool{}
+	vendored := v.vendored(defs)
 	for i := range defs {
 		d := &defs[i]
-		if d.padding(in) || d.Role == flow.Glue {
+		if d.padding(in) || d.Role == flow.Glue || vendored[d.path] {
 			continue
 		}
 		for _, step := range v.private(d) {
@@ -110,13 +111,16 @@ func (s *suspect) addsEnough() bool {
 func (s *suspect) work() (w Work) {
 	in := bestForm(s.Fingerprint, s.Fingerprint)
 	c, defs := s.index.commons[in](), s.Fingerprint.readings[in].defs
-	total, public, from := 0, 0, map[*claim]int{}
+	total, public, from, vendored := 0, 0, map[*claim]int{}, c.vendored(defs)
 	for i := range defs {
 		d := &defs[i]
 		if d.padding(in) {
 			continue
 		}
-		steps := c.private(d)
+		var steps []uint32
+		if !vendored[d.path] {
+			steps = c.private(d)
+		}
 		total, public = total+len(d.Steps), public+len(d.Steps)-len(steps)
 		for _, step := range steps {
 			from[s.holder(d, step, in)]++

@@ -10,6 +10,7 @@ import (
 // docs/copies.md gives the reason for each threshold.
 const (
 	half      = 0.5
+	most      = 0.6
 	nearlyAll = 0.75
 	// small is the number of steps below which a function is too plain to prove anything by
 	// its steps alone.
@@ -52,15 +53,19 @@ func (s *suspect) judge(e *Entry) (f finding) {
 	in := bestForm(e.Fingerprint, s.Fingerprint)
 	t, c := tally{standards[in], weights{}, weights{}, weights{}, weights{}, weights{}, false}, claim{by: e}
 	v, defs := s.view(in), e.Fingerprint.readings[in].defs
+	vendored := v.vendored(defs)
 	for i := range defs {
 		d := &defs[i]
+		if vendored[d.path] {
+			continue
+		}
 		own := v.weigh(d, s.unclaimed(d, e, in))
 		if len(own) == 0 {
 			continue
 		}
 		later, shared := v.find(d, own)
 		evidence, weight := shared.total(), own.total()
-		similar := later != nil && (atLeast(evidence, t.enough/2, weight) || evidence >= t.ownable)
+		similar := later != nil && (atLeast(evidence, half/2, weight) || evidence >= t.ownable)
 		if similar || !d.unused {
 			t.owned.merge(own)
 			t.found.merge(shared)
@@ -70,8 +75,10 @@ func (s *suspect) judge(e *Entry) (f finding) {
 		}
 		t.similar.merge(shared)
 		f.matches = append(f.matches, Match{d.place(), later.place(), len(own), len(shared), float64(weight) / unit, float64(evidence) / unit})
+		// Two versions of a textbook routine may share its few rare steps, and differ in the rest.
+		rewritten := atLeast(evidence, t.enough, weight) && (atLeast(len(shared), most, len(own)) || evidence >= 2*t.ownable)
 		spelt := in == literal && atLeast(len(shared), nearlyAll, len(own))
-		if !atLeast(evidence, t.enough, weight) && !spelt && !v.cutOut(later, evidence, in) {
+		if !rewritten && !spelt && !v.cutOut(later, evidence, in) {
 			continue
 		}
 		c.steps[in], c.holders = append(append(c.steps[in], d.Steps...), d.Linked...), append(c.holders, later)
@@ -94,7 +101,7 @@ func (s *suspect) judge(e *Entry) (f finding) {
 		}
 	}
 	switch f.verdict = Clean; {
-	case t.provesCopy(), len(repeated) > 1 && 3*t.work.total() >= t.ownable:
+	case t.provesCopy(), len(repeated) > 1 && (3*t.work.total() >= t.ownable || s.speltAlike(e, repeated)):
 		f.verdict = Copy
 	case 3*t.similar.total() >= t.ownable, len(repeated) > 0 && repeated[0].Shared == repeated[0].Steps:
 		f.verdict = Advisory
@@ -106,8 +113,23 @@ func (s *suspect) judge(e *Entry) (f finding) {
 		// A share of next to nothing is measured against the least that can be owned.
 		f.share = float64(f.found) / float64(max(t.owned.total(), t.ownable/3))
 	}
+	if f.verdict == Copy && len(repeated) > 1 {
+		f.share = max(f.share, shareOfSteps(f.matches, defs))
+	}
 	slices.SortStableFunc(f.matches, func(a, b Match) int { return cmp.Compare(b.Evidence, a.Evidence) })
 	return f
+}
+
+// shareOfSteps is the share for kernels that weigh little or nothing.
+func shareOfSteps(matches []Match, defs []definition) float64 {
+	shared, all := 0, 0
+	for _, m := range matches {
+		shared += m.Shared
+	}
+	for i := range defs {
+		all += len(defs[i].Steps)
+	}
+	return float64(shared) / float64(all)
 }
 
 // provesCopy asks for more if no kernel is taken, and not half of a bundle either, because
@@ -169,6 +191,19 @@ func (s *suspect) repeated(e *Entry, in form) (matches []Match) {
 		}
 	}
 	return matches
+}
+
+// speltAlike reports whether some matched kernels share rare steps as they are written. Kernels
+// that are plain in the normal form still differ in that between two authors.
+func (s *suspect) speltAlike(e *Entry, matches []Match) bool {
+	v, defs, all := s.view(literal), e.Fingerprint.readings[literal].defs, weights{}
+	for i := range defs {
+		if d := &defs[i]; slices.ContainsFunc(matches, func(m Match) bool { return m.Earlier == d.place() }) {
+			_, shared := v.find(d, v.weigh(d, s.unclaimed(d, e, literal)))
+			all.merge(shared)
+		}
+	}
+	return 3*all.total() >= standards[normal].ownable
 }
 
 // judgeLibrary is judge for a file of the validator's library. The validator forbids holding

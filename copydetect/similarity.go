@@ -46,10 +46,10 @@ func (ix *Index) similarity(p, q *Fingerprint) float64 {
 
 func (ix *Index) profile(p *Fingerprint, in form) weights {
 	c, defs := ix.commons[in](), p.readings[in].defs
-	private, all := weights{}, weights{}
+	private, all, vendored := weights{}, weights{}, c.vendored(defs)
 	for i := range defs {
 		d := &defs[i]
-		if steps := c.named.remove(d); !d.padding(in) {
+		if steps := c.named.remove(d); !d.padding(in) && !vendored[d.path] {
 			// A function fades out as it nears a public one, so that one edit moves the number little.
 			full := min(unit, int(unit/hardly)*len(c.unknown(d, steps))/max(len(steps), 1))
 			for _, s := range steps {

@@ -16,10 +16,10 @@ import (
 	"github.com/cacheon-go/cacheon/internal/parallel"
 )
 
-// A Table says how many public projects hold each step, and each whole function. It has hashes and counts, and no
-// source text. It is safe for concurrent use.
+// A Table says how many public projects hold each step, and each whole function. It has hashes
+// and counts, and no source text. It is safe for concurrent use.
 //
-// One table is built in; docs/copies.md names its projects. Put others in [Options.Tables].
+// One table is built in; public/README.md names its projects. Put others in [Options.Tables].
 type Table struct {
 	// entries is sorted. Each is a step's last keyBits bits, and then its count less one in
 	// countBits bits.

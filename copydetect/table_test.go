@@ -2,12 +2,16 @@ package copydetect
 
 import (
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/cacheon-go/cacheon/copydetect/internal/disguise"
 )
 
 func tableOf(t testing.TB, projects ...string) *Table {
@@ -71,7 +75,8 @@ func TestBuiltinTable(t *testing.T) {
 	for range 100_000 {
 		known += min(table.holders(rng.Uint32()), 1)
 	}
-	if table.Len() < 500_000 || len(builtinData) > 2<<20 || known > 500 {
+	// A random step is known as often as the keys are in use.
+	if expected := 100_000 * float64(table.Len()) / (1 << keyBits); table.Len() < 500_000 || len(builtinData) > 2<<20 || float64(known) > 1.2*expected {
 		t.Errorf("%d steps in %d bytes, and %d of 100,000 random ones are known", table.Len(), len(builtinData), known)
 	}
 }
@@ -95,4 +100,40 @@ func FuzzTable(f *testing.F) {
 			}
 		}
 	})
+}
+
+// A later release of a public library has headers that the table lacks.
+func TestVendoredLibrary(t *testing.T) {
+	function := func(seed uint64, qualifier string) string {
+		rng, text := rand.New(rand.NewPCG(seed, 4)), fmt.Sprintf("%s void f%d(float* p, float a, float b) {\n", qualifier, seed)
+		for range 20 {
+			text += "  p[0] = a = expf(a) - " + disguise.Arithmetic(rng, 3, "a", "b", "p[1]") + ";\n"
+		}
+		return text + "}\n"
+	}
+	library := map[string]string{}
+	for i := range uint64(12) {
+		library[fmt.Sprintf("lib/h%d.cuh", i)] = function(i, "__device__")
+	}
+	table, err := BuildTable(t.Context(), mapFS(library))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		path, qualifier string
+		want            Verdict
+	}{
+		{"lib/new.cuh", "__device__", Clean},
+		{"lib/new/new.cuh", "__device__", Clean},
+		{"mine.cuh", "__device__", Copy},
+		{"lib/mine.cu", "__device__", Copy},
+		{"lib/mine.cuh", "__global__", Copy},
+	} {
+		files := maps.Clone(library)
+		files[c.path] = function(99, c.qualifier)
+		e := Entry{Fingerprint: loadCode(t, mapFS(files))[0].Fingerprint()}
+		if r := Compare(e, e, Options{Tables: []*Table{table}}); r.Verdict != c.want || (r.Work.Public == 1) != (c.want == Clean) {
+			t.Errorf("%s: %s (%s), want %s", c.path, r.Verdict, r.Work, c.want)
+		}
+	}
 }

@@ -20,7 +20,7 @@ type comparison struct {
 	page     output
 	// disclosed overrides the bundles' rules if it was given.
 	disclosed, disclosedGiven bool
-	files, matrix             bool
+	files, matrix, csv        bool
 }
 
 func (c *comparison) disclose(e *copydetect.Entry) {
@@ -46,14 +46,17 @@ Given one FOLDER with bundles at any depth, list all related pairs and the famil
 			if len(args) == 1 && c.page.Path == "" && !isBundle(args[0]) && !isSource(args[0]) {
 				return nil
 			}
-			if c.files || c.matrix {
-				return errors.New("--files and --matrix need one FOLDER")
+			if c.files || c.matrix || c.csv {
+				return errors.New("--files, --matrix and --csv need one FOLDER")
 			}
 			return operands("EARLIER", "LATER")(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if a.expectHash != "" {
 				return errors.New("--expect-hash needs a command that reads one bundle")
+			}
+			if c.csv && a.json {
+				return errors.New("give --csv or --json, not both")
 			}
 			if err := c.page.check(args...); err != nil {
 				return err
@@ -76,6 +79,7 @@ Given one FOLDER with bundles at any depth, list all related pairs and the famil
 	cmd.Flags().BoolVar(&c.disclosed, "disclosed", false, "EARLIER's source is public, so others may build on it (default: as its rules say)")
 	cmd.Flags().BoolVar(&c.files, "files", false, "compare each source file in FOLDER, and not its bundles")
 	cmd.Flags().BoolVar(&c.matrix, "matrix", false, "print only the similarity of every two in FOLDER, as CSV")
+	cmd.Flags().BoolVar(&c.csv, "csv", false, "print the related pairs in FOLDER as CSV")
 	return cmd
 }
 

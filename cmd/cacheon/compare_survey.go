@@ -44,6 +44,9 @@ func (a *app) survey(ctx context.Context, dir string, c *comparison) error {
 		a.printJSON(map[string]any{"bundles": len(entries), "pairs": rel.Pairs, "families": rel.Families, "skipped": folder.skipped, "problems": faults})
 		return nil
 	}
+	if c.csv {
+		return a.printCSV(pairRecords(rel.Pairs), faults)
+	}
 	a.printf("%s: %d, related pairs: %d, families: %d\n", map[bool]string{false: "bundles", true: "files"}[c.files], len(entries), len(rel.Pairs), len(rel.Families))
 	if len(rel.Pairs) > 0 {
 		rows := [][]string{{"WORK OF", "FOUND IN", "SHARE", "VERDICT", "VALIDATOR", "SIMILARITY"}}
@@ -82,9 +85,6 @@ func (a *app) similarityMatrix(ctx context.Context, folder bundleFolder, c *comp
 		a.printJSON(map[string]any{"ids": ids, "similarity": rows, "problems": faults})
 		return nil
 	}
-	for _, p := range faults {
-		fmt.Fprintln(a.stderr, p)
-	}
 	records := [][]string{{"id"}}
 	for i, row := range rows {
 		name := cell.Text(ids[i])
@@ -94,6 +94,29 @@ func (a *app) similarityMatrix(ctx context.Context, folder bundleFolder, c *comp
 		}
 		records[0] = append(records[0], name)
 		records = append(records, record)
+	}
+	return a.printCSV(records, faults)
+}
+
+func pairRecords(pairs []copydetect.Pair) [][]string {
+	records := [][]string{{"earlier", "later", "verdict", "reason", "parity_verdict", "parity_rule", "share", "similarity", "new", "inherited", "public"}}
+	for _, p := range pairs {
+		var record []string
+		for _, text := range []string{p.Earlier, p.Later, string(p.Verdict), p.Reason, string(p.ParityVerdict), p.ParityRule} {
+			record = append(record, cell.Text(text))
+		}
+		for _, share := range []float64{p.Share, p.Similarity, p.Work.New, p.Work.Inherited, p.Work.Public} {
+			record = append(record, fmt.Sprintf("%.4f", share))
+		}
+		records = append(records, record)
+	}
+	return records
+}
+
+// printCSV keeps the problems out of the table.
+func (a *app) printCSV(records [][]string, faults problem.List) error {
+	for _, p := range faults {
+		fmt.Fprintln(a.stderr, p)
 	}
 	return csv.NewWriter(a.stdout).WriteAll(records)
 }

@@ -307,6 +307,9 @@ func (g *graph) call(name string, args []value) value {
 	case word == check:
 		return g.constant()
 	case word == conversion && len(args) > 0:
+		if strings.HasPrefix(name, "__ld") {
+			return g.fetch(args[0])
+		}
 		return args[0]
 	case word == property && len(args) > 0:
 		return g.view(name, args[0])

@@ -9,6 +9,8 @@ import (
 // A normaliser reads a graph a second time, in a form that rewriting changes less:
 //
 //   - Sums and products are multiplied out. Each product is a step, and so is the whole sum.
+//   - A constant that is added counts for nothing, since loops may count from any number.
+//   - What both arms of a choice add is added outside it.
 //   - A loop is read as its first turn, when a counter and an advancing pointer agree.
 //   - A block pointer is the addresses that it stands for, and a load ignores its mask.
 //   - A vector such as float4 is read as one lane, and a sum that repeats a product has it once.
@@ -79,7 +81,7 @@ func (n *normaliser) use(v value) digest {
 
 // seal returns the digest of p, and records its steps as those of a node.
 func (n *normaliser) seal(at value, p polynomial) digest {
-	switch {
+	switch p.offset = nought; {
 	case p.isConstant():
 		return constantDigest
 	case p.isAtom():
@@ -193,13 +195,12 @@ func (n *normaliser) node(x *node) polynomial {
 			return n.of(operands[0])
 		}
 		return n.apply("[]", 2, operands)
+	case fetchForm:
+		return n.element(x, n.of(operands[0]))
 	case groupForm:
 		return n.group(x.name, operands)
 	case chooseForm:
-		if n.alike(operands) && n.of(operands[0]).isConstant() {
-			return polynomial{offset: someNumber}
-		}
-		return n.apply("where", 1, operands)
+		return n.choice(operands[0], n.of(operands[1]), n.of(operands[2]))
 	case callForm:
 		return n.call(x, operands)
 	case invokeForm:
@@ -209,6 +210,39 @@ func (n *normaliser) node(x *node) polynomial {
 		return n.counter(operands[0])
 	}
 	return n.apply(x.name, int(x.detail), operands)
+}
+
+// choice returns p or q, as a test decides. The arms are in no order, since tests lose their negations.
+func (n *normaliser) choice(test value, p, q polynomial) polynomial {
+	if t := &n.g.nodes[test]; t.form == binaryForm && t.name == "<" {
+		a, b := n.of(n.g.operands[t.from]).terms, n.of(n.g.operands[t.from+1]).terms
+		if slices.Equal(a, p.terms) && slices.Equal(b, q.terms) || slices.Equal(a, q.terms) && slices.Equal(b, p.terms) {
+			return n.extreme(p, q)
+		}
+	}
+	both, p, q := n.factor(p, q)
+	if p.isConstant() && q.isConstant() && (!both.isConstant() || n.of(test).isConstant()) {
+		n.use(test)
+		return polynomial{both.terms, someNumber}
+	}
+	return n.sum(both, n.op("where", 1, n.use(test), n.seal(n.at, p), n.seal(n.at, q)), false)
+}
+
+// extreme returns the larger or the smaller of two values. A choice does not show which it takes.
+func (n *normaliser) extreme(p, q polynomial) polynomial {
+	if p.isConstant() && q.isConstant() {
+		return polynomial{offset: someNumber}
+	}
+	return n.op("max", 0, n.seal(n.at, p), n.seal(n.at, q))
+}
+
+// exponential returns a power of e or of 2, which differ by a constant factor in the exponent.
+func (n *normaliser) exponential(p polynomial) polynomial {
+	p = n.plus(p, polynomial{}, false)
+	for i := range p.terms {
+		p.terms[i].scaled = false
+	}
+	return n.op("exp", 1, n.seal(n.at, p))
 }
 
 // counter returns the first value of a C++ loop's counter, given its second.
@@ -275,15 +309,13 @@ func (n *normaliser) binary(op string, a, b value) polynomial {
 		return n.sum(p, q, false)
 	case "-":
 		if divisor := n.multipleBelow(a, b); divisor != 0 {
-			return n.op("%", 2, n.use(a), n.use(divisor))
+			return n.remainder(a, divisor)
 		}
 		return n.sum(p, q, true)
 	case "*":
 		return n.product(p, q)
 	case "<<":
-		if q.isConstant() {
-			return n.times(p, polynomial{offset: someNumber})
-		}
+		return n.product(p, n.powerOfTwo(q))
 	case "/", "//":
 		return n.quotient(a, b, op == "//")
 	case ">>":
@@ -291,10 +323,13 @@ func (n *normaliser) binary(op string, a, b value) polynomial {
 			return n.quotient(a, b, !n.native)
 		}
 	case "%":
-		return n.op("%", 2, n.use(a), n.use(b))
+		return n.remainder(a, b)
 	case "&", "&&":
-		if op == "&" && q.isConstant() {
-			return n.op("%", 2, n.use(a), constantDigest)
+		// A mask of low bits is a constant, or some size less one.
+		if op == "&" && q.offset != nought || op == "&" && q.isConstant() {
+			return n.remainder(a, b)
+		} else if op == "&" && p.offset != nought {
+			return n.remainder(b, a)
 		}
 		return n.times(n.atomic(a), n.atomic(b))
 	case "|", "||":
@@ -309,6 +344,21 @@ func (n *normaliser) binary(op string, a, b value) polynomial {
 		}
 	}
 	return n.apply(op, 1, []value{a, b})
+}
+
+func (n *normaliser) powerOfTwo(exponent polynomial) polynomial {
+	if exponent.isConstant() {
+		return polynomial{offset: someNumber}
+	}
+	power := n.exponential(exponent)
+	if exponent.offset != nought {
+		return n.times(power, polynomial{offset: someNumber})
+	}
+	return power
+}
+
+func (n *normaliser) remainder(a, b value) polynomial {
+	return n.op("%", 2, n.seal(a, n.less(n.of(a), n.of(b))), n.use(b))
 }
 
 // atomic returns a value as at most one term.
@@ -357,9 +407,9 @@ func (n *normaliser) quotient(a, b value, rounded bool) polynomial {
 	p, q := n.of(a), n.of(b)
 	switch {
 	case rounded:
-		return n.op("//", 2, n.seal(a, n.roundedDown(p, q)), n.use(b))
+		return n.op("//", 2, n.seal(a, n.less(p, q)), n.use(b))
 	case n.native: // The operands may be integers, so the quotient is not multiplied out.
-		if p = n.roundedDown(p, q); p.size() > 1 {
+		if p = n.less(p, q); p.size() > 1 {
 			p = n.atom(n.seal(a, p))
 		}
 	case q.isConstant():

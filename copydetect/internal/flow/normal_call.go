@@ -17,10 +17,11 @@ var normalNames = sync.OnceValue(func() map[string]string {
 		"+": "add __fadd_rn __hadd __hadd2", "-": "sub __hsub __hsub2", "*": "mul __fmul_rn __hmul __hmul2",
 		"/": "div fdiv div_rn __fdividef __hdiv", "//": "cdiv", "%": "remainder", "&&": "logical_and", "||": "logical_or",
 		"fma": "fmaf __fmaf_rn __hfma __hfma2", "reciprocal": "__frcp_rn", "sqrt": "sqrt sqrtf sqrt_rn",
-		"rsqrt": "rsqrtf __frsqrt_rn", "exp": "expf __expf hexp h2exp", "exp2": "exp2f", "log": "logf __logf",
-		"log2": "log2f __log2f", "tanh": "tanhf __tanhf", "sin": "sinf __sinf", "cos": "cosf __cosf",
+		"rsqrt": "rsqrtf __frsqrt_rn", "exp": "expf __expf hexp h2exp exp2 exp2f", "log": "logf __logf log2 log2f __log2f",
+		"tanh": "tanhf __tanhf", "sin": "sinf __sinf", "cos": "cosf __cosf",
 		"abs": "fabs fabsf __habs __habs2", "pow": "powf __powf", "floor": "floorf", "ceil": "ceilf", "round": "roundf rintf",
-		"max": "maximum amax fmax fmaxf __hmax __hmax2 clamp_min", "min": "minimum amin fmin fminf __hmin clamp_max",
+		"max":   "maximum amax fmax fmaxf __hmax __hmax2 clamp_min relu min minimum amin fmin fminf __hmin clamp_max",
+		"clamp": "clip",
 		"vector": `make_float2 make_float4 make_int2 make_int4 make_uint2 make_uint4 make_half2 __floats2half2_rn
 			__floats2bfloat162_rn __halves2half2 __halves2bfloat162`,
 		"range": "static_range", "matmul": "mm bmm", "zeros": "zeros_like new_zeros",
@@ -76,9 +77,16 @@ func (n *normaliser) call(x *node, operands []value) polynomial {
 		return n.plus(polynomial{}, n.given(first), true)
 	case "reciprocal":
 		return n.reciprocal(first)
-	case "sigmoid":
-		decay := n.op("exp", 1, n.seal(n.at, n.plus(polynomial{}, n.given(first), true)))
-		return n.op("reciprocal", 1, n.seal(n.at, n.plus(polynomial{offset: unity}, decay, false)))
+	case "exp":
+		return n.exponential(n.given(first))
+	case "sigmoid", "silu":
+		share := n.op("reciprocal", 1, n.seal(n.at, n.exponential(n.plus(polynomial{}, n.given(first), true))))
+		if name == "silu" {
+			return n.product(n.given(first), share)
+		}
+		return share
+	case "clamp":
+		return n.extreme(n.extreme(n.given(first), n.given(arg(1))), n.given(arg(2)))
 	case "zeros", "full":
 		return polynomial{offset: someNumber}
 	case "range":
@@ -103,9 +111,13 @@ func (n *normaliser) call(x *node, operands []value) polynomial {
 			return n.op(name, 1, n.use(first))
 		}
 		return n.op(name, 2, n.use(first), n.use(arg(1)))
+	case "where":
+		if arg(1) != 0 || arg(2) != 0 {
+			return n.choice(first, n.given(arg(1)), n.given(arg(2)))
+		}
 	case "dot":
 		return n.sum(n.op(name, 2, n.use(first), n.use(arg(1))), n.of(arg(2)), false)
-	case "max", "min", "call":
+	case "max", "call":
 		return n.apply(name, 0, operands)
 	}
 	return n.apply(name, 1, operands)

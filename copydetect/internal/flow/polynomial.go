@@ -114,21 +114,35 @@ func (a *algebra) scale(terms []term, by number) {
 	}
 }
 
-// roundedDown returns n for the numerator n + divisor - 1, so that a quotient reads the same
-// whichever way it is rounded.
-func (a *algebra) roundedDown(p, divisor polynomial) polynomial {
-	if p.offset == nought || p.isConstant() {
+// less returns n for the numerator n + divisor - 1, or n + divisor, so that a quotient or a
+// remainder reads the same whichever way it is rounded or kept positive.
+func (a *algebra) less(p, divisor polynomial) polynomial {
+	if p.isConstant() {
 		return p
 	}
-	if divisor.isConstant() {
-		return polynomial{terms: p.terms}
-	}
-	for i, t := range p.terms {
-		if len(p.terms) > 1 && len(divisor.terms) == 1 && t == divisor.terms[0] {
+	if len(p.terms) > 1 && len(divisor.terms) == 1 {
+		if i := slices.Index(p.terms, divisor.terms[0]); i >= 0 {
 			return a.plus(polynomial{terms: p.terms[:i]}, polynomial{terms: p.terms[i+1:]}, false)
 		}
 	}
+	if divisor.isConstant() {
+		p.offset = nought
+	}
 	return p
+}
+
+// factor returns the terms that p and q have in common, and what is left of each.
+func (a *algebra) factor(p, q polynomial) (both, restOfP, restOfQ polynomial) {
+	pick := func(from, other polynomial, common bool) polynomial {
+		mark := len(a.terms)
+		for _, t := range from.terms {
+			if slices.Contains(other.terms, t) == common {
+				a.terms = append(a.terms, t)
+			}
+		}
+		return a.since(mark, nought)
+	}
+	return pick(p, q, true), pick(p, q, false), pick(q, p, false)
 }
 
 var (
@@ -163,7 +177,7 @@ func (p polynomial) digest(signed bool) (sum digest) {
 		if !signed && sides[0] > sides[1] {
 			sides[0], sides[1] = sides[1], sides[0]
 		}
-		sum.hash[d+1] = mix(mix(sumLabel+uint64(min(p.offset, 1)), sides[0]), sides[1])
+		sum.hash[d+1] = mix(mix(sumLabel, sides[0]), sides[1])
 	}
 	return sum
 }

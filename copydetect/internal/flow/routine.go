@@ -49,12 +49,23 @@ const (
 	indexForm
 	chooseForm
 	callForm
+	fetchForm
 )
 
 // made notes the form of a new node.
 func (g *graph) made(f form, v value) value {
 	g.nodes[v].form = f
 	return v
+}
+
+// fetch returns what an intrinsic such as __ldg loads. Only the normal form tells that from the address.
+func (g *graph) fetch(address value) value {
+	if g.isConstant(address) {
+		return address
+	}
+	from, a := int32(len(g.operands)), &g.nodes[address]
+	g.operands = append(g.operands, address)
+	return g.add(node{recipe: recipe{name: a.name, form: fetchForm, from: from, to: from + 1}, hash: a.hash, height: a.height})
 }
 
 // A site is a call that may be to one of the bundle's own functions.
@@ -193,6 +204,8 @@ func (g *graph) follow(r *recipe, operands []value) value {
 		return g.index(operands[0], operands[1])
 	case chooseForm:
 		return g.choose(operands[0], operands[1], operands[2])
+	case fetchForm:
+		return g.fetch(operands[0])
 	case callForm, invokeForm:
 		return g.call(r.name, operands)
 	}
