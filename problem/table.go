@@ -113,7 +113,7 @@ var table = []struct {
 		{"binding_changed", StageVerify, "A tensor lost its storage, shape, strides, dtype or device"},
 		{"kernel_load_failed", StageVerify, "The module did not import, or the image did not load"},
 		{"kernel_entry_missing", StageVerify, "The entry or `prepare` is absent or not callable"},
-		{"candidate_kernel_does_not_compile", StageVerify, "Triton, nvcc or NVRTC refused the kernel, or it needs more shared memory than the GPU has"},
+		{"candidate_kernel_does_not_compile", StageVerify, "Triton, CuTe DSL, nvcc or NVRTC refused the kernel, or it needs more shared memory than the GPU has"},
 		{"kernel_raised", StageVerify, "The kernel raised; the fix holds the bundle's lines of the traceback"},
 		{"kernel_timeout", StageVerify, "A step outlasted `--timeout`, or a rank waited for one that had finished"},
 		{"kernel_died", StageVerify, "The worker exited, was killed or broke the protocol"},
@@ -175,6 +175,7 @@ var table = []struct {
 	{"compile", []Code{
 		{"compile_incomplete", StageNone, "Warning: a part could not be compiled here or was never reached, or the entry raised on the pretended GPU, perhaps for want of a kernel's result"},
 		{"compile_no_launch", StageNone, "Warning: the bundle imports Triton, but a row launched no kernel"},
+		{"register_spills", StageNone, "Warning: at one of the validator's shapes a kernel keeps values in device memory, for want of registers"},
 		{"compile_not_applicable", StageNone, "Warning: the row is not declared for this architecture"},
 		{"not_exercised", StageNone, "A dependency patch, a `setup` function or an override's device function, which only the validator's engine runs. No decision. For a launch plan's `destroy` step, a warning"},
 	}},

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/problem"
+	"github.com/cacheon-go/cacheon/verify"
 )
 
 // A Kernel is one kernel in one configuration, and what it takes of the GPU. Triton
@@ -27,7 +28,7 @@ type Kernel struct {
 	Registers int `json:"registers"`
 	Spills    int `json:"spill_bytes"`
 	Local     int `json:"local_bytes"`
-	// Shared is for each block. Only Triton's includes what is asked for at the launch.
+	// Shared is for each block. For Triton and CuTe DSL it includes what the launch asks for.
 	Shared      int `json:"shared_bytes"`
 	SharedLimit int `json:"shared_limit"`
 	// Threads is the size of a block, or 0 if only the launch decides it.
@@ -56,6 +57,8 @@ type Unit struct {
 	PTX                    string
 	// Shared is what each launch asks for, beyond the CUBIN's own.
 	Shared int
+	// Asked is the same for each of several kernels, by its symbol.
+	Asked map[string]int
 	// Log is what ptxas -v printed. Spills are known only from it.
 	Log   string
 	Probe bool `json:"-"`
@@ -79,7 +82,7 @@ func (r *Report) Add(u Unit) {
 		k := Kernel{
 			Name: plainName(f.name), Config: u.Config[:min(len(u.Config), 1000)], Compiler: u.Compiler, Path: u.Path, Line: max(u.Line, 0),
 			Registers: f.registers, Spills: spills[f.name], Local: f.local, Threads: f.threads,
-			Shared: f.shared + min(max(u.Shared, 0), 1<<30), SharedLimit: m.sharedLimit(), Probe: u.Probe, Code: code,
+			Shared: f.shared + min(max(u.Shared, u.Asked[f.name], 0), 1<<30), SharedLimit: m.sharedLimit(), Probe: u.Probe, Code: code,
 		}
 		if k.Name != f.name || u.Compiler == "cute" {
 			k.Config = f.name
@@ -110,7 +113,7 @@ func plainName(symbol string) string {
 	return name
 }
 
-// weigh keeps one entry for each configuration, and warns of each kernel that spills.
+// weigh keeps one entry for each configuration, refuses each that does not fit, and warns of each kernel that spills.
 func (r *Report) weigh() {
 	rank := map[bool]int{true: 1}
 	identity := func(a, b Kernel) int {
@@ -120,6 +123,13 @@ func (r *Report) weigh() {
 		return cmp.Or(identity(a, b), rank[a.Probe]-rank[b.Probe], b.Spills-a.Spills, b.Shared-a.Shared, b.Registers-a.Registers)
 	})
 	r.Kernels = slices.CompactFunc(r.Kernels, func(a, b Kernel) bool { return identity(a, b) == 0 })
+
+	for _, k := range r.Kernels {
+		if k.Shared > k.SharedLimit && k.Compiler != "triton" { // Triton refuses these itself, unless its tuner can pass over them
+			p := problem.Errorf(string(verify.FaultCompile), "%s needs %d bytes of shared memory, and %s has %d", k.Name, k.Shared, r.Architecture, k.SharedLimit)
+			r.Problems = append(r.Problems, p.At(k.Path, k.Line))
+		}
+	}
 
 	// Spills at a probe's size cost nothing in the arena.
 	spilling := slices.DeleteFunc(slices.Clone(r.Kernels), func(k Kernel) bool { return k.Spills == 0 || k.Probe || k.Occupancy == 0 })

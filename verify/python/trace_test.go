@@ -169,7 +169,7 @@ func TestCompileGivesEachConfiguration(t *testing.T) {
 // cuteKernel takes what its kernel stores.
 const cuteKernel = `import cutlass.cute as cute
 from cutlass.cute.runtime import from_dlpack
-import torch
+import cutlass, torch
 @cute.kernel
 def double(x: cute.Tensor):
     i, _, _ = cute.arch.thread_idx()
@@ -193,6 +193,10 @@ func TestCompileCuTe(t *testing.T) {
 	}
 	r, err := compiled("x[i] * 2")
 	if wantReport(t, r, err, "", "double"); len(r.Kernels) != 1 || r.Kernels[0].Line != 4 || r.Kernels[0].Registers == 0 || r.Kernels[0].Threads != 128 {
+		t.Errorf("%+v", r.Kernels)
+	}
+	r, err = compiled("cutlass.utils.SmemAllocator().allocate_tensor(cutlass.Float32, cute.make_layout(70000))[i]")
+	if wantReport(t, r, err, "error candidate_kernel_does_not_compile kernels/k.py:4", ""); len(r.Kernels) != 1 || r.Kernels[0].Shared != 280000 {
 		t.Errorf("%+v", r.Kernels)
 	}
 	r, err = compiled("cute.absent(x)")

@@ -21,6 +21,8 @@ EXECUTORS = (
     "cutlass.cutlass_dsl.cuda_jit_executor",
     "cutlass.cutlass_dsl.tvm_ffi_provider",
 )
+# The address of dynamicSmemBytes in a cudaLaunchConfig_t.
+SHARED_FIELD = re.compile(r"(%\w+) = llvm.getelementptr .*\[0, 2\] .*struct<\(array<3 x i32>, array<3 x i32>, i64,")
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 TRIAL = """
@@ -70,7 +72,7 @@ def adapt(module: Any, tracer: "Tracer") -> None:
             cubin = cubin if isinstance(cubin, bytes) else Path(cubin).read_bytes()
             ptx = compiled.__ptx__ or ""
             ptx = ptx if "\n" in ptx or not ptx else Path(ptx).read_text()
-            tracer.units.append(unit := units.unit("cute", cubin, ptx))
+            tracer.units.append(unit := units.unit("cute", cubin, ptx) | {"asked": asked(str(compiled.ir_module))})
             if units.has_stack(cubin) and (ptxas := units.tools("ptxas")):
                 unit["log"] = units.assemble(ptx, ptxas[0])
         return 0
@@ -83,17 +85,32 @@ def adapt(module: Any, tracer: "Tracer") -> None:
                 adapted.__call__ = launch
 
 
+def asked(module: str) -> dict[str, int]:
+    """Read the dynamic shared memory of each kernel from the host's LLVM code, where it is a constant."""
+    sizes: dict[str, int] = {}
+    for function in module.split("llvm.func ")[1:]:
+        constants = dict(re.findall(r"(%\w+) = llvm.mlir.constant\((\d+) : i64\)", function))
+        fields, size = SHARED_FIELD.findall(function), 0
+        for value, field, kernel in re.findall(r"llvm.store (%\w+), (%\w+)|addressof @kernels_(\w+)", function):
+            if field in fields:
+                size = int(constants.get(value, 0))
+            elif kernel:
+                sizes[kernel] = max(sizes.get(kernel, 0), size)
+    return sizes
+
+
 def refusal(error: BaseException, root: Path) -> faults.Fault | None:
-    """Return the fault for an error that the DSL raised while it compiled the bundle's code."""
+    """Return the fault for an error that the DSL raised while it compiled the bundle's code or bound a call."""
     links = list(facility.causes(error))
     frames = [frame for link in links for frame, _ in traceback.walk_tb(link.__traceback__)]
     compiling = any(
         str(frame.f_globals.get("__name__")).startswith("cutlass.") and frame.f_code.co_name in ("_func", "_compile")
         for frame in frames
     )
-    if not compiling or any(isinstance(link, ImportError) or "Cuda" in type(link).__name__ for link in links):
-        return None
     text = COLOUR.sub("", str(error)).replace(f"{root}/", "")
+    miscalled = type(error).__module__.startswith("cutlass.") and "error[CALL_" in text
+    if not (compiling or miscalled) or any(isinstance(e, ImportError) or "Cuda" in type(e).__name__ for e in links):
+        return None
     trace = max((faults.bundle_frames(link, root) for link in links), key=len)
     if (named := re.search(r"--> (\S+\.py):(\d+)", text)) and (root / named[1]).is_file() and named[1][0] != "/":
         trace.append(faults.frame(root, str(root / named[1]), int(named[2])))
