@@ -32,6 +32,9 @@ func Bundle(ctx context.Context, admission *verify.Admission, trace Tracer, opts
 		return r.finish(ctx, opts)
 	}
 	b := admission.Bundle
+	if err := checkExportNames(b, opts.ImageFiles); err != nil {
+		return nil, err
+	}
 	var rows []manifest.Row
 	applies := false
 	for _, row := range b.Rows() {

@@ -20,6 +20,8 @@ type function struct {
 	registers, local, shared int
 	// threads is the size of block that the kernel requires or is bounded to, or 0.
 	threads int
+	// parameters holds the width of each, by its ordinal. It is empty if they take more than 4 KiB in all.
+	parameters map[int]int
 }
 
 // Attributes in the sections .nv.info and .nv.info.KERNEL, by NVIDIA's names for them.
@@ -27,6 +29,7 @@ const (
 	attrMaxThreads   = 0x05
 	attrReqNTID      = 0x10
 	attrMinStackSize = 0x12
+	attrKParamInfo   = 0x17
 	attrRegCount     = 0x2f
 )
 
@@ -84,7 +87,7 @@ func readCUBIN(data []byte) (*cubin, error) {
 		if len(c.functions) > len(sections) { // each kernel has sections of its own
 			return nil, errCUBIN
 		}
-		f := function{name: text(sections[table.Link], symbol.Name)}
+		f := function{name: text(sections[table.Link], symbol.Name), parameters: map[int]int{}}
 		f.registers, f.local = figures[[2]uint32{attrRegCount, uint32(i)}], figures[[2]uint32{attrMinStackSize, uint32(i)}]
 		// From sm90 on, this section begins with what the driver reserves.
 		if f.shared = int(min(named[".nv.shared."+f.name].Size, 1<<30)); c.capability >= 90 {
@@ -94,6 +97,8 @@ func readCUBIN(data []byte) (*cubin, error) {
 		eachAttribute(own[:min(len(own), 1<<16)], func(attribute byte, value []byte) {
 			if (attribute == attrMaxThreads || attribute == attrReqNTID) && len(value) == 12 {
 				f.threads = int(min(le.Uint32(value)*le.Uint32(value[4:])*le.Uint32(value[8:]), 1<<20))
+			} else if attribute == attrKParamInfo && len(value) == 12 {
+				f.parameters[int(le.Uint16(value[4:]))] = int(le.Uint32(value[8:]) >> 18)
 			}
 		})
 		c.functions = append(c.functions, f)

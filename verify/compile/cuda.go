@@ -6,16 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/cacheon-go/cacheon/manifest"
-	"github.com/cacheon-go/cacheon/manifest/direct"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
 )
@@ -72,23 +68,6 @@ func CUDA(ctx context.Context, fsys fs.FS, name string, opts Options) (*Report, 
 		return nil, err
 	}
 	return r.finish(ctx, opts)
-}
-
-// compileExports compiles the file that was given for each of a row's launch plans.
-func (r *Report) compileExports(ctx context.Context, row manifest.Row, opts Options) error {
-	var exports []*direct.Export
-	for _, plan := range row.Artifact.Plans {
-		exports = append(exports, plan.Steps...)
-	}
-	for _, export := range exports {
-		file := opts.ImageFiles[export.Name]
-		if file == "" {
-			r.incomplete("manifest.toml", row.Place().Line, "only the validator builds the export %s; to check its code, pass --cubin %[1]s=FILE", export.Name)
-		} else if err := r.compileFile(ctx, os.DirFS(filepath.Dir(file)), filepath.Base(file), opts); err != nil {
-			return fmt.Errorf("the image of export %q: %w", export.Name, err)
-		}
-	}
-	return nil
 }
 
 func (r *Report) compileFile(ctx context.Context, fsys fs.FS, name string, opts Options) error {
