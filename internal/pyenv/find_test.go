@@ -191,8 +191,8 @@ func TestToolkitsNeedTheirHeaders(t *testing.T) {
 
 // TestInstallFromPyPI takes minutes and gigabytes.
 func TestInstallFromPyPI(t *testing.T) {
-	if os.Getenv("CACHEON_INSTALL") != "1" || runtime.GOOS != "linux" {
-		t.Skip("set CACHEON_INSTALL=1 on Linux")
+	if os.Getenv("CACHEON_LONG") != "1" || runtime.GOOS != "linux" {
+		t.Skip("set CACHEON_LONG=1 on Linux")
 	}
 	t.Setenv("CACHEON_PYTHON", "")
 	in, err := Find(t.Context(), Options{Install: true, TritonVersion: "3.9", CUDA: true, CacheDir: t.TempDir()})
