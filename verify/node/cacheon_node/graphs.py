@@ -98,7 +98,7 @@ class FreedMemory:
 
     @staticmethod
     def _blocks(live: bool) -> Iterator[tuple[int, int]]:
-        for segment in torch.cuda.memory_snapshot():  # type: ignore[no-untyped-call]
+        for segment in torch.cuda.memory_snapshot():
             if not any(segment["segment_pool_id"]):  # the graphs' own pool is never given to anything else
                 for block in segment["blocks"]:
                     if (block["state"] != "inactive") == live:

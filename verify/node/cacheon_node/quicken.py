@@ -8,14 +8,14 @@ from sglang.srt.layers.attention.torch_native_backend import TorchNativeAttnBack
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-_aten = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+_aten = torch.library.Library("aten", "IMPL")
 decode_one_by_one = TorchNativeAttnBackend._run_sdpa_forward_decode
 
 
 def install() -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that an operator is overridden
-        _aten.impl("mm", product, "CPU")  # type: ignore[no-untyped-call]
+        _aten.impl("mm", product, "CPU")
     TorchNativeAttnBackend._run_sdpa_forward_decode = decode_together
 
 

@@ -184,7 +184,7 @@ def replace(owner: Any, name: str, entry: Entry, calls: Calls) -> bool:
         if not inspect.isclass(new) or new is stock or not issubclass(new, stock):
             raise _invalid(f"the entry returned {_described(new)}, and not a proper subclass of {name}")
         calls.count_overrides(new, stock)
-        new.__init__ = calls.counting("__init__", new.__init__)  # type: ignore[misc]
+        new.__init__ = calls.counting("__init__", new.__init__)  # type: ignore[method-assign]
         for module in [module for path, module in sys.modules.items() if path.startswith("sglang.")]:
             if vars(module).get(name) is stock:
                 setattr(module, name, new)

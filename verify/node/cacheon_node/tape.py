@@ -99,7 +99,7 @@ class Tape(TorchDispatchMode):
     """One graph. It records while it is entered, and inspect may refuse an operation before that runs."""
 
     def __init__(self, host: Host, inspect: Callable[[Any, Any, Any], None]) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._host, self._inspect = host, inspect
         self._steps: list[tuple[Callable[..., object], Any, list[Place | None]]] = []
         self._made: dict[torch.UntypedStorage, torch.dtype] = {}

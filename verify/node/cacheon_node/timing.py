@@ -4,7 +4,6 @@ Each sample runs on tokens that the host has just drawn, and some of its logits 
 """
 
 import contextlib
-import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from .tape import each, tensors_in
 
 Run = Callable[[], Any]
 
-# Each time behind a share is the median of this many samples, by device.
+# Each time behind a share is the least of this many samples, by device. Other work only ever adds time.
 SHARE_SAMPLES = {"cuda": 15, "cpu": 3}
 
 
@@ -63,7 +62,7 @@ class Timed(Candidate):
         """Serve a batch, and keep the means to run it again on other tokens."""
         self.tokens, self.run, self.in_graph = self.graphs.intercept(lambda: self.served.serve(batch))
         if graph and not self.in_graph:
-            self.run, self.in_graph = captured(self.run), True
+            self.run, self.in_graph = Graph(self.run), True
 
     def time(self, samples: list[list[int]], columns: list[int]) -> tuple[list[float], torch.Tensor]:
         chosen, waiting = (torch.tensor(values, device=self.served.device) for values in (columns, samples))
@@ -86,28 +85,31 @@ class Timed(Candidate):
             sent = {"twin": tensors.snapshot(self.run().next_token_logits[:, columns])}
         sent["logits"] = tensors.snapshot(self.run().next_token_logits[:, columns])
         times = []
-        for group in [[], *groups]:
+        for group in [[], *groups, []]:
             with skipping([self.served.modules[name] for name in group], self.run) as (run, restore, calls):
                 if group and not calls:
                     times.append(-1.0)
                     continue
                 jobs: list[Run] = [restore] * (SHARE_SAMPLES[self.served.device.type] + 1)
-                samples = self.timer.sample(captured(run) if graph else run, jobs, flush=self.flush, eager=not graph)
-                times.append(statistics.median(samples))
-        return times, sent
+                samples = self.timer.sample(Graph(run) if graph else run, jobs, flush=self.flush, eager=not graph)
+                times.append(min(samples))
+        # Every share rests on the whole step's time, so that is taken both first and last.
+        return [min(times[0], times[-1]), *times[1:-1]], sent
 
 
-def captured(run: Run) -> Run:
-    run()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = run()
+class Graph:
+    """A step as a CUDA graph."""
 
-    def replay() -> object:
-        graph.replay()
-        return result
+    def __init__(self, run: Run) -> None:
+        self.run = run  # it holds the batch, whose tensors the graph reads and does not own
+        run()
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph):
+            self.result = run()
 
-    return replay
+    def __call__(self) -> object:
+        self.graph.replay()
+        return self.result
 
 
 @contextlib.contextmanager
