@@ -152,7 +152,7 @@ func TestHangAndCrashAreVerdicts(t *testing.T) {
 }
 
 func TestPretrainedModel(t *testing.T) {
-	if os.Getenv("CACHEON_LONG") != "1" {
+	if !long() {
 		t.Skip("downloads 270 MB; set CACHEON_LONG=1")
 	}
 	for name, want := range map[string]verify.Outcome{

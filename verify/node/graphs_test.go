@@ -43,7 +43,7 @@ func judgeUnderGraphs(t *testing.T, c casefile.Case, device verify.Device) {
 func TestSimulatedGraphs(t *testing.T) {
 	for _, c := range casefile.Glob(t, "testdata/graphs/*.txtar") {
 		t.Run(c.Name, func(t *testing.T) {
-			if c.Header["long"] != "" && os.Getenv("CACHEON_LONG") == "" {
+			if c.Header["long"] != "" && !long() {
 				t.Skip("set CACHEON_LONG=1")
 			}
 			t.Parallel()
@@ -58,7 +58,7 @@ func TestGPUGraphs(t *testing.T) {
 	zoo := casefile.Glob(t, "testdata/zoo/graph-*.txtar")
 	for _, c := range slices.Concat(zoo, casefile.Glob(t, "testdata/graphs/*.txtar")) {
 		t.Run(c.Name, func(t *testing.T) {
-			if c.Header["long"] != "" && os.Getenv("CACHEON_LONG") == "" {
+			if c.Header["long"] != "" && !long() {
 				t.Skip("set CACHEON_LONG=1")
 			}
 			t.Parallel()

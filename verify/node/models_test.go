@@ -40,7 +40,7 @@ type modelCase struct {
 func runModelCases(t *testing.T, cases []modelCase) {
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
-			if c.long && os.Getenv("CACHEON_LONG") != "1" {
+			if c.long && !long() {
 				t.Skip("set CACHEON_LONG=1")
 			}
 			t.Parallel()
@@ -86,7 +86,7 @@ const toStock = "return m.forward(*args, **kwargs)"
 func TestState(t *testing.T) {
 	mla := verify.Options{Model: "testdata/models/mla"}
 	runModelCases(t, []modelCase{
-		{name: "own delta rule", bundle: deltaRule(t, "", ""), want: verify.NumericalPass, says: "a miniature of Qwen3.6-35B-A3B"},
+		{name: "own delta rule", bundle: deltaRule(t, "", ""), opts: verify.Options{Search: 1}, want: verify.NumericalPass, says: "a miniature of Qwen3.6-35B-A3B"},
 		{name: "state transposed", bundle: deltaRule(t, "state  # decode", "state.mT"), want: verify.Fail, says: "recurrent_state[1] holds"},
 		{name: "convolution not kept", bundle: deltaRule(t, "cache.conv[0][rows], cache.temporal[rows] = conv, state", "cache.temporal[rows] = state"), want: verify.Fail, says: "conv_state[1] holds", long: true},
 		{name: "cached prefix forgotten", bundle: deltaRule(t, "[row]  # resume", "[row] * 0"), want: verify.Fail, says: "batch cached-prefix", long: true},
@@ -132,7 +132,8 @@ func TestRanks(t *testing.T) {
 	two := verify.Options{WorldSize: 2, Model: node.Dense}
 	mlp := func(body string) *manifest.Bundle { return inArena(t, "", "model.layers.2.mlp", body) }
 	runModelCases(t, []modelCase{
-		{name: "the starter", bundle: starterBundle(t, "model.layers.*.mlp"), opts: verify.Options{WorldSize: 2, Model: node.MoE}, want: verify.NumericalPass},
+		{name: "the starter", bundle: starterBundle(t, "model.layers.*.mlp"), opts: two, want: verify.NumericalPass},
+		{name: "the starter with experts", bundle: starterBundle(t, "model.layers.*.mlp"), opts: verify.Options{WorldSize: 2, Model: node.MoE}, want: verify.NumericalPass, long: true},
 		{name: "doubles in place of a sum", opts: two, want: verify.Fail, says: "rank 0 of 2, model.layers.2.mlp",
 			bundle: mlp("return 2 * F.linear(m.act_fn(m.gate_up_proj(args[0])[0]), m.down_proj.weight)")},
 		{name: "wrong on one rank", bundle: mlp(toStock + " * (1 + rank())"), opts: two, want: verify.Fail, says: "rank 1 of 2, model.layers.2.mlp"},
@@ -149,7 +150,7 @@ func TestAddresses(t *testing.T) {
 	torchtest.NeedSGLang(t)
 	rules, _ := catalog.Named("current")
 	for _, arena := range rules.Arenas()[1:] {
-		if arena.Name != qwen36 && os.Getenv("CACHEON_LONG") != "1" {
+		if arena.Name != qwen36 && !long() {
 			continue
 		}
 		list, err := shared().Addresses(t.Context(), verify.Options{Arena: &arena})
@@ -177,7 +178,7 @@ func TestAddresses(t *testing.T) {
 
 // Stock's linear attention is our own Torch, so it is held against SGLang's Triton kernels in Triton's interpreter.
 func TestTorchAgreesWithSGLangsKernels(t *testing.T) {
-	if os.Getenv("CACHEON_LONG") != "1" {
+	if !long() {
 		t.Skip("imports SGLang again; set CACHEON_LONG=1")
 	}
 	torchtest.NeedSGLang(t)
@@ -186,7 +187,7 @@ func TestTorchAgreesWithSGLangsKernels(t *testing.T) {
 		t.Fatal(err)
 	}
 	cmd := exec.CommandContext(t.Context(), in.Path, "-B", "testdata/kernels_agree.py")
-	cmd.Env = append(os.Environ(), "TRITON_INTERPRET=1", "PYTHONPATH=."+string(os.PathListSeparator)+in.PythonPath())
+	cmd.Env = append(os.Environ(), "TRITON_INTERPRET=1", "PYTHONPATH=.:../../internal/forkserver:"+in.PythonPath())
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

@@ -66,7 +66,7 @@ func TestSchedulingRules(t *testing.T) {
 	}
 	files := casefile.Read(t, "testdata/scheduling.txtar").FS()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if os.Getenv("CACHEON_LONG") != "1" && !slices.Contains(quick, name) {
+		if !long() && !slices.Contains(quick, name) {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
@@ -93,7 +93,7 @@ func TestSchedulingRules(t *testing.T) {
 
 func TestSchedulingStartersPass(t *testing.T) {
 	addresses := []string{"queue_order", "sglang.srt.managers.schedule_batch.ScheduleBatch.retract_decode"}
-	if os.Getenv("CACHEON_LONG") == "1" {
+	if long() {
 		addresses = append(addresses, "tree_cache", "sglang.srt.managers.schedule_policy.PrefillAdder", "sglang.srt.managers.scheduler.Scheduler.get_num_allocatable_reqs")
 	}
 	for _, address := range addresses {

@@ -46,6 +46,8 @@ func describe(r *verify.Report) string {
 	return b.String()
 }
 
+func long() bool { return os.Getenv("CACHEON_LONG") == "1" }
+
 // seeds returns one seed or, for a long run, CACHEON_SEEDS of them.
 func seeds() (list []int64) {
 	n, _ := strconv.Atoi(os.Getenv("CACHEON_SEEDS"))
@@ -72,7 +74,13 @@ var faults = map[string]string{
 
 func TestZoo(t *testing.T) {
 	outcomes := map[string]verify.Outcome{"pass": verify.NumericalPass, "fail": verify.Fail, "undecided": verify.NoDecision}
-	for _, c := range slices.Concat(casefile.Glob(t, "testdata/zoo/*.txtar"), casefile.Glob(t, "testdata/more/*.txtar")) {
+	// Together with the zoo these reach each kind of finding. A long run takes every case.
+	quick := []string{
+		"address-never-called", "linear-returns-bare-tensor", "logits-one-column", "mlp-exits", "mlp-fp8-strict-arena", "mlp-int8",
+		"mlp-right-only-after-stock", "mlp-second-chunk-repeats-first", "mlp-tail-unwritten", "other-attribute", "other-layer", "other-width", "wrong-on-cuda-alone",
+	}
+	more := slices.DeleteFunc(casefile.Glob(t, "testdata/more/*.txtar"), func(c casefile.Case) bool { return !long() && !slices.Contains(quick, c.Name) })
+	for _, c := range slices.Concat(casefile.Glob(t, "testdata/zoo/*.txtar"), more) {
 		b := c.Bundle(t)
 		if b.Manifest().Competition.Target != "forward_pass" {
 			continue
@@ -100,10 +108,15 @@ func TestZoo(t *testing.T) {
 	}
 }
 
-func TestStartersPassOnBothMiniatures(t *testing.T) {
-	for _, address := range append(starter.Addresses(), "model.norm", "model.layers.*.self_attn.q_norm") {
+func TestStartersPass(t *testing.T) {
+	addresses := starter.Addresses()
+	if long() {
+		addresses = append(addresses, "model.norm", "model.layers.*.self_attn.q_norm")
+	}
+	for _, address := range addresses {
 		for _, model := range []string{node.Dense, node.MoE} {
-			if strings.HasSuffix(address, "experts") && model == node.Dense {
+			// A quick run takes the experts' model only for code that differs there.
+			if strings.HasSuffix(address, "experts") && model == node.Dense || !long() && strings.Contains(address, "mlp") != (model == node.MoE) {
 				continue
 			}
 			t.Run(address+" on "+model, func(t *testing.T) {
@@ -117,6 +130,15 @@ func TestStartersPassOnBothMiniatures(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestSearchDrawsFurtherBatches(t *testing.T) {
+	t.Parallel()
+	// No fixed batch has from 38 to 54 requests.
+	b := entryAt(t, "model.layers.0.mlp", "def run(m, x, forward_batch):\n    return m.forward(x) * (2 if 38 <= forward_batch.batch_size <= 54 else 1)\n")
+	if r := judge(t, b, verify.Options{Model: node.Dense, Search: 200}); r.Outcome != verify.Fail || !strings.Contains(r.Failures()[0].Message, "batch drawn-") {
+		t.Error(describe(r))
 	}
 }
 

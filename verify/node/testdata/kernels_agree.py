@@ -62,3 +62,20 @@ want = layernorm_gated.rms_norm_gated(x=x, weight=gate, bias=None, z=shared, eps
 close(ours._gated_norm(x, shared, gate, None, "swish", 1e-6), want)
 want = fused_norm_gate.layer_norm_gated_fwd(x.clone(), shared, gate, None, "sigmoid", 1e-6, is_rms_norm=True)[0]
 close(ours._gated_norm(x, shared, gate, None, "sigmoid", 1e-6), want)
+
+# The quicker forms against Torch's and SGLang's own. Rows that no request owns hold NaN.
+with sglang_import.importing():
+    from cacheon_node import quicken
+
+lengths, table = torch.tensor([1, 7, 3]), torch.randperm(40).view(5, 8)
+requests = torch.tensor([4, 0, 2])
+keys, values = torch.full((40, 2, 16), torch.nan), torch.full((40, 2, 8), torch.nan)
+for request, length in zip(requests, lengths, strict=True):
+    keys[table[request, :length]], values[table[request, :length]] = r(length, 2, 16), r(length, 2, 8)
+query, how = r(3, 4, 16), {"scaling": 0.3, "enable_gqa": True, "causal": False, "sliding_window_size": None}
+close(*(
+    attend(None, query, torch.empty(3, 4, 8), keys, values, table, requests, lengths, None, **how)
+    for attend in (quicken.decode_together, quicken.decode_one_by_one)
+))  # fmt: skip
+a, b = r(9, 64).bfloat16(), r(64, 5).bfloat16()
+torch.testing.assert_close(quicken.product(a, b), a @ b)
