@@ -48,6 +48,7 @@ type Options struct {
 	// Search is how many cases are drawn from the slot's contract after the named
 	// probes have passed. Zero means up to [reference.RoundDraws], which are small,
 	// and a negative number none. Further ones are larger.
+	// For nodes, a cache or a scheduler it counts further workloads, and zero means none.
 	Search int
 	// RequireGraphs demands graph proof of every row, as the validator does in
 	// production. Otherwise only op slots and graph_safe rows need it.

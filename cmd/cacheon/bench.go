@@ -239,6 +239,9 @@ func (a *app) printMateriality(m *bench.Materiality) {
 	}
 	if math.IsInf(float64(m.Needed), 1) {
 		needed = "no kernel can"
+		if m.CouldClear {
+			needed = "only noise allows that, since the share is too small"
+		}
 	}
 	a.printf("At a share of %.3g%% the engine gains at most %.4f (%.4f to %.4f), which %s the bar of %.4f; %s.\n",
 		100*m.Share, m.Bound, m.Low, m.High, verdict, m.Bar, needed)

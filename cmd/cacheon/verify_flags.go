@@ -44,7 +44,7 @@ func (v *verifyFlags) register(cmd *cobra.Command) {
 	f.StringVar(&v.model, "model", "", "for nodes, a model's folder or Hugging Face ID, an arena, dense or moe; for slots, a profile such as "+catalog.DefaultModel)
 	f.BoolVar(&v.realWidths, "real-widths", false, "for nodes, keep the widths of a model that is shrunk")
 	f.DurationVar(&v.timeout, "timeout", 0, "time limit of each call (default: 2m, or 10m with a model profile)")
-	f.IntVar(&v.search, "search", 0, "draw `N` cases from each slot's contract after the probes (default: up to 64 small ones)")
+	f.IntVar(&v.search, "search", 0, "draw `N` cases from each slot's contract after the probes (default: up to 64 small ones), or N further workloads for nodes")
 	f.BoolVar(&v.large, "large", false, "on CUDA, also probe with more than 2^31 elements")
 	f.StringVar(&v.python.Path, "python", "", "`path` of a Python with Torch (default: $CACHEON_PYTHON, the cache, then PATH)")
 	f.BoolVar(&v.python.Install, "install-torch", false, "install Python, Torch and, for nodes, SGLang in the user's cache if none is found")
