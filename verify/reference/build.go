@@ -15,6 +15,10 @@ func (c *Case) computes(fn func(context.Context, *Case, []Values) ([]Expected, e
 		want, err := fn(ctx, c, ranks)
 		for _, w := range want {
 			c.excusePadding(w)
+			if c.Shape.Has("alike") || c.Shape.Has("coarse") {
+				// Equal values round alike, so their errors look like a bias however many they are.
+				w.Bound.Gain = 1
+			}
 		}
 		return want, err
 	}

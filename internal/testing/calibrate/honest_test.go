@@ -83,9 +83,18 @@ func (h honest) check(t *testing.T, device verify.Device, seeds int64, full bool
 	t.Logf("uses %.2f of an allowance, in %s", share, where)
 }
 
+// Thousands of copies of one short row have the errors of that row, which must not be taken for a bias.
+func TestRepeatedRowsAreNoBias(t *testing.T) {
+	s := loadStarter("activation.silu_and_mul")
+	source := strings.Replace(s.source(), "torch.mul(torch.nn.functional.silu(gate), up, out=out)", "out.copy_(truncate(torch.nn.functional.silu(gate.float()) * up, x.dtype))", 1)
+	source += string(must(os.ReadFile("testdata/honest.py")))
+	mustPass(t, s.run(t, source, false, verify.Options{Device: verify.CPU, Seed: 9, Case: "drawn-4,num_tokens=3330,d=8,alike=1"}))
+}
+
 func TestHonestKernelsPass(t *testing.T) {
 	for _, h := range honestKernels() {
 		t.Run(h.name, func(t *testing.T) {
+			t.Parallel()
 			if !long() {
 				h.dtypes = h.dtypes[:1]
 			}

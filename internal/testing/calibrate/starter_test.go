@@ -138,7 +138,7 @@ func mustPass(t *testing.T, reports []*verify.Report) (share float64, where stri
 				t.Errorf("%s, seed %d, %s: %s", row.DType, r.Seed, c.Name, c.Detail)
 			}
 			if c.Bound != nil && float64(c.Bound.Score) > share {
-				share, where = float64(c.Bound.Score), string(row.DType)+" "+c.Name
+				share, where = float64(c.Bound.Score), fmt.Sprint(row.DType, " ", c.Name, " ", c.Shape)
 			}
 		}
 	}
@@ -155,6 +155,7 @@ func TestStartersPassOnEverySeed(t *testing.T) {
 	}
 	for seed := range seeds() {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
 			testStarters(t, false, func(string) verify.Options { return verify.Options{Device: verify.CPU, Seed: 100 + seed} })
 		})
 	}
