@@ -19,6 +19,23 @@ func (c *Case) bound(worst, typical, gain float64) Bound {
 	return Bound{Rel: 5 * u, Worst: worst * u, Typical: typical * u, Gain: gain * u}
 }
 
+// withRowFactor widens b for a slot in which one rounded factor scales a whole row. Its
+// error does not average out along the row, but only over the rows.
+func (c *Case) withRowFactor(b Bound) Bound {
+	b.Gain *= 1 + 1/math.Sqrt(float64(max(c.Outputs[0].Rows(), 1)))
+	return b
+}
+
+// normBound is withRowFactor for RMS normalisation. With "spikes", a running sum of squares
+// in the run's dtype can lose a unit to each of a warp's 32 terms, and its root half of that.
+func (c *Case) normBound(b Bound) Bound {
+	if b = c.withRowFactor(b); c.Shape.Bool("spikes") {
+		lost := 16 * b.Rel / 5
+		b.Rel, b.Typical, b.Gain = b.Rel+lost, b.Typical+lost, b.Gain+lost
+	}
+	return b
+}
+
 // roundoff returns the error of one rounding in a dtype. A Bound's unit is never
 // smaller, even if the contract's tolerance is.
 func roundoff(d catalog.DType) float64 {

@@ -162,7 +162,7 @@ func computeDenseExperts(ctx context.Context, c *Case, ranks []Values) ([]Expect
 	rows := func(w *tensor.Tensor) func([]float32, int, int) {
 		return func(dst []float32, expert, row int) { w.Read(dst, (expert*w.Shape[1]+row)*len(dst)) }
 	}
-	return computeExperts(ctx, c, ranks, c.bound(24, 7, 2), func(in Values) layer {
+	return computeExperts(ctx, c, ranks, c.withRowFactor(c.bound(24, 7, 2)), func(in Values) layer {
 		return layer{in["w2"].Shape[0], in["w2"].Width(), rows(in["w13"]), rows(in["w2"]), func(gate, up []float32) {
 			vec.Swish(gate, 1)
 			vec.Mul(gate, up, 1)

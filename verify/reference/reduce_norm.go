@@ -60,7 +60,7 @@ func computeResidualNorm(ctx context.Context, c *Case, ranks []Values, add func(
 		heaviest = max(heaviest, w, -w)
 	}
 	// The sum's error is the same in every column, and the weight then scales it.
-	normBound, weightSize := c.sumBound(), rms(weight)
+	normBound, weightSize := c.normBound(c.sumBound()), rms(weight)
 	normBound.Worst *= float64(max(heaviest, 1e-30) / max(weightSize, 1e-30))
 	norm, sum := c.result(0, catalog.Float32, normBound), c.result(1, catalog.Float32, c.sumBound())
 	return []Expected{norm.Expected, sum.Expected}, eachRow(ctx, residual.Rows(), 2*len(weight), func(row int, buf []float32) {

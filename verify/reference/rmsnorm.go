@@ -40,7 +40,7 @@ func buildRMSNorm(c *Case) error {
 
 func computeRMSNorm(ctx context.Context, c *Case, ranks []Values) ([]Expected, error) {
 	x, weight, eps := ranks[0]["x"], ranks[0]["weight"].Float32s(), c.Scalars["eps"].(float64)
-	want := c.result(0, x.DType, c.bound(3, 6, 2))
+	want := c.result(0, x.DType, c.normBound(c.bound(3, 6, 2)))
 	return []Expected{want.Expected}, eachRow(ctx, x.Rows(), x.Width(), func(row int, buf []float32) {
 		x.Read(buf, row*len(buf))
 		normalize(buf, weight, eps)
