@@ -123,7 +123,7 @@ var table = []struct {
 		{"no_applicable_shape", StageVerify, "None of the validator's shapes lies in the domain, so it fails the row. A warning if probes tested the kernel instead"},
 		{"domain_uncovered", StageVerify, "The validator cannot build prefill shapes for the domain, so it fails the row. A warning likewise"},
 		{"model_unknown", StageVerify, "A mixture-of-experts row's metadata names a model that has no profile"},
-		{"graphs_not_verified", StageNone, "Ranks shared a GPU, so graphs did not run"},
+		{"graphs_not_verified", StageNone, "Graphs did not run: ranks shared a GPU, or stock SGLang could not serve the model that way"},
 		{"graph_inputs_unavailable", StageNone, "The reference gave no new values for a replay. No decision"},
 		{"environment_unavailable", StageNone, "An interpreter, GPU or toolchain is missing, or something that the kernel needs [fails with our code too](verify.md#whose-fault-it-is). No decision"},
 		{"code_not_run", StageNone, "The arena would run code that [did not run here](verify.md#a-verdict-covers-only-what-ran). No decision"},
