@@ -131,9 +131,9 @@ func TestInstall(t *testing.T) {
 				user.expect("__complete", cacheon, "completion", name)
 			}
 			user.expect("attention.decode\n", cacheon, "__complete", "init", "attention.d")
-			user.run(cacheon, "init", "activation.silu_and_mul", "my_silu")
-			user.run(cacheon, "pack", "my_silu")
-			user.expect("NUMERICAL_PASS seed=", cacheon, "verify", "--device", "cpu", "my_silu.tar.gz")
+			user.run(cacheon, "init", "model.norm", "my_norm")
+			user.run(cacheon, "pack", "my_norm")
+			user.expect("[NUMERICAL_PASS] model.norm", cacheon, "verify", "--device", "cpu", "my_norm.tar.gz")
 
 			author := shell{t, t.TempDir(), env}
 			check(t, os.CopyFS(author.dir, os.DirFS(filepath.Join(root, "examples", "own-slot"))))
