@@ -189,6 +189,19 @@ func bothAnswers(parity bool, ours, validators string) string {
 	return fmt.Sprintf("%s (the validator alone: %s)", ours, validators)
 }
 
+// nodeGraphs reports what the verify gate's run, if there was one, showed of nodes under graphs.
+func nodeGraphs(r *verify.Report) Gate {
+	switch {
+	case r == nil:
+		return notRun("nothing was captured", "")
+	case r.Graphs.Decision == verify.Pass:
+		return judged("captured and replayed", nil)
+	case r.Graphs.Decision == verify.Fail:
+		return Gate{Status: GateFailed, Note: r.Graphs.Code + "; the verify gate says where"}
+	}
+	return notRun(r.Graphs.Detail, "")
+}
+
 // graphs judges graph proof from the metadata, and then from the verify gate's run.
 func (c *checker) graphs(context.Context) (Gate, error) {
 	rules := c.Rules.Catalog
@@ -197,7 +210,7 @@ func (c *checker) graphs(context.Context) (Gate, error) {
 		return notRun("the cache and the scheduler run outside CUDA graphs", ""), nil
 	}
 	if rules.UsesAddresses() {
-		return notRun("nothing was captured", ""), nil
+		return nodeGraphs(c.report.Verify), nil
 	}
 	if c.predicted.Err() != nil {
 		return judged("known from the metadata alone", c.predicted), nil

@@ -8,6 +8,7 @@ package starter
 
 import (
 	"embed"
+	"errors"
 	"fmt"
 	"io/fs"
 	"regexp"
@@ -47,7 +48,10 @@ func Addresses() []string {
 	return []string{"model", "model.layers.*", "model.layers.*.input_layernorm", "model.layers.*.mlp", "model.layers.*.mlp.experts", "model.layers.*.self_attn"}
 }
 
-var slotLine = regexp.MustCompile(`(?m)^slot = .*$`)
+var (
+	slotLine   = regexp.MustCompile(`(?m)^slot = .*$`)
+	arenaLines = regexp.MustCompile(`(?m)^# Before you submit.*\n# arena = .*$`)
+)
 
 // Node returns a starter for a node's address. A norm, a feed-forward block, its
 // experts, an attention block, a decoder layer and the whole stack get code of
@@ -69,13 +73,29 @@ func (l Language) Node(address string) (fs.FS, error) {
 	if err != nil {
 		return nil, err
 	}
+	return withLine(template, slotLine, "slot", address)
+}
+
+// InArena returns a starter from [Node] with a manifest that names an arena.
+func InArena(starter fs.FS, arena string) (fs.FS, error) {
+	if starter == nil {
+		return nil, errors.New("no starter")
+	}
+	return withLine(starter, arenaLines, "arena", arena)
+}
+
+// withLine returns a copy of a starter in whose manifest a key and its value replace the lines that match.
+func withLine(starter fs.FS, lines *regexp.Regexp, key, value string) (fs.FS, error) {
 	bundle := fstest.MapFS{}
-	return bundle, fs.WalkDir(template, ".", func(name string, d fs.DirEntry, err error) error {
+	return bundle, fs.WalkDir(starter, ".", func(name string, d fs.DirEntry, err error) error {
 		if err != nil || d.IsDir() {
 			return err
 		}
-		data, err := fs.ReadFile(template, name)
-		bundle[name] = &fstest.MapFile{Data: slotLine.ReplaceAllLiteral(data, []byte(`slot = "`+address+`"`))}
+		data, err := fs.ReadFile(starter, name)
+		if name == "manifest.toml" {
+			data = lines.ReplaceAllLiteral(data, fmt.Appendf(nil, "%s = %q", key, value))
+		}
+		bundle[name] = &fstest.MapFile{Data: data}
 		return err
 	})
 }

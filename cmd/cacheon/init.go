@@ -23,7 +23,8 @@ func initCommand(a *app) *cobra.Command {
 		Long: `Write a correct, graph-safe starter bundle into DIR: for a node's address in
 the served model, or for a target of the August rules.
 
-DIR may exist, but no file in it is ever overwritten.`,
+With --arena, the manifest names that arena. DIR may exist,
+but no file in it is ever overwritten.`,
 		Example: `  cacheon init 'model.layers.*.mlp' my_mlp
   cacheon init 'model.layers.*.input_layernorm' my_norm --lang triton
   cacheon init attention.decode my_decode`,
@@ -54,6 +55,11 @@ func (a *app) initBundle(target, dir string, lang starter.Language) error {
 	}
 	if lang != starter.Torch {
 		if files, err = starterIn(lang, rules, target); err != nil {
+			return err
+		}
+	}
+	if a.arena != nil && rules.UsesAddresses() {
+		if files, err = starter.InArena(files, a.arena.Name); err != nil {
 			return err
 		}
 	}
