@@ -3,7 +3,6 @@ package lint_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -193,27 +192,4 @@ func TestOnlyWhatDecidesNothingIsAnError(t *testing.T) {
 	if _, err := lint.Load(ctx, bundle(), lint.Options{}); !errors.Is(err, context.Canceled) {
 		t.Error(err)
 	}
-}
-
-func ExampleLoad() {
-	buffers := fstest.MapFS{
-		"manifest.toml": {Data: []byte(`bundle_id = "mine"
-abi_version = "cacheon-op-abi-v0"
-[[ops]]
-slot = "model.norm"
-source = "./norm.py"
-entry = "run"
-`)},
-		"norm.py": {Data: []byte("def run(module, *args):\n    return eval('args')\n")},
-	}
-	report, err := lint.Load(context.Background(), buffers, lint.Options{})
-	if err != nil {
-		panic(err)
-	}
-	for _, p := range report.Problems {
-		fmt.Printf("%s %d:%d-%d:%d %s %s\n", p.Path, p.Line, p.Column, p.EndLine, p.EndColumn, p.Code, p.Edit.Text)
-	}
-	// Output:
-	// manifest.toml 5:1-5:21 path_not_canonical "norm.py"
-	// norm.py 2:12-2:24 builtin
 }

@@ -1,8 +1,11 @@
 package doctest
 
 import (
+	"go/constant"
+	"go/types"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cacheon-go/cacheon/problem"
@@ -11,6 +14,14 @@ import (
 func TestProblemCodesAreDocumented(t *testing.T) {
 	pkgs := module(t)
 	emitted := traceConstants(pkgs).reaching("problem", "Problem", "Code")
+	// A worker's fault arrives as JSON, and its kind becomes the code.
+	for _, p := range pkgs {
+		for _, name := range p.Types.Scope().Names() {
+			if c, ok := p.Types.Scope().Lookup(name).(*types.Const); ok && strings.HasSuffix(c.Type().String(), "/verify.FaultKind") {
+				emitted[constant.StringVal(c.Val())] = true
+			}
+		}
+	}
 
 	documented := map[string]bool{}
 	for _, key := range readPage(t, "docs/problems.md").keys {

@@ -4,8 +4,17 @@ from typing import Any
 
 import torch
 
+# The classes that this code is written for. Any other block is left to stock.
+KNOWN = ("LlamaAttention", "Qwen2Attention", "Qwen3Attention", "Qwen3MoeAttention")
 
-def forward(block: Any, positions: torch.Tensor, hidden_states: torch.Tensor, forward_batch: Any) -> torch.Tensor:
+
+def forward(block: Any, *args: Any, **kwargs: Any) -> Any:
+    if type(block).__name__ not in KNOWN:
+        return block.forward(*args, **kwargs)  # inside an entry, forward is stock
+    return own(block, *args, **kwargs)
+
+
+def own(block: Any, positions: torch.Tensor, hidden_states: torch.Tensor, forward_batch: Any) -> torch.Tensor:
     """SGLang passes these arguments by name, so keep the names."""
     qkv, _ = block.qkv_proj(hidden_states)
     q, k, v = qkv.split([block.q_size, block.kv_size, block.kv_size], dim=-1)

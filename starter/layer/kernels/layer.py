@@ -7,8 +7,17 @@ from typing import Any
 
 import torch
 
+# The classes that this code is written for. Any other layer is left to stock.
+KNOWN = ("LlamaDecoderLayer", "Qwen2DecoderLayer", "Qwen3DecoderLayer", "Qwen3MoeDecoderLayer")
 
-def forward(
+
+def forward(layer: Any, *args: Any, **kwargs: Any) -> Any:
+    if type(layer).__name__ not in KNOWN:
+        return layer.forward(*args, **kwargs)  # inside an entry, forward is stock
+    return own(layer, *args, **kwargs)
+
+
+def own(
     layer: Any,
     positions: torch.Tensor,
     hidden_states: torch.Tensor,

@@ -1,6 +1,5 @@
 """A decoder layer's feed-forward block, dense or a mixture of experts, with its activation in mlp_cuda.cu."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,17 +8,27 @@ import torch
 import torch.nn.functional as F
 from sglang.srt.distributed import tensor_model_parallel_all_reduce
 
-Block = Callable[[torch.Tensor], torch.Tensor]
+Block = Callable[..., torch.Tensor]
 
 
 def prepare(module: Any) -> Block:
     """Run once for each layer. Repack weights here, into copies: the module's own must stay as they are."""
-    return functools.partial(mixture if hasattr(module, "experts") else dense, module)
+    if hasattr(module, "gate_up_proj"):
+        return lambda x, *args, **kwargs: dense(module, x)
+    if is_plain_mixture(module):
+        return lambda x, *args, **kwargs: mixture(module, x)
+    return lambda *args, **kwargs: module.forward(*args, **kwargs)  # inside an entry, forward is stock
+
+
+def is_plain_mixture(block: Any) -> bool:
+    """Say whether the block routes as Qwen's do, to routed experts whose weights are not quantised."""
+    qwen = type(block).__name__ in ("Qwen2MoeSparseMoeBlock", "Qwen3MoeSparseMoeBlock")
+    return qwen and block.experts.w13_weight.element_size() > 1 and not getattr(block, "num_fused_shared_experts", 0)
 
 
 def forward(block: Block, x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
     """Take what prepare returned and then the stock call's arguments, and return what stock returns."""
-    return block(x)
+    return block(x, *args, **kwargs)
 
 
 def gated(both: torch.Tensor) -> torch.Tensor:
@@ -33,6 +42,9 @@ def gated(both: torch.Tensor) -> torch.Tensor:
 
 def dense(mlp: Any, x: torch.Tensor) -> torch.Tensor:
     both, _ = mlp.gate_up_proj(x)
+    if limit := getattr(mlp, "swiglu_limit", None):
+        gate, up = both.chunk(2, dim=-1)
+        both = torch.cat([gate.clamp(max=limit), up.clamp(-limit, limit)], dim=-1)
     out: torch.Tensor = mlp.down_proj(gated(both))[0]
     return out
 
@@ -45,5 +57,7 @@ def mixture(block: Any, x: torch.Tensor) -> torch.Tensor:
     for expert, (first, second) in enumerate(zip(block.experts.w13_weight, block.experts.w2_weight, strict=True)):
         share = (chosen.topk_weights * (chosen.topk_ids == expert)).sum(dim=1, keepdim=True)
         total += share * F.linear(gated(F.linear(x, first)), second)
+    if getattr(block, "shared_expert", None) is not None:
+        total += torch.sigmoid(F.linear(x, block.shared_expert_gate.weight)) * dense(block.shared_expert, x)
     out: torch.Tensor = tensor_model_parallel_all_reduce(total.to(x.dtype))
     return out

@@ -7,8 +7,17 @@ from typing import Any
 
 import torch
 
+# The classes that this code is written for. Any other stack is left to stock.
+KNOWN = ("LlamaModel", "Qwen2Model", "Qwen3Model", "Qwen3MoeModel")
 
-def forward(
+
+def forward(model: Any, *args: Any, **kwargs: Any) -> Any:
+    if type(model).__name__ not in KNOWN:
+        return model.forward(*args, **kwargs)  # inside an entry, forward is stock
+    return own(model, *args, **kwargs)
+
+
+def own(
     model: Any,
     input_ids: torch.Tensor,
     positions: torch.Tensor,

@@ -6,6 +6,12 @@ import norm_cuda
 import torch
 
 
+def gain(norm: Any) -> torch.Tensor:
+    """Return what the norm multiplies by. Gemma's norm, which the Qwen arenas use, stores that less one."""
+    weight: torch.Tensor = norm.weight
+    return 1 + weight.float() if type(norm).__name__.startswith("Gemma") else weight
+
+
 def forward(norm: Any, x: torch.Tensor, residual: torch.Tensor | None = None, *more: Any, **named: Any) -> Any:
     """Return the norm of x or, given a residual, the norm of their sum and the sum."""
     if any(value is not None for value in (*more, *named.values())):
@@ -14,7 +20,7 @@ def forward(norm: Any, x: torch.Tensor, residual: torch.Tensor | None = None, *m
     normed, summed = torch.empty_like(x), None
     if residual is not None:
         residual, summed = residual.contiguous(), torch.empty_like(x)
-    tensors = (x, residual, norm.weight.to(x.dtype), normed, summed)
+    tensors = (x, residual, gain(norm).to(x.dtype), normed, summed)
     addresses = (0 if tensor is None else tensor.data_ptr() for tensor in tensors)
     stream = torch.cuda.current_stream().cuda_stream  # a CUDA graph records only this stream
     norm_cuda.add_and_norm(*addresses, x.numel() // width, width, norm.variance_epsilon, str(x.dtype), stream)

@@ -26,8 +26,14 @@ def norm_kernel(
         total += tl.load(residual + at, mask=live, other=0.0).to(tl.float32)
         tl.store(summed + at, total.to(summed.dtype.element_ty), mask=live)
     scale = tl.rsqrt(tl.sum(total * total) / width + eps)
-    gain = tl.load(weight + cols, mask=live).to(tl.float32)
-    tl.store(normed + at, (total * scale * gain).to(normed.dtype.element_ty), mask=live)
+    factor = tl.load(weight + cols, mask=live).to(tl.float32)
+    tl.store(normed + at, (total * scale * factor).to(normed.dtype.element_ty), mask=live)
+
+
+def gain(norm: Any) -> torch.Tensor:
+    """Return what the norm multiplies by. Gemma's norm, which the Qwen arenas use, stores that less one."""
+    weight: torch.Tensor = norm.weight
+    return 1 + weight.float() if type(norm).__name__.startswith("Gemma") else weight
 
 
 def forward(norm: Any, x: torch.Tensor, residual: torch.Tensor | None = None, *more: Any, **named: Any) -> Any:
@@ -39,6 +45,6 @@ def forward(norm: Any, x: torch.Tensor, residual: torch.Tensor | None = None, *m
     if residual is not None:
         residual, summed = residual.contiguous(), torch.empty_like(x)
     norm_kernel[(x.numel() // width,)](
-        x, residual, norm.weight, normed, summed, width, norm.variance_epsilon, TILE=triton.next_power_of_2(width)
+        x, residual, gain(norm), normed, summed, width, norm.variance_epsilon, TILE=triton.next_power_of_2(width)
     )
     return normed if summed is None else (normed, summed)
