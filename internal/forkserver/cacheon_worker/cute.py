@@ -58,7 +58,12 @@ def trace(tracer: "Tracer", architecture: str) -> None:
             spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name in EXECUTORS else None
             if spec:
                 execute = spec.loader.exec_module
-                spec.loader.exec_module = lambda module: (execute(module), adapt(module, tracer))
+
+                def execute_and_adapt(module: Any) -> None:
+                    execute(module)
+                    adapt(module, tracer)
+
+                spec.loader.exec_module = execute_and_adapt
             return spec
 
     sys.meta_path.insert(0, Finder())

@@ -41,7 +41,8 @@ class Compiled(Candidate):
                 if not fault.get("uses"):
                     raise
                 # The host would try a real launch, whereas the compilers were tried before the bundle was loaded.
-                raise faults.Fault(**fault | {"uses": []}) from error
+                fault["uses"] = []
+                raise faults.Fault(**fault) from error
             self.doubts.append({"row": self.row, "fault": fault})
             raise Doubt from error
 
