@@ -45,6 +45,9 @@ func (s *serving) fail(c *call, p problem.Problem) *failure {
 		if f.Path == "" {
 			f.Path = s.rows[c.Row].Source
 		}
+		if c.Tuned != "" {
+			f.Fix = strings.TrimLeft(f.Fix+fmt.Sprintf("\nAutotuned configurations take turns, and this call ran %.1000s.", c.Tuned), "\n")
+		}
 	}
 	if s.batch.Name != "" {
 		where = append(where, s.batch.String())

@@ -23,17 +23,18 @@ import (
 // a built-in miniature, an arena or a model on the hub. Weights are fetched only if they will be used.
 func (e *Engine) findModel(ctx context.Context, name string, rows []manifest.Row, opts verify.Options) (m *model, err error) {
 	info, statErr := os.Stat(name)
+	_, configErr := os.Stat(filepath.Join(name, "config.json"))
 	shipped, isArena := findShipped(name, opts)
 	onHub := statErr != nil && hubID.MatchString(name)
 	switch {
 	case shipped != nil && opts.Model == "": // no folder of the same name was meant
 		m = shipped
+	case (name == Dense || name == MoE) && (opts.Model == "" || configErr != nil): // a bundle's folder may have that name
+		m, err = builtIn(name)
 	case statErr == nil && info.IsDir():
 		m, err = readModel(name, name)
 	case statErr == nil && filepath.Base(name) == "config.json":
 		m, err = readModel(name, filepath.Dir(name))
-	case name == Dense || name == MoE:
-		m, err = builtIn(name)
 	case shipped != nil:
 		m = shipped
 	case isArena:

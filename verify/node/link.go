@@ -82,6 +82,8 @@ type call struct {
 	// FellBack means that the entry called the module's stock forward.
 	FellBack bool   `json:"fell_back,omitempty"`
 	Stray    *stray `json:"stray,omitempty"`
+	// Tuned names the configurations with which autotuned kernels were interpreted.
+	Tuned string `json:"tuned,omitempty"`
 
 	Stock *form `json:"stock,omitempty"`
 	// Cache names the buffers of which the call may write a row for each token.

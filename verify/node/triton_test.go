@@ -14,15 +14,15 @@ import (
 
 const mlpAddress, normAddress = "model.layers.*.mlp", "model.layers.*.input_layernorm"
 
-// starterIn returns a starter in whose files old is replaced by new.
-func starterIn(t *testing.T, lang starter.Language, address, old, new string) *manifest.Bundle {
+// starterIn returns a starter in whose files each old text is replaced by the new one after it.
+func starterIn(t *testing.T, lang starter.Language, address string, oldNew ...string) *manifest.Bundle {
 	t.Helper()
 	files, err := lang.Node(address)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, f := range files.(fstest.MapFS) {
-		f.Data = []byte(strings.Replace(string(f.Data), old, new, 1))
+		f.Data = []byte(strings.NewReplacer(oldNew...).Replace(string(f.Data)))
 	}
 	b, err := manifest.Load(files)
 	if err != nil {
@@ -53,12 +53,24 @@ func TestTritonNodesAreInterpreted(t *testing.T) {
 	}
 }
 
+func TestFailureNamesTheAutotunedConfiguration(t *testing.T) {
+	t.Parallel()
+	const kernel = "def gated(both"
+	// The grid is made for tiles of 512, so tiles of 16 leave columns unwritten.
+	tuned := `gated_kernel = triton.autotune([triton.Config({"TILE": n}) for n in (512, 16)], key=[])(gated_kernel)` + "\n" + kernel
+	b := starterIn(t, starter.Triton, mlpAddress, kernel, tuned, ", TILE=TILE)", ")")
+	r := judge(t, b, verify.Options{Model: node.Dense, Device: verify.CPU})
+	if r.Outcome != verify.Fail || !strings.Contains(r.Problems[0].Fix, "gated_kernel with TILE=16") {
+		t.Error(describe(r))
+	}
+}
+
 func TestGPUStartersInCUDA(t *testing.T) {
 	gputest.Require(t)
 	for _, address := range []string{mlpAddress, normAddress} {
 		t.Run(address, func(t *testing.T) {
 			t.Parallel()
-			if r := judge(t, starterIn(t, starter.CUDA, address, "", ""), verify.Options{Model: node.Dense, Device: verify.CUDA}); r.Outcome != verify.Pass {
+			if r := judge(t, starterIn(t, starter.CUDA, address), verify.Options{Model: node.Dense, Device: verify.CUDA}); r.Outcome != verify.Pass {
 				t.Error(describe(r))
 			}
 		})

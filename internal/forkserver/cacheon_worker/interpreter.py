@@ -58,9 +58,13 @@ class Interpreter:
 
     def take(self) -> Json:
         """Return what was noticed since the last call, as fields of a reply."""
-        noticed = {"stray": self.stray, "tuned": "; ".join(f"{name} with {how}" for name, how in self.tuned.items())}
-        self.stray, self.tuned = None, {}
-        return noticed
+        stray, self.stray = self.stray, None
+        return {"stray": stray, "tuned": self.take_tuned()}
+
+    def take_tuned(self) -> str:
+        """Name the autotuned configurations that ran since the last call."""
+        tuned, self.tuned = self.tuned, {}
+        return "; ".join(f"{name} with {how}" for name, how in tuned.items())[:1000]
 
 
 class Interpreting(Steps):

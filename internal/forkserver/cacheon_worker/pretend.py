@@ -70,7 +70,7 @@ class OnGPU(TorchFunctionMode):
     """
 
     def __init__(self, architecture: str) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.properties = described = properties(architecture)
         self.default = CPU
         stream = MagicMock(cuda_stream=0, elapsed_time=lambda _: 1.0)
@@ -202,7 +202,7 @@ class OnGPU(TorchFunctionMode):
             if len(own) == 1:
                 register(library, op_name, kernel, "CPU" if key == "CUDA" else key, **options)
 
-        torch.library.Library.impl = impl  # type: ignore[method-assign]
+        torch.library.Library.impl = impl  # type: ignore[method-assign,assignment]
 
 
 def same(tensor: torch.Tensor) -> torch.Tensor:

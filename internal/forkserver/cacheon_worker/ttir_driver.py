@@ -201,7 +201,7 @@ def take_turns(driver: Driver) -> None:
 
     def prune_to_few(self: Any, kwargs: Json) -> list[Any]:
         """Keep configurations from all over the list. Warps and stages do not change what a kernel computes."""
-        configs = prune(self, kwargs)
+        configs: list[Any] = prune(self, kwargs)
         distinct = list({repr(config.kwargs): config for config in configs}.values())
         if len(distinct) == 1:
             return configs[:2]  # tuning then still runs the kernel more than once

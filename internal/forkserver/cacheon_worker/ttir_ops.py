@@ -129,6 +129,11 @@ def split(op: Op, value: Array) -> tuple[Array, Array]:
     return value[..., 0], value[..., -1]
 
 
+def gather(op: Op, *values: Array) -> Array:
+    source, indices = together(op, *values)
+    return np.take_along_axis(source, indices, 1 + op.number("axis"))
+
+
 def histogram(op: Op, *values: Array) -> Array:
     source, *mask = together(op, *values)
     bins = op.result_types[0].shape[0]
@@ -240,7 +245,7 @@ COMPUTE: dict[str, Compute] = {
     "tt.cat": lambda op, a, b: np.concatenate(together(op, a, b), 1),
     "tt.join": lambda op, a, b: np.stack(together(op, a, b), -1),
     "tt.split": split,
-    "tt.gather": lambda op, a, b: np.take_along_axis(*together(op, a, b), axis=1 + op.number("axis")),  # type: ignore[misc,call-overload]
+    "tt.gather": gather,
     "tt.histogram": histogram,
     "tt.dot": dot,
     "tt.dot_scaled": dot_scaled,

@@ -193,6 +193,7 @@ class Candidate:
             sent |= call.unchanged(answer.values, *(other.values for other in others.values()))
         for who, given in (others | {"candidate": answer}).items():
             sent |= given.under(who)
+        facts["tuned"] = self.interpreter.take_tuned()
         tensors.send(self.host, {"call": facts | {"candidate": answer.facts, "fell_back": self.fell_back}}, sent)
         return result
 
