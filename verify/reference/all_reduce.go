@@ -76,7 +76,13 @@ func (s *rowSum) add(t *tensor.Tensor, row int, weight float32) {
 }
 
 // sumBound allows for a sum that is rounded to the run's dtype after every term.
-func (c *Case) sumBound() Bound { return c.bound(18, 6, 2) }
+func (c *Case) sumBound() Bound {
+	if c.Shape.Bool("spikes") {
+		// A spike's terms are 8 times the row's scale, and a few of them decide the row's error.
+		return c.bound(8*18, 2*6, 2)
+	}
+	return c.bound(18, 6, 2)
+}
 
 func computeAllReduce(ctx context.Context, c *Case, ranks []Values) ([]Expected, error) {
 	out := c.Outputs[0]

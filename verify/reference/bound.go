@@ -26,10 +26,11 @@ func (c *Case) withRowFactor(b Bound) Bound {
 	return b
 }
 
-// normBound is withRowFactor for RMS normalisation. With "spikes", a running sum of squares
-// in the run's dtype can lose a unit to each of a warp's 32 terms, and its root half of that.
+// normBound is withRowFactor for RMS normalisation. With "spikes" or "coarse", a running sum
+// of squares in the run's dtype can round the same way each time. It then loses up to a unit
+// to each of a warp's 32 terms, and its root half of that.
 func (c *Case) normBound(b Bound) Bound {
-	if b = c.withRowFactor(b); c.Shape.Bool("spikes") {
+	if b = c.withRowFactor(b); c.Shape.Bool("spikes") || c.Shape.Bool("coarse") {
 		lost := 16 * b.Rel / 5
 		b.Rel, b.Typical, b.Gain = b.Rel+lost, b.Typical+lost, b.Gain+lost
 	}

@@ -11,7 +11,7 @@ const (
 	sendsPadding    = "A CUDA graph runs a batch padded to the size that it was captured at. The padding holds what earlier batches and uninitialised buffers left, and its results are dropped."
 	sendsStale      = "The allocator frees a page without clearing it (`mem_cache/allocator/paged.py`), and padding tokens write to slot 0 (`mem_cache/memory_pool.py`)."
 	sendsTrimmed    = "The trimmed tokens are the padding of a CUDA graph, so their rows and scales hold whatever the experts made of it."
-	sendsScattered  = "With a `--page-size` other than the block size, `layers/attention/minimax_sparse_backend.py` takes the Triton path, which is the one that the adapter wraps."
+	sendsScattered  = "With a page size other than the block size, `layers/attention/minimax_sparse_backend.py` takes the Triton path, which is the one that the adapter wraps."
 	sendsInt64      = "`req_pool_indices` and `seq_lens` are int64 in `model_executor/runner_utils/buffers.py`, and the backend passes them on as they are."
 	sendsInt32      = "`_resolve_extend_meta` in `layers/attention/minimax_sparse_backend.py` makes the offsets int32, and leaves the request indices int64."
 	sendsAnyLogit   = "Nothing in the engine bounds a logit, and its own kernels mask with -inf."

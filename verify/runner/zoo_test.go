@@ -59,7 +59,7 @@ var symptoms = map[string]symptom{
 	"rmsnorm-assumes-packed-rows":          {"strided", "output_"},
 	"rmsnorm-fixed-eps":                    {"eps-larger", "output_"},
 	"rmsnorm-half-squares":                 {"large-values", "output_"},
-	"rmsnorm-last-row-unwritten":           {"shape-0", "output_"},
+	"rmsnorm-last-row-unwritten":           {"odd-width", "output_"},
 	"sdpa-always-causal":                   {"not-causal", "output_"},
 	"sdpa-ignores-cached-prefix":           {"cached-prefix", "output_"},
 	"sdpa-ignores-scale":                   {"scale-larger", "output_"},

@@ -33,7 +33,7 @@ def widen_world(first: int) -> None:
     """Make the default group the last part of a wider world, in which its ranks count from first."""
     state, group = distributed_c10d._world, distributed_c10d._get_default_group()
     size = first + group.size()
-    world = WiderWorld(first + group.rank(), size)  # type: ignore[call-overload]
+    world = WiderWorld(first + group.rank(), size)  # type: ignore[call-arg]
     state.pg_map[world], state.pg_backend_config[world] = state.pg_map[group], state.pg_backend_config[group]
     state.pg_group_ranks[world] = {rank: rank for rank in range(size)}
     state.pg_group_ranks[group] = {first + rank: rank for rank in range(group.size())}
