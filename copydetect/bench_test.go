@@ -44,10 +44,10 @@ const peerTimer = `
 import sys, time
 from cacheon.copy_fingerprint import fingerprint_submitted_delta
 for bundle in sys.argv[1:2] + sys.argv[1:]:
-    start = time.process_time()
+    start = time.perf_counter()
     try:
         fingerprint_submitted_delta(bundle)
-        print(time.process_time() - start)
+        print(time.perf_counter() - start)
     except ValueError:
         print(0)
 `

@@ -57,6 +57,14 @@ func (n *normaliser) call(x *node, operands []value) polynomial {
 		name = normal
 	}
 	first := arg(0)
+	if strings.HasPrefix(name, "__shfl") {
+		// An unrolled reduction is read as its first turn, as its loop would be.
+		for _, t := range n.of(arg(1)).terms {
+			if t.factors == 1 && t.hash[0] == label(name) {
+				return n.atom(t.digest)
+			}
+		}
+	}
 	switch name {
 	case "same":
 		return n.given(first)

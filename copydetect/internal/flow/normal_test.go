@@ -67,6 +67,8 @@ func TestCUDANormalForm(t *testing.T) {
 		{"v = p[i * n + s];", "const float* q = &p[n * i]; v = *(q + s);", true},
 		{"v = p[i * n + s];", "v = p[i * n] + s;", false},
 		{"v = p[i * n] * p[s + i];", "v = __ldg(&p[i * n]) * __ldcs(p + s + i);", true},
+		{"v += __shfl_down_sync(~0u, v, 4); v += __shfl_down_sync(~0u, v, 2); v += __shfl_down_sync(~0u, v, 1);",
+			"for (int d = 4; d; d /= 2) v += __shfl_down_sync(~0u, v, d);", true},
 		{"v = fminf(p[i], 448.f);", "v = p[i]; if (v > 448.f) v = 448.f;", true},
 		{"v = p[i / 32] * p[i % 32];", "v = p[i >> 5] * p[i - i / 32 * 32];", true},
 		{"v = fmaf(p[i], v, __expf(v));", "v = expf(v) + v * p[i];", true},

@@ -2,13 +2,12 @@ package readfile
 
 import (
 	"math"
-	"regexp"
 	"strings"
 )
 
 var (
-	proseHeading = regexp.MustCompile(`^$|\b(notes?|comments?|remarks?|description|info|label|name|units?)\b`)
-	thousands    = regexp.MustCompile(`^[1-9]\d{0,2},\d{3}(\.\d+)?$`)
+	proseHeading = pattern(`^$|\b(notes?|comments?|remarks?|description|info|label|name|units?)\b`)
+	thousands    = pattern(`^[1-9]\d{0,2},\d{3}(\.\d+)?$`)
 )
 
 // checkCutRates refuses a rate that an unquoted comma may have cut in two, as in
@@ -18,7 +17,7 @@ func (s *sheet) checkCutRates(rows []Row, table [][]string, sparse bool) error {
 	if s.reader.Comma != ',' {
 		return nil
 	}
-	prose := proseHeading.MatchString(cell(s.names, s.rate+1))
+	prose := proseHeading().MatchString(cell(s.names, s.rate+1))
 	numeric, constant := !prose, true
 	least := math.Inf(1) // The least rate that is surely not the thousands of another.
 	for _, cells := range table {
@@ -28,7 +27,7 @@ func (s *sheet) checkCutRates(rows []Row, table [][]string, sparse bool) error {
 		}
 		numeric = numeric && (sparse && after == "" || readNumber(after).valid() && len(cells) == len(s.names))
 		constant = constant && after == cell(table[0], s.rate+1)
-		if n := readNumber(rate); n.valid() && !thousands.MatchString(rate+","+after) {
+		if n := readNumber(rate); n.valid() && !thousands().MatchString(rate+","+after) {
 			least = min(least, n.value('.'))
 		}
 	}
@@ -42,7 +41,7 @@ func (s *sheet) checkCutRates(rows []Row, table [][]string, sparse bool) error {
 		if strings.Contains(rate, ".") && len(cells) <= len(s.names) && !prose {
 			continue
 		}
-		if !numeric || !constant && thousands.MatchString(joined) && readNumber(rate).value('.')*FarApart < least {
+		if !numeric || !constant && thousands().MatchString(joined) && readNumber(rate).value('.')*FarApart < least {
 			return errorf(rows[i].Line, "%.40q may be one number cut in two at its comma, or the rate %s and another cell; write the rate with a decimal point and no grouping, as in 1480.0", joined, rate)
 		}
 	}

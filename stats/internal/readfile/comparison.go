@@ -1,7 +1,6 @@
 package readfile
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,16 +11,16 @@ var (
 	// A workload column must hold one value throughout. The first three lines are
 	// the keys that SGLang 0.5.21 logs in benchmark/serving.py, one_batch_server.py
 	// and offline_throughput.py.
-	workloadHeading = regexp.MustCompile(`^(backend|dataset name|request rate|max concurrency|sharegpt output len|random (input len|output len|range ratio)` +
+	workloadHeading = pattern(`^(backend|dataset name|request rate|max concurrency|sharegpt output len|random (input len|output len|range ratio)` +
 		`|completed|total (input|input text|input vision|output) tokens|model path|[tdp]p size` +
 		`|batch size|input len|output len|successful requests` +
 		`|workload|dataset|model|slot|target|shape|batch|seq len|num tokens|units?|gpu( name| model| type)?)$`)
 	// A subject column may differ between the arms, but not within one.
-	subjectHeading = regexp.MustCompile(`^(kernel|op|bundle|variant|candidate|implementation|impl|experiment|benchmark|config|version|commit|dtype)( name| id| hash)?$`)
+	subjectHeading = pattern(`^(kernel|op|bundle|variant|candidate|implementation|impl|experiment|benchmark|config|version|commit|dtype)( name| id| hash)?$`)
 	// A lane, such as 0 or cuda:1, says which of a machine's GPUs ran an arm.
-	lane = regexp.MustCompile(`^(?i:cuda:|gpu)?\d\d?([-,]\d\d?)*$`)
+	lane = pattern(`^(?i:cuda:|gpu)?\d\d?([-,]\d\d?)*$`)
 	// An order column counts or dates the reads.
-	orderHeading = regexp.MustCompile(`^(run|round|rep|repeat|repetition|trial|pair|iter|iteration|seed|date|day|time|timestamp)( id| no| number)?$`)
+	orderHeading = pattern(`^(run|round|rep|repeat|repetition|trial|pair|iter|iteration|seed|date|day|time|timestamp)( id| no| number)?$`)
 )
 
 const (
@@ -59,7 +58,7 @@ func CheckOneComparison[Arm comparable](rows []Row, arms []Arm) error {
 			}
 			k := key{f.name, everyArm}
 			switch {
-			case kind == ordering, f.name == "gpu" && lane.MatchString(f.value):
+			case kind == ordering, f.name == "gpu" && lane().MatchString(f.value):
 				continue
 			case kind == unknown:
 				columns[f.name] = append(columns[f.name], f.value)
@@ -118,11 +117,11 @@ const (
 
 func kindOf(name string) columnKind {
 	switch {
-	case workloadHeading.MatchString(name):
+	case workloadHeading().MatchString(name):
 		return workload
-	case subjectHeading.MatchString(name):
+	case subjectHeading().MatchString(name):
 		return subject
-	case orderHeading.MatchString(name):
+	case orderHeading().MatchString(name):
 		return ordering
 	}
 	return unknown

@@ -1,7 +1,6 @@
 package readfile
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -20,18 +19,18 @@ func words(text string) string {
 }
 
 var (
-	timeUnit = regexp.MustCompile(`^(in )?([mnuµμ]?(s|secs?)|(milli|micro|nano)?seconds?|mins?|minutes?|cycles)( |$)|\b(time|latency|duration|lower)\b`)
-	perTime  = regexp.MustCompile(`\bper (s|sec|second|hour)$`)
-	rateUnit = regexp.MustCompile(`(^| )per (s|sec|second|ms|min|minute)$|^(in )?((output )?(tok|token|tokens|req|it) (s|sec)|[tqr]ps|hz|[gt]flops)$`)
+	timeUnit = pattern(`^(in )?([mnuµμ]?(s|secs?)|(milli|micro|nano)?seconds?|mins?|minutes?|cycles)( |$)|\b(time|latency|duration|lower)\b`)
+	perTime  = pattern(`\bper (s|sec|second|hour)$`)
+	rateUnit = pattern(`(^| )per (s|sec|second|ms|min|minute)$|^(in )?((output )?(tok|token|tokens|req|it) (s|sec)|[tqr]ps|hz|[gt]flops)$`)
 )
 
 // unitFault says what is wrong with a rate in the unit, or is "". A time would
 // turn the verdict upside down, so a unit must be known to be work per time.
 func unitFault(unit string) string {
 	switch unit = words(unit); {
-	case timeUnit.MatchString(unit):
+	case timeUnit().MatchString(unit):
 		return "is a time, for which lower is better; give work per second, such as 1000 divided by the milliseconds"
-	case unit != "" && !rateUnit.MatchString(unit):
+	case unit != "" && !rateUnit().MatchString(unit):
 		return "has a unit that is not known to be work per second; if higher is better, leave the unit out"
 	}
 	return ""
@@ -41,7 +40,7 @@ func unitFault(unit string) string {
 // A rate in another unit is chosen last, for [checkRateHeading] to refuse.
 func (o Options) columns(names []string, line int) (arm, rate int, err error) {
 	arm, err = column(names, line, armHeadings, func(unit string) bool { return unit == "" })
-	isCost := func(unit string) bool { return o.Costs && !perTime.MatchString(unit) }
+	isCost := func(unit string) bool { return o.Costs && !perTime().MatchString(unit) }
 	if rate = -1; err == nil {
 		rate, err = column(names, line, []string{"cost"}, isCost)
 	}

@@ -3,7 +3,6 @@ package readfile
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,23 +20,23 @@ type number struct {
 }
 
 // withUnit splits a cell such as "1480 tok/s". An exponent is part of the number.
-var withUnit = regexp.MustCompile(`^([^\pL]*\d(?:e[-+]?\d+)?)[\s\p{Zs}]*([/\pL][^\d]*)$`)
+var withUnit = pattern(`^([^\pL]*\d(?:e[-+]?\d+)?)[\s\p{Zs}]*([/\pL][^\d]*)$`)
 
 func readNumber(text string) number {
 	// Spreadsheets keep a number as text with a leading apostrophe, or as ="1".
 	n, digits := number{text: text}, strings.Trim(strings.ToLower(text), "='\" ")
-	if m := withUnit.FindStringSubmatch(digits); m != nil {
+	if m := withUnit().FindStringSubmatch(digits); m != nil {
 		digits, n.unit = m[1], m[2]
 	}
 	// Only a unit that scales nothing may stand in a cell, so "1.5k/s" is no number.
-	if n.unit == "" || tokensPerSecond.MatchString(n.unit) {
+	if n.unit == "" || tokensPerSecond().MatchString(n.unit) {
 		n.point, n.pointOK = parseDecimal(digits, ".", ',')
 		n.comma, n.commaOK = parseDecimal(digits, ",", '.')
 	}
 	return n
 }
 
-var tokensPerSecond = regexp.MustCompile(`^tok(ens?)?/s(ec)?$`)
+var tokensPerSecond = pattern(`^tok(ens?)?/s(ec)?$`)
 
 func (n number) valid() bool { return n.pointOK || n.commaOK }
 
@@ -56,7 +55,7 @@ func (n number) fault() string {
 	switch {
 	case n.text == "":
 		return "is missing"
-	case timeUnit.MatchString(words(n.unit)):
+	case timeUnit().MatchString(words(n.unit)):
 		return fmt.Sprintf("is %.40q, which %s", n.text, unitFault(n.unit))
 	case !n.valid():
 		return fmt.Sprintf("is %.40q, which is not a number", n.text)
@@ -163,7 +162,7 @@ func ReadList(list string) ([]Row, error) {
 	delimiter, cells := ',', strings.Split(list, ",")
 	if strings.Contains(list, ";") {
 		delimiter, cells = ';', strings.Split(strings.TrimSuffix(strings.TrimSpace(list), ";"), ";")
-	} else if len(cells) == 1 && !withUnit.MatchString(strings.TrimSpace(list)) {
+	} else if len(cells) == 1 && !withUnit().MatchString(strings.TrimSpace(list)) {
 		delimiter, cells = ' ', strings.Fields(list)
 	}
 	rows, numbers := make([]Row, len(cells)), make([]number, len(cells))
