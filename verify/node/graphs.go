@@ -23,7 +23,7 @@ const (
 	codeReplay        = "graph_replay_failed"
 	codeNeverExecuted = "candidate_never_executed"
 	// faultRefused is the worker's fault for what breaks a rule of graphs.
-	faultRefused = "graph_refused"
+	faultRefused = codeCapture
 )
 
 // graphSizes returns the numbers of requests for which a decode graph is captured.

@@ -60,13 +60,15 @@ func TestEngineThatHangsOrDiesLeavesNothingAndListensOnLoopback(t *testing.T) {
 	for _, c := range []struct {
 		address, source string
 		want            verify.FaultKind
+		ranks           int
 	}{
-		{"tree_cache", cache + die + "\n  return C\n", verify.FaultDied},
-		{"tree_cache", cache + hang + "\n  return C\n", verify.FaultTimeout},
-		{"model.layers.*.mlp", node + die + "\n", verify.FaultDied},
+		{"tree_cache", cache + die + "\n  return C\n", verify.FaultDied, 1},
+		{"tree_cache", cache + hang + "\n  return C\n", verify.FaultTimeout, 1},
+		{"model.layers.*.mlp", node + die + "\n", verify.FaultDied, 1},
+		{"model.layers.*.mlp", node + hang + "\n", verify.FaultTimeout, 2},
 	} {
 		var listening []string
-		opts := verify.Options{Model: "dense", Progress: func(string) { listening = append(listening, listeners()...) }}
+		opts := verify.Options{Model: "dense", WorldSize: c.ranks, Progress: func(string) { listening = append(listening, listeners()...) }}
 		if c.want == verify.FaultTimeout {
 			opts.Timeout = 5 * time.Second
 		}

@@ -92,9 +92,10 @@ func TestSchedulingRules(t *testing.T) {
 }
 
 func TestSchedulingStartersPass(t *testing.T) {
-	addresses := []string{"queue_order", "sglang.srt.managers.schedule_batch.ScheduleBatch.retract_decode"}
+	addresses := []string{"queue_order"}
 	if long() {
-		addresses = append(addresses, "tree_cache", "sglang.srt.managers.schedule_policy.PrefillAdder", "sglang.srt.managers.scheduler.Scheduler.get_num_allocatable_reqs")
+		addresses = append(addresses, "tree_cache", "sglang.srt.managers.schedule_batch.ScheduleBatch.retract_decode",
+			"sglang.srt.managers.schedule_policy.PrefillAdder", "sglang.srt.managers.scheduler.Scheduler.get_num_allocatable_reqs")
 	}
 	for _, address := range addresses {
 		t.Run(address, func(t *testing.T) {

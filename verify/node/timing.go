@@ -129,7 +129,9 @@ func (e *Engine) Time(ctx context.Context, opts TimeOptions) (*Times, error) {
 		err = t.run(ctx, graphs, false)
 	}
 	if lane, ok := errors.AsType[*laneError](err); ok && ctx.Err() == nil {
-		if f, ok := errors.AsType[*failure](err); ok {
+		if f, ok := errors.AsType[*failure](err); ok && f.outcome != verify.Fail {
+			err = problem.List{f.Problem} // the machine is the cause
+		} else if ok {
 			t.Failed, t.Problems, err = lane.lane, problem.List{f.Problem}, nil
 		}
 	}

@@ -135,9 +135,9 @@ func TestStartersPass(t *testing.T) {
 
 func TestSearchDrawsFurtherBatches(t *testing.T) {
 	t.Parallel()
-	// No fixed batch has from 38 to 54 requests.
+	// No fixed batch has from 38 to 54 requests, and this seed's first draw has 40.
 	b := entryAt(t, "model.layers.0.mlp", "def run(m, x, forward_batch):\n    return m.forward(x) * (2 if 38 <= forward_batch.batch_size <= 54 else 1)\n")
-	if r := judge(t, b, verify.Options{Model: node.Dense, Search: 200}); r.Outcome != verify.Fail || !strings.Contains(r.Failures()[0].Message, "batch drawn-") {
+	if r := judge(t, b, verify.Options{Model: node.Dense, Seed: 48, Search: 1}); r.Outcome != verify.Fail || !strings.Contains(r.Failures()[0].Message, "batch drawn-") {
 		t.Error(describe(r))
 	}
 }

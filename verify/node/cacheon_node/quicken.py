@@ -29,8 +29,9 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 def decode_together(backend: Any, *args: Tensor, **how: Any) -> Tensor:
     """Attend for all requests of a decode step in one call, where SGLang makes a call for each."""
-    query, output, keys, values, table, requests, lengths, *encoded = args
-    if encoded != [None] or how["sliding_window_size"] is not None or how["causal"]:
+    query, output, keys, values, table, requests, lengths, *special = args
+    options = [*special, *(value for name, value in how.items() if name not in ("scaling", "enable_gqa"))]
+    if any(option is not None and option is not False for option in options):  # such as a sliding window
         return decode_one_by_one(backend, *args, **how)  # type: ignore[no-any-return]
     own = torch.arange(int(lengths.max())) < lengths[:, None]
     rows = table[requests, : own.shape[1]]

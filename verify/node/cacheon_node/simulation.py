@@ -32,7 +32,7 @@ class Refused(Fault):
     """The bundle breaks a rule of graphs. As on a GPU, a capture stays broken even if the bundle catches the error."""
 
     def __init__(self, message: str) -> None:
-        super().__init__("graph_refused", message)
+        super().__init__("graph_capture_failed", message)
 
 
 class Simulation(TorchFunctionMode):
