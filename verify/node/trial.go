@@ -78,6 +78,7 @@ func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err erro
 	rows, fits, err = t.runPlaced(ctx)
 	if why, unserved := errors.AsType[unservedError](err); unserved && t.opts.Device == "" && t.machine.Device == verify.CUDA {
 		t.machine = verify.Machine{Device: verify.CPU}
+		t.interpret()
 		if rows, fits, err = t.runPlaced(ctx); err == nil {
 			rows[0].Problems = append(rows[0].Problems, extra(problem.Warnf("graphs_not_verified", "the bundle ran on the CPU, since %.500s", why.List[0].Message), true))
 		}
