@@ -152,8 +152,11 @@ func (l *linker) readInPlace(u *unit, args []value, open bool) value {
 		if n.class != step {
 			continue
 		}
-		linked := uint32(Gone)
-		if made := &l.nodes[values[i]]; made.class == step {
+		linked, made := uint32(Gone), &l.nodes[values[i]]
+		if made.form == fetchForm { // As it is written, a fetch is its address.
+			made = &l.nodes[l.operands[made.from]]
+		}
+		if made.class == step {
 			linked = made.step()
 			l.steps = append(l.steps, linked)
 		} else if len(l.steps) > mark { // a helper with no one result is known by any of its steps
