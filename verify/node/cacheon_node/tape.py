@@ -99,7 +99,7 @@ class Tape(TorchDispatchMode):
     """One graph. It records while it is entered, and inspect may refuse an operation before that runs."""
 
     def __init__(self, host: Host, inspect: Callable[[Any, Any, Any], None]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._host, self._inspect = host, inspect
         self._steps: list[tuple[Callable[..., object], Any, list[Place | None]]] = []
         self._made: dict[torch.UntypedStorage, torch.dtype] = {}
@@ -146,8 +146,9 @@ class Tape(TorchDispatchMode):
             if 0 not in tensor.stride() and not tensor.equal(before):
                 tensor.copy_(before)
             del tensor
+        # NaN, or an index that is in range.
         for storage, dtype in self._made.items():
-            storage.fill_(0xFF if dtype.is_floating_point else 0)  # NaN, or an index that is in range
+            storage.fill_(0xFF if dtype.is_floating_point else 0)  # type: ignore[attr-defined]
         self._borrowed = {storage: place for storage, place in self._borrowed.items() if place.has_owner()}
 
     def freed(self, others: "list[Tape]") -> Place | None:
