@@ -166,9 +166,9 @@ func FuzzTake(f *testing.F) {
 func TestFetchesKeepTheirFirstReading(t *testing.T) {
 	read := func(element string) definition {
 		return printOf(t, true, "__device__ float at(float* p, int i) { return "+element+"; }\n"+
-			"__global__ void k(float* p, int n) { p[n * n] = expf(at(p, n / threadIdx.x) * n) - p[n]; }", "").readings[literal].defs[0]
+			"__global__ void k(float* p, int n) { p[n * n] = expf(at(p, n / threadIdx.x) * n) - p[n]; }", "").readings[literal].defs[1]
 	}
-	if plain, fetched := read("p[i]"), read("__ldg(&p[i])"); plain.Linked == nil || !slices.Equal(plain.Linked, fetched.Linked) {
+	if plain, fetched := read("p[(i * i + i) % (i - 3)]"), read("__ldg(&p[(i * i + i) % (i - 3)])"); plain.Linked == nil || !slices.Equal(plain.Linked, fetched.Linked) {
 		t.Errorf("the linked steps are %v, and %v with __ldg", plain.Linked, fetched.Linked)
 	}
 }
