@@ -27,7 +27,7 @@ func TestReportedFaultsFail(t *testing.T) {
 				t.Fatalf("the starter has no %q", from)
 			}
 			for seed := range int64(3) {
-				r := s.run(t, strings.Replace(s.source(), from, to, 1), false, verify.Options{Device: verify.CPU, Model: field["model"], Seed: seed, Strict: field["strict"] != ""})[0]
+				r := s.run(t, strings.Replace(s.source(), from, to, 1), false, verify.Options{Device: verify.CPU, Model: field["model"], Seed: seed})[0]
 				if why := field["missed"]; why != "" {
 					if !r.Outcome.Passed() {
 						t.Errorf("%s, but it is listed as missed: %s", r.Outcome, why)
