@@ -1,3 +1,3 @@
 // Package doctest holds the tests that keep README.md and docs/ true.
-// docs/architecture.md says what they ask of a page.
+// docs/testing.md says what they ask of a page.
 package doctest

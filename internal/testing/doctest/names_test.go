@@ -76,7 +76,9 @@ func declares(p *types.Package, names []string) bool {
 // environment variable: that some source file has the word.
 func TestWordsOccur(t *testing.T) {
 	words := map[string]bool{}
-	for _, file := range readFiles(t, func(path string) bool { return strings.HasSuffix(path, ".go") || strings.HasPrefix(path, "scripts/") }) {
+	for _, file := range readFiles(t, func(path string) bool {
+		return strings.HasSuffix(path, ".go") || strings.HasSuffix(path, ".py") || strings.HasPrefix(path, "catalog/rules/") || strings.HasPrefix(path, "scripts/")
+	}) {
 		for word := range strings.FieldsFuncSeq(file, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
 			words[word] = true
 		}
