@@ -1,6 +1,8 @@
 package runner_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,6 +22,12 @@ import (
 	"github.com/cacheon-go/cacheon/verify/sandbox"
 )
 
+type noNVCC struct{ compile.Toolkit }
+
+func (noNVCC) Build(context.Context, compile.Job) ([]compile.Built, error) {
+	return nil, errors.New("no nvcc")
+}
+
 func TestNVRTCIncludesNoPrivateFile(t *testing.T) {
 	cudatest.NVRTC(t)
 	file := filepath.Join(t.TempDir(), "key.h")
@@ -30,7 +38,12 @@ func TestNVRTCIncludesNoPrivateFile(t *testing.T) {
 	for name, opts := range map[string]runner.Options{"default": {}, "launcher": {Launcher: []string{"env"}}, "off": {Sandbox: sandbox.Policy{Off: true}}} {
 		r := runner.New(opts)
 		defer r.Close()
-		report, err := r.CompileCUDA(t.Context(), source, "k.cu", compile.Options{Architecture: "sm90"})
+		// nvcc has the last word on what NVRTC refuses, and must not read the file either.
+		if report, err := r.CompileCUDA(t.Context(), source, "k.cu", compile.Options{Architecture: "sm90"}); !opts.Sandbox.Off &&
+			(err != nil || report.OK || strings.Contains(report.Problems.Error(), "swordfish")) {
+			t.Errorf("%s, with nvcc: got %+v, %v", name, report, err)
+		}
+		report, err := r.CompileCUDA(t.Context(), source, "k.cu", compile.Options{Architecture: "sm90", Toolkit: noNVCC{}})
 		want := map[bool]string{true: "swordfish", false: "open source file"}[opts.Sandbox.Off]
 		if err != nil || len(report.Problems) != 1 || !strings.Contains(report.Problems[0].Message, want) {
 			t.Errorf("%s: got %+v, %v; want %q", name, report, err, want)

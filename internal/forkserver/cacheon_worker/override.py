@@ -82,7 +82,7 @@ class Experts:
             raise NotImplementedError("the validator has no GPU implementation of nvfp4_moe_megakernel")
         tokens, k = topk_ids.shape
         experts = topk_ids.T.flatten().long()
-        gates, ups = w13.apply(experts, x.float().repeat(k, 1)).view(k, tokens, -1).chunk(2, dim=-1)
+        gates, ups = w13.apply(experts, x.float().repeat(k, 1)).unflatten(0, (k, tokens)).chunk(2, dim=-1)
         hidden = torch.cat([self.activation(gate, up).float() for gate, up in zip(gates, ups, strict=True)])
-        results = w2.apply(experts, hidden).view(k, tokens, -1)
+        results = w2.apply(experts, hidden).unflatten(0, (k, tokens))
         out.copy_((results * topk_weights.T.unsqueeze(-1)).sum(0))
