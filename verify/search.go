@@ -16,6 +16,9 @@ import (
 const (
 	// searchBytes ends the default search early, where a domain admits only large calls.
 	searchBytes = 128 << 20
+	// interpretedTokens bounds a case of the default search under the interpreter,
+	// whose time grows with the number of programs. Named probes have more tokens.
+	interpretedTokens = 256
 	// shrinkCalls and shrinkBytes limit what shrinking one failure may take.
 	shrinkCalls, shrinkBytes = 200, 2 << 30
 )
@@ -61,7 +64,10 @@ func (s *subject) searchRound(m Machine, round int) (trials []*trial) {
 		return nil
 	}
 	for i, t := range s.generated(m, round) {
-		if t != nil && i < count && budget > 0 {
+		if t == nil || s.opts.Search == 0 && m.Interpreted != "" && t.calls[0].Shape.Int("num_tokens") > interpretedTokens {
+			continue
+		}
+		if i < count && budget > 0 {
 			trials, budget = append(trials, t), budget-t.calls[0].Bytes()
 		}
 	}

@@ -30,7 +30,7 @@ func testPlans(t *testing.T, rig cudatest.Rig) {
 		want  verdict
 	}{
 		"worked":                {worked("gate"), f32, whole(rig), passes},
-		"workspace":             {twoPass(zeroSums), bf16, whole(rig), passes},
+		"workspace":             {twoPass(zeroSums), bf16, "plain", passes}, // its kernels take no strides, so they fail the probe strided
 		"tensor map":            {boxes(), f32, whole(rig), passes},
 		"clusters":              {siluAnd("poke", 2, "63"), bf16, whole(rig), passes},
 		"workspace not cleared": {twoPass(""), bf16, "shape-0", verdict{fail, fail, "", "NaN"}},

@@ -58,11 +58,15 @@ type argument struct {
 	prepared any
 }
 
-// Launch queues the module's kernel of that name; see [cuda.Stream.Launch].
+// Launch queues the module's kernel of that name; see [cuda.Stream.Launch]. As in
+// Triton, a grid of no blocks launches nothing, so a host needs no test for an empty batch.
 func (c *Call) Launch(kernel string, config cuda.LaunchConfig, args ...any) error {
 	k, err := c.Module.Kernel(kernel)
 	if err != nil {
 		return &verify.Fault{Kind: verify.FaultMissing, Blame: verify.BlameCandidate, Message: strings.TrimPrefix(err.Error(), "cuda: Kernel: "), Fix: `declare the kernel extern "C" to keep its name`}
+	}
+	if config.Grid.X == 0 {
+		return nil
 	}
 	return c.Stream.Launch(k, config, args...)
 }

@@ -93,7 +93,7 @@ func TestGPUVerdictCoversOnlyWhatRan(t *testing.T) {
 	gputest.Require(t)
 	t.Parallel()
 	opts := verify.Options{Device: verify.CUDA}
-	r := verifyBundle(t, silu(t, zeros+"def run(x, out):\n    if not x.is_cuda:\n        return out.zero_()\n    zeros[(1,)](out)\n    good(x, out)"), opts)
+	r := verifyBundle(t, silu(t, zeros+"def run(x, out):\n    if not x.is_cuda:\n        return out.zero_()\n    zeros[(min(out.numel(), 1),)](out)\n    good(x, out)"), opts)
 	wantOutcome(t, r, verify.Pass, "")
 	if len(r.Rows) > 0 && !strings.HasPrefix(r.Rows[0].Machine.Architecture, "sm10") {
 		r = verifyBundle(t, silu(t, zeros+"def run(x, out):\n    good(x, out)\n    if torch.cuda.get_device_capability()[0] == 10:\n        zeros[(1,)](out)"), opts)

@@ -22,6 +22,7 @@ var parityDiffers = map[string]bool{
 	"rmsnorm-correct-relative-import": true,  // the peer's command cannot load what its validator can
 	"cuda-rmsnorm-host-call-in-jit":   false, // the peer's command lacks the arena's Triton
 	"moe-nvfp4-ignores-w13-layout":    true,  // unmeasured; the validator's cases have only the other layout
+	"cuda-silu-cast-of-single-row":    true,  // unmeasured; the validator's jitter gives no case of one token at seed 0
 }
 
 // onlyStrict lists the faulty cases whose fault needs an input that the engine cannot send.
