@@ -3,6 +3,7 @@ package resolve
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
@@ -12,7 +13,9 @@ import (
 // share one. Each row is reported against the first that it overlaps.
 func checkDomains(rows []manifest.Row) problem.List {
 	var list problem.List
-	earlier, near := map[string][]int{}, mayMeet(rows)
+	earlier := map[string][]int{}
+	// Most bundles have one row for each slot, and never need the index.
+	near := sync.OnceValue(func() func(later, earlier int) bool { return mayMeet(rows) })
 	for i := range rows {
 		row := &rows[i]
 		if len(list) >= maxListed {
@@ -23,7 +26,7 @@ func checkDomains(rows []manifest.Row) problem.List {
 			continue
 		}
 		for _, j := range earlier[row.Slot] {
-			if other := &rows[j]; near(i, j) && !row.Domain.Disjoint(other.Domain) {
+			if other := &rows[j]; near()(i, j) && !row.Domain.Disjoint(other.Domain) {
 				call, _ := row.Domain.Intersect(other.Domain).Example()
 				list = append(list, problem.Errorf("variant_overlap", "the variants %.200q (line %d) and %.200q of %.200s both match the call %.1000s", other.Variant, other.Place().Line, row.Variant, row.Slot, call).
 					In(row.Place()).

@@ -7,7 +7,6 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
-	"github.com/cacheon-go/cacheon/internal/parallel"
 	"github.com/cacheon-go/cacheon/internal/text/pytext"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
@@ -43,8 +42,7 @@ func Bundle(ctx context.Context, b *manifest.Bundle, opts Options) (*Report, err
 	paths, findings := checkTree(b)
 	findings = append(findings, checkNames(b.Tree, findings)...)
 	p := newProgram(tree, b, paths)
-	err = parallel.For(ctx, len(p.modules), 1, func(i, _ int) { p.read(p.modules[i]) })
-	if err != nil {
+	if err := p.readAll(ctx); err != nil {
 		return nil, err
 	}
 	members := closure.Of(b)
@@ -53,10 +51,7 @@ func Bundle(ctx context.Context, b *manifest.Bundle, opts Options) (*Report, err
 			m.imported = true
 		}
 	}
-	for _, m := range p.modules {
-		m.checkImportable()
-		findings = append(findings, m.findings...)
-	}
+	findings = append(findings, p.sourceFindings()...)
 	findings = append(findings, closureFindings(members, findings)...)
 	kernels, byDef := p.findKernels()
 	findings = slices.Concat(findings, p.checkKernels(kernels, byDef), p.graphHazards(byDef))
@@ -92,13 +87,10 @@ func Refusal(ctx context.Context, t *manifest.Tree, list problem.List) (*Report,
 		}
 	}
 	p := newProgram(t, nil, paths)
-	if err := parallel.For(ctx, len(p.modules), 1, func(i, _ int) { p.read(p.modules[i]) }); err != nil {
+	if err := p.readAll(ctx); err != nil {
 		return nil, err
 	}
-	for _, m := range p.modules {
-		m.checkImportable()
-		findings = append(findings, m.findings...)
-	}
+	findings = append(findings, p.sourceFindings()...)
 	return newReport(t, append(findings, p.checkKernels(p.findKernels())...)), nil
 }
 

@@ -1,12 +1,27 @@
 package scan
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/cacheon-go/cacheon/internal/closure"
+	"github.com/cacheon-go/cacheon/internal/parallel"
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/problem"
 )
+
+func (p *program) readAll(ctx context.Context) error {
+	return parallel.For(ctx, len(p.modules), 1, func(i, _ int) { p.read(p.modules[i]) })
+}
+
+// sourceFindings returns what each file shows by itself. Call it once, after the imported files are marked.
+func (p *program) sourceFindings() (findings []Finding) {
+	for _, m := range p.modules {
+		m.checkImportable()
+		findings = append(findings, m.findings...)
+	}
+	return findings
+}
 
 // read parses one file and applies the source policy. It changes only m.
 func (p *program) read(m *module) {
