@@ -68,7 +68,12 @@ func TestGPUTritonNodeBeatsStock(t *testing.T) {
 		t.Fatal(err)
 	}
 	// One kernel replaces the several of stock's plain Torch.
-	r := benchNodes(t, nil, b, Options{Rounds: 2})
+	r := benchNodes(t, nil, b, Options{Rounds: 2, Verify: verify.Options{Progress: func(text string) { t.Log(text) }}})
+	if r.Profile != nil {
+		for _, step := range r.Profile.Steps {
+			t.Logf("%s takes %.1f µs: %v", step.Name(), 1e6*step.Seconds, step.Shares)
+		}
+	}
 	if r.Verification.Outcome != verify.Pass || r.Decision != stats.Pass || !r.Materiality.CouldClear {
 		t.Fatalf("verification gave %s and timing %s", r.Verification.Outcome, r.Decision)
 	}

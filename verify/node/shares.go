@@ -3,9 +3,13 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
+
+	"github.com/cacheon-go/cacheon/verify"
 )
 
 // A Share is the part of a step that would be saved if the modules at an address cost nothing.
@@ -14,6 +18,9 @@ type Share struct {
 	Address string  `json:"address"`
 	Share   float64 `json:"share"`
 }
+
+// gpuPasses is how often each share is measured on a GPU, each time with graphs of its own. The median counts.
+const gpuPasses = 3
 
 var layerNumber = regexp.MustCompile(`\.\d+\b`)
 
@@ -54,19 +61,18 @@ func (t *timing) profile(ctx context.Context) error {
 	for i := range t.Steps {
 		step := &t.Steps[i]
 		t.opts.Progress("measuring where " + step.Name() + " spends its time")
+		var shares []float64
 		if err = t.setUp(ctx, s, 0, i, false); err == nil {
-			m, err = s.ask(ctx, map[string]any{"groups": groups, "columns": columns, "graph": step.Graph})
+			shares, m, err = t.shares(ctx, s, step, groups, columns)
 		}
 		if err != nil && step.Graph && step.Phase == string(prefill) {
 			return errors.Join(errPrefillGraph, ctx.Err())
 		} else if err != nil {
 			return err
 		}
-		whole := m.End.Nanoseconds[0]
-		step.Seconds = whole / 1e9
-		for j, without := range m.End.Nanoseconds[1:] {
-			switch share := max(0, 1-without/whole); {
-			case without < 0:
+		for j, share := range shares {
+			switch {
+			case math.IsNaN(share):
 			case j < len(addresses):
 				step.Shares = append(step.Shares, Share{addresses[j], share})
 			default:
@@ -78,6 +84,41 @@ func (t *timing) profile(ctx context.Context) error {
 	}
 	t.tolerance = min(t.policy.Cap, t.Rounding+max(t.policy.Floor, t.policy.Factor*quantile(noise, t.policy.Quantile)))
 	return nil
+}
+
+// shares times the step, and returns each group's share of it, or NaN for one that it does not call.
+// The message is the worker's last answer.
+func (t *timing) shares(ctx context.Context, s *serving, step *Step, groups [][]string, columns []int) (shares []float64, m *message, err error) {
+	passes := 1
+	if t.machine.Device == verify.CUDA {
+		passes = gpuPasses
+	}
+	var wholes []float64
+	saved := make([][]float64, len(groups))
+	for range passes {
+		if m, err = s.ask(ctx, map[string]any{"groups": groups, "columns": columns, "graph": step.Graph}); err != nil {
+			return nil, nil, err
+		}
+		for i := range groups {
+			whole, without := m.End.Nanoseconds[2*i], m.End.Nanoseconds[2*i+1]
+			if whole == 0 {
+				continue
+			}
+			wholes, saved[i] = append(wholes, whole), append(saved[i], 1-without/whole)
+			if t.Subject != nil && i == len(groups)-1 {
+				t.opts.Progress(fmt.Sprintf("%s takes %.1f µs, and %.1f without the bundle's nodes", step.Name(), whole/1e3, without/1e3))
+			}
+		}
+	}
+	step.Seconds = quantile(wholes, 0.5) / 1e9
+	for _, values := range saved {
+		share := math.NaN()
+		if len(values) > 0 {
+			share = max(0, quantile(values, 0.5))
+		}
+		shares = append(shares, share)
+	}
+	return shares, m, nil
 }
 
 // addressGroups returns the model's addresses, with a star for each layer's number, and the modules that each matches.

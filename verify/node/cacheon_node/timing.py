@@ -4,6 +4,8 @@ Each sample runs on tokens that the host has just drawn, and some of its logits 
 """
 
 import contextlib
+import functools
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,7 @@ from .tape import each, tensors_in
 Run = Callable[[], Any]
 
 # Each time behind a share is the least of this many samples, by device. Other work only ever adds time.
-SHARE_SAMPLES = {"cuda": 15, "cpu": 3}
+SHARE_SAMPLES = {"cuda": 8, "cpu": 2}
 
 
 class Timed(Candidate):
@@ -80,21 +82,24 @@ class Timed(Candidate):
         return times, tensors.snapshot(torch.cat(logits))
 
     def profile(self, groups: list[list[str]], columns: list[int], graph: bool) -> tuple[list[float], tensors.Named]:
-        """Time the step as it is, and then as if each group of modules cost nothing. An uncalled group gives -1."""
+        """Give two times for each group of modules: the step's, and the step's if the group cost nothing.
+
+        The two are sampled in turn, since a GPU's clock can change by more than a share between one group and the
+        next. Both are 0 for a group that the step does not call.
+        """
         with sglang_engine.plain_paths(self.served.engine.model):
             sent = {"twin": tensors.snapshot(self.run().next_token_logits[:, columns])}
         sent["logits"] = tensors.snapshot(self.run().next_token_logits[:, columns])
-        times = []
-        for group in [[], *groups, []]:
+        whole, times = Graph(self.run) if graph else self.run, []
+        for group in groups:
             with skipping([self.served.modules[name] for name in group], self.run) as (run, restore, calls):
-                if group and not calls:
-                    times.append(-1.0)
-                    continue
-                jobs: list[Run] = [restore] * (SHARE_SAMPLES[self.served.device.type] + 1)
-                samples = self.timer.sample(Graph(run) if graph else run, jobs, flush=self.flush, eager=not graph)
-                times.append(min(samples))
-        # Every share rests on the whole step's time, so that is taken both first and last.
-        return [min(times[0], times[-1]), *times[1:-1]], sent
+                times += self.in_turn(whole, Graph(run) if graph else run, restore, graph) if calls else [0.0, 0.0]
+        return times, sent
+
+    def in_turn(self, first: Run, second: Run, between: Run, graph: bool) -> list[float]:
+        turns, jobs = itertools.cycle((first, second)), [between] * (2 * SHARE_SAMPLES[self.served.device.type] + 1)
+        samples = self.timer.sample(lambda: next(turns)(), jobs, flush=self.flush, eager=not graph)
+        return [min(samples[::2]), min(samples[1::2])]
 
 
 class Graph:
@@ -114,20 +119,21 @@ class Graph:
 
 @contextlib.contextmanager
 def skipping(modules: list[torch.nn.Module], run: Run) -> Iterator[tuple[Run, Callable[[], None], int]]:
-    """Make modules answer at no cost with what they answered in one run.
+    """Yield a step in which modules answer at no cost with what they answered in one run. Other runs are as before.
 
-    It yields the step, what undoes the step's writes to those answers, and the number of calls.
+    With it come what undoes the step's writes to those answers, and the number of calls.
     """
     answers: list[object] = []
     left: list[object] = []
+    remembering = True
 
-    def remembering(forward: Callable[..., object]) -> Callable[..., object]:
-        def remember(*args: object, **kwargs: object) -> object:
-            result = forward(*args, **kwargs)
+    def answer(forward: Callable[..., object], *args: object, **kwargs: object) -> object:
+        if left:
+            return left.pop()
+        result = forward(*args, **kwargs)
+        if remembering:
             answers.append(each(result, torch.Tensor, torch.clone))
-            return result
-
-        return remember
+        return result
 
     def step() -> object:
         left[:] = reversed(answers)
@@ -138,12 +144,10 @@ def skipping(modules: list[torch.nn.Module], run: Run) -> Iterator[tuple[Run, Ca
             tensor.copy_(value)
 
     for module in modules:
-        module.forward = remembering(module.forward)
+        module.forward = functools.partial(answer, module.forward)
     try:
         run()
-        saved = [(tensor, tensor.clone()) for tensor in tensors_in(answers)]
-        for module in modules:
-            module.forward = lambda *_, **__: left.pop()
+        remembering, saved = False, [(tensor, tensor.clone()) for tensor in tensors_in(answers)]
         yield step, restore, len(answers)
     finally:
         for module in modules:
