@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -64,12 +63,10 @@ func (r *Report) WriteSARIF(w io.Writer, folder string) error {
 // sarifText keeps a bundle's text from being read as a link or a placeholder (SARIF 3.11.5 and 3.11.6).
 var sarifText = strings.NewReplacer("](", "] (", "{", "{{", "}", "}}")
 
-var markdownLink = regexp.MustCompile(`\[([^]]*)]\([^)]*\)| †`)
-
 func sarifRule(name string) object {
 	rule := object{"id": name}
 	if code, ok := problem.Lookup(name); ok {
-		rule["shortDescription"] = object{"text": sarifText.Replace(markdownLink.ReplaceAllString(code.Meaning, "$1"))}
+		rule["shortDescription"] = object{"text": sarifText.Replace(code.Meaning)}
 	}
 	return rule
 }

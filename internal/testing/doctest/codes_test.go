@@ -11,6 +11,8 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
+// TestProblemCodesAreDocumented holds the table that "cacheon codes" prints, and each
+// table of codes in the manual, against the codes that the source can report.
 func TestProblemCodesAreDocumented(t *testing.T) {
 	pkgs := module(t)
 	emitted := traceConstants(pkgs).reaching("problem", "Problem", "Code")
@@ -23,18 +25,21 @@ func TestProblemCodesAreDocumented(t *testing.T) {
 		}
 	}
 
-	documented := map[string]bool{}
-	for _, key := range readPage(t, "docs/problems.md").keys {
-		if documented[key.text] {
-			t.Errorf("%s: %s has a row already", key.at, key.text)
-		}
-		if documented[key.text] = true; !emitted[key.text] {
-			t.Errorf("%s: nothing emits %s", key.at, key.text)
+	for _, code := range problem.Codes() {
+		if !emitted[code.Name] {
+			t.Errorf("problem/table.go lists %s, but nothing emits it", code.Name)
 		}
 	}
 	for _, code := range slices.Sorted(maps.Keys(emitted)) {
-		if _, listed := problem.Lookup(code); code != "" && !(listed && documented[code]) {
-			t.Errorf("add %s to problem/table.go, and run go test ./problem -update", code)
+		if _, listed := problem.Lookup(code); code != "" && !listed {
+			t.Errorf("add %s to problem/table.go", code)
+		}
+	}
+	for _, p := range readPages(t) {
+		for _, key := range p.keys {
+			if !emitted[key.text] {
+				t.Errorf("%s: nothing emits %s", key.at, key.text)
+			}
 		}
 	}
 }
