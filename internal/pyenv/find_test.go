@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/google/go-cmp/cmp"
 )
 
@@ -191,7 +192,7 @@ func TestToolkitsNeedTheirHeaders(t *testing.T) {
 
 // TestInstallFromPyPI takes minutes and gigabytes.
 func TestInstallFromPyPI(t *testing.T) {
-	if os.Getenv("CACHEON_LONG") != "1" || runtime.GOOS != "linux" {
+	if !sweep.Long() || runtime.GOOS != "linux" {
 		t.Skip("set CACHEON_LONG=1 on Linux")
 	}
 	t.Setenv("CACHEON_PYTHON", "")

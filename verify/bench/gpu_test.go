@@ -13,6 +13,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/cuda"
 	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/starter"
@@ -43,7 +44,7 @@ var steady, varied = repeating("steady", nil), repeating("varied", map[int]float
 func TestGPUTellsThreePercent(t *testing.T) {
 	gputest.Require(t)
 	runs, allowed := 1, 0
-	if os.Getenv("CACHEON_LONG") != "" {
+	if sweep.Long() {
 		runs, allowed = 20, 1
 	}
 	source, err := os.ReadFile("testdata/repeat.cu")

@@ -2,7 +2,6 @@ package bench
 
 import (
 	"encoding/xml"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/starter"
@@ -89,7 +89,7 @@ func TestGPUTritonNodeBeatsStock(t *testing.T) {
 }
 
 func stockAgainstItself(t *testing.T, device verify.Device) {
-	if os.Getenv("CACHEON_LONG") == "" {
+	if !sweep.Long() {
 		t.Skip("set CACHEON_LONG=1")
 	}
 	torchtest.NeedSGLang(t)

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/python"
@@ -82,7 +83,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 	run(0)
 	time.Sleep(50 * time.Millisecond)
 	idle, bundles := takeCensus(folder), 12
-	if os.Getenv("CACHEON_LONG") == "1" {
+	if sweep.Long() {
 		bundles = 1000
 	}
 	for i := range bundles {

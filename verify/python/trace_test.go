@@ -10,6 +10,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
@@ -44,14 +45,14 @@ func TestCompileOnALaptop(t *testing.T) {
 	for _, c := range casefile.Glob(t, "testdata/laptop/*.txtar") {
 		t.Run(c.Name, func(t *testing.T) {
 			if strings.HasPrefix(c.Name, "extension") {
-				if need(t, "extensions"); os.Getenv("CACHEON_LONG") != "1" {
+				if need(t, "extensions"); !sweep.Long() {
 					t.Skip("Torch's headers take minutes; set CACHEON_LONG=1")
 				}
 			}
 			t.Parallel()
 			opts := python.CompileOptions{Strict: strings.HasSuffix(c.Header["command"], "--strict")}
 			// The validator's shapes alone show the spills, in far less time.
-			opts.Parity = c.Name == "register-spills" && os.Getenv("CACHEON_LONG") != "1"
+			opts.Parity = c.Name == "register-spills" && !sweep.Long()
 			r, err := torchtest.TritonPool(t).Compile(t.Context(), c.Bundle(t), opts)
 			if err != nil || status(r) != c.Header["exit"] {
 				t.Errorf("want status %s, got %+v, %v", c.Header["exit"], r, err)
@@ -63,7 +64,7 @@ func TestCompileOnALaptop(t *testing.T) {
 func TestCompileMeetsASingleRowAtEverySeed(t *testing.T) {
 	t.Parallel()
 	b, seeds := casefile.Read(t, "../runner/testdata/kernels/cuda-silu-cast-of-single-row.txtar").Bundle(t), int64(2)
-	if os.Getenv("CACHEON_LONG") == "1" {
+	if sweep.Long() {
 		seeds = 20
 	}
 	for seed := range seeds {

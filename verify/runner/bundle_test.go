@@ -2,12 +2,12 @@ package runner_test
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
 )
@@ -54,7 +54,7 @@ func TestWorldSizes(t *testing.T) {
 	b := inline(t, allReduce, "", narrow, reduceHeader+reduceBody)
 	for _, w := range []int{2, 3, 4, 8} {
 		t.Run(fmt.Sprint(w), func(t *testing.T) {
-			r := verifyBundle(t, b, verify.Options{Device: verify.CPU, WorldSize: w, Parity: w == 8 && os.Getenv("CACHEON_LONG") != "1"})
+			r := verifyBundle(t, b, verify.Options{Device: verify.CPU, WorldSize: w, Parity: w == 8 && !sweep.Long()})
 			if r.Outcome != verify.Pass || r.Rows[0].Ranks != w || r.Rows[0].Cases[3].Kind != verify.KindBurst {
 				t.Error(show(r))
 			}

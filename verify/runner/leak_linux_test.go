@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/verify"
 )
 
@@ -38,7 +39,7 @@ func measure() footprint {
 // turn: 1,000 of them with CACHEON_LONG=1.
 func TestNothingIsLeftOver(t *testing.T) {
 	bundles := 8
-	if os.Getenv("CACHEON_LONG") == "1" {
+	if sweep.Long() {
 		bundles = 1000
 	}
 	bodies := []string{"out.copy_(torch.nn.functional.silu(gate) * up)", "out.zero_()", "raise ValueError", "os._exit(1)"}

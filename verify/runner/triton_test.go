@@ -10,6 +10,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/starter"
@@ -165,7 +166,7 @@ func TestInterpretedFaults(t *testing.T) {
 
 // The zoo's Triton kernels have a GPU's verdict, except where the fault needs a graph.
 func TestTritonZooInterpreted(t *testing.T) {
-	if os.Getenv("CACHEON_LONG") == "" {
+	if !sweep.Long() {
 		t.Skip("set CACHEON_LONG=1")
 	}
 	requireTriton(t)

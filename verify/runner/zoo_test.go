@@ -1,8 +1,6 @@
 package runner_test
 
 import (
-	"cmp"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +10,7 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/verify"
 )
 
@@ -96,7 +95,7 @@ func zooOptions(c casefile.Case) verify.Options {
 func checkZooCase(t *testing.T, c casefile.Case) {
 	opts, correct := zooOptions(c), c.Header["truth"] == "correct"
 	opts.Strict = onlyStrict[c.Name]
-	if c.Name == "moe-nvfp4-ignores-w13-layout" && os.Getenv("CACHEON_LONG") != "1" {
+	if c.Name == "moe-nvfp4-ignores-w13-layout" && !sweep.Long() {
 		opts.Case = symptoms[c.Name].name // The model's own shapes take a gigabyte each.
 		if r := verifyBundle(t, c.Bundle(t), opts); !r.Problems.Has("output_wrong") {
 			t.Errorf("want a wrong output:\n%s", show(r))
@@ -158,20 +157,8 @@ func TestGPUZoo(t *testing.T) {
 	}
 }
 
-// sweep skips the test unless the run is long, and returns CACHEON_SEEDS or else the usual number.
-func sweep(t *testing.T, usual string) int {
-	if os.Getenv("CACHEON_LONG") != "1" {
-		t.Skip("set CACHEON_LONG=1 to run the sweep")
-	}
-	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("CACHEON_SEEDS"), usual))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return seeds
-}
-
 func TestFaultsFailOnEverySeed(t *testing.T) {
-	seeds := sweep(t, "10")
+	sweep.OnlyLong(t)
 	for _, c := range zoo(t, "cpu") {
 		if c.Header["truth"] == "correct" {
 			continue
@@ -180,8 +167,8 @@ func TestFaultsFailOnEverySeed(t *testing.T) {
 			t.Parallel()
 			b, opts := c.Bundle(t), zooOptions(c)
 			opts.Strict = onlyStrict[c.Name]
-			for seed := range seeds {
-				opts.Seed = int64(seed)*1000 + 1
+			for _, seed := range sweep.Seeds(t, 10) {
+				opts.Seed = seed*1000 + 1
 				if r := verifyBundle(t, b, opts); r.Outcome != verify.Fail || !symptoms[c.Name].showsIn(r) {
 					t.Errorf("seed %d: want the failure %v:\n%s", opts.Seed, symptoms[c.Name], show(r))
 				}
@@ -193,7 +180,7 @@ func TestFaultsFailOnEverySeed(t *testing.T) {
 // TestNoFalseAlarms takes each correct case through every dtype, over
 // CACHEON_SEEDS seeds. It logs how much of the probes' allowance was used.
 func TestNoFalseAlarms(t *testing.T) {
-	seeds := sweep(t, "20")
+	sweep.OnlyLong(t)
 	for _, c := range zoo(t, "cpu") {
 		if c.Header["truth"] != "correct" {
 			continue
@@ -203,8 +190,8 @@ func TestNoFalseAlarms(t *testing.T) {
 				t.Parallel()
 				b, opts, runs := c.Bundle(t), zooOptions(c), 0
 				var tightest verify.Case
-				for seed := range seeds {
-					opts.DType, opts.Seed = dtype, int64(seed)*1000
+				for _, seed := range sweep.Seeds(t, 20) {
+					opts.DType, opts.Seed = dtype, seed*1000
 					r := verifyBundle(t, b, opts)
 					if r.Outcome == verify.NotApplicable {
 						t.Skip("not verified in this dtype")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/verify"
 )
 
@@ -33,7 +34,7 @@ func honestKernels() []honest {
 		silu        = "torch.mul(torch.nn.functional.silu(gate), up, out=out)"
 		sdpa        = "    tokens, heads, dim = q.shape\n"
 	)
-	if !long() {
+	if !sweep.Long() {
 		eight.WorldSize = 3
 	}
 	return []honest{
@@ -61,7 +62,7 @@ func honestKernels() []honest {
 }
 
 // check runs the kernel in its dtypes over some seeds, the first at full size if asked.
-func (h honest) check(t *testing.T, device verify.Device, seeds int64, full bool) {
+func (h honest) check(t *testing.T, device verify.Device, seeds []int64, full bool) {
 	s := loadStarter(h.target)
 	source := s.source()
 	for edit := range slices.Chunk(h.edits, 2) {
@@ -73,10 +74,10 @@ func (h honest) check(t *testing.T, device verify.Device, seeds int64, full bool
 	source += string(must(os.ReadFile("testdata/honest.py")))
 	var reports []*verify.Report
 	for _, dtype := range h.dtypes {
-		for seed := range seeds {
+		for i, seed := range seeds {
 			opts := h.opts
 			opts.Device, opts.DType, opts.Seed = device, dtype, seed
-			reports = append(reports, s.run(t, source, full && seed == 0, opts)...)
+			reports = append(reports, s.run(t, source, full && i == 0, opts)...)
 		}
 	}
 	share, where := mustPass(t, reports)
@@ -95,14 +96,14 @@ func TestHonestKernelsPass(t *testing.T) {
 	for _, h := range honestKernels() {
 		t.Run(h.name, func(t *testing.T) {
 			t.Parallel()
-			if !long() {
+			if !sweep.Long() {
 				h.dtypes = h.dtypes[:1]
 			}
 			for _, dtype := range h.dtypes {
 				t.Run(string(dtype), func(t *testing.T) {
 					h := h
 					h.dtypes = []catalog.DType{dtype}
-					h.check(t, verify.CPU, seeds(), false)
+					h.check(t, verify.CPU, sweep.Seeds(t, 20), false)
 				})
 			}
 		})
@@ -118,7 +119,7 @@ func TestGPUHonestKernelsPass(t *testing.T) {
 				if h.opts.Model != "" {
 					h.dtypes = h.dtypes[:1]
 				}
-				h.check(t, verify.CUDA, 1, true)
+				h.check(t, verify.CUDA, []int64{0}, true)
 			})
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/problem"
 	starters "github.com/cacheon-go/cacheon/starter"
 	"github.com/cacheon-go/cacheon/verify"
@@ -108,7 +109,7 @@ func TestMutantsAreCaught(t *testing.T) {
 			mutants := must(Mutants(s.source(), seed))
 			mutants = slices.DeleteFunc(mutants, func(m Mutant) bool { return tried[m.String()] }) // starters share functions
 			for i, m := range mutants {
-				if tried[m.String()] = true; i >= 4 && !long() {
+				if tried[m.String()] = true; i >= 4 && !sweep.Long() {
 					continue
 				}
 				result := hunt(t, s, m, settings)
@@ -131,7 +132,7 @@ func TestMutantsAreCaught(t *testing.T) {
 		t.Logf("%4d %s", tally[f], f)
 	}
 	// Those that raise are too easy to count.
-	if escaped := tally[warned] + tally[missed]; long() && escaped*20 > escaped+tally[wrong] {
+	if escaped := tally[warned] + tally[missed]; sweep.Long() && escaped*20 > escaped+tally[wrong] {
 		t.Errorf("%d of the %d mutants that run and change the result were not failed; at most 5%% may be", escaped, escaped+tally[wrong])
 	}
 }

@@ -4,13 +4,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/verify"
 	"golang.org/x/tools/txtar"
 )
 
 // TestReportedFaultsFail plants faults from public bug reports in the starters.
 func TestReportedFaultsFail(t *testing.T) {
-	if !long() {
+	if !sweep.Long() {
 		t.Skip("set CACHEON_LONG=1 to run the sweep")
 	}
 	for _, file := range must(txtar.ParseFile("testdata/reported.txtar")).Files {

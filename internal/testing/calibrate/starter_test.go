@@ -1,35 +1,24 @@
 package calibrate
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"testing/fstest"
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	starters "github.com/cacheon-go/cacheon/starter"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/reference"
 )
-
-func long() bool { return os.Getenv("CACHEON_LONG") == "1" }
-
-// seeds returns how many seeds a test takes: one, or in a long run CACHEON_SEEDS or 20.
-func seeds() int64 {
-	if !long() {
-		return 1
-	}
-	return must(strconv.ParseInt(cmp.Or(os.Getenv("CACHEON_SEEDS"), "20"), 10, 64))
-}
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -146,14 +135,12 @@ func mustPass(t *testing.T, reports []*verify.Report) (share float64, where stri
 }
 
 func TestStartersPass(t *testing.T) {
-	testStarters(t, long(), func(string) verify.Options { return verify.Options{Device: verify.CPU} })
+	testStarters(t, sweep.Long(), func(string) verify.Options { return verify.Options{Device: verify.CPU} })
 }
 
 func TestStartersPassOnEverySeed(t *testing.T) {
-	if !long() {
-		t.Skip("set CACHEON_LONG=1 to run the sweep")
-	}
-	for seed := range seeds() {
+	sweep.OnlyLong(t)
+	for _, seed := range sweep.Seeds(t, 20) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			testStarters(t, false, func(string) verify.Options { return verify.Options{Device: verify.CPU, Seed: 100 + seed} })
