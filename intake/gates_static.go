@@ -25,6 +25,7 @@ func (c *checker) open(context.Context) (_ Gate, err error) {
 	} else if c.tree, err = c.req.read(); err != nil {
 		return Gate{}, err
 	}
+	faults := c.packingFaults()
 	c.report.Hash = c.tree.Hash()
 	if c.req.Hash != "" {
 		if err := c.tree.CheckHash(c.req.Hash); err != nil {
@@ -32,7 +33,7 @@ func (c *checker) open(context.Context) (_ Gate, err error) {
 			return Gate{}, err
 		}
 	}
-	return judged(fmt.Sprintf("hash %.16s", c.report.Hash), c.packingFaults()), nil
+	return judged(fmt.Sprintf("hash %.16s", c.report.Hash), faults), nil
 }
 
 // packingFaults returns why the validator could not unpack a bundle that has yet to be packed.

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,9 +10,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 	"unicode/utf8"
+	"unsafe"
 
+	"github.com/cacheon-go/cacheon/internal/parallel"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
@@ -53,30 +55,47 @@ func LoadTree(fsys fs.FS) (*Tree, error) {
 			WithFix("name the folder that holds %s, or start one with `cacheon init`", manifestFile)}
 	}
 	// Reading starts only when the sizes of all files have passed the limits.
-	buf := make([]byte, min(w.budget.bytes+1, 64<<10))
-	for i := range w.files {
-		f, err := fsys.Open(w.files[i].Path)
-		if err != nil {
-			return nil, err
+	grain := len(w.files) // another file system may not be safe for concurrent use
+	if _, ok := fsys.(osFolder); ok {
+		grain = 8
+	}
+	errs := make([]error, len(w.files))
+	_ = parallel.For(context.Background(), len(w.files), grain, func(lo, hi int) { // only a context can make it fail
+		for i := lo; i < hi; i++ {
+			w.files[i].Data, errs[i] = readFile(fsys, w.files[i].Path, w.sizes[i])
 		}
-		data, err := readString(f, w.sizes[i]+1, buf)
-		if err = cmp.Or(err, f.Close()); err != nil {
-			return nil, err
-		}
-		if int64(len(data)) != w.sizes[i] {
-			return nil, fmt.Errorf("%q changed while it was being read", w.files[i].Path)
-		}
-		w.files[i].Data = data
+	})
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
 	}
 	return newTree(w.files, w.entries), nil
 }
 
-// readString reads at most limit bytes, with one allocation.
-func readString(r io.Reader, limit int64, buf []byte) (string, error) {
-	var s strings.Builder
-	s.Grow(int(limit))
-	_, err := io.CopyBuffer(&s, io.LimitReader(r, limit), buf)
-	return s.String(), err
+// readFile reads a file that was listed with the given size.
+func readFile(fsys fs.FS, name string, size int64) (string, error) {
+	f, err := fsys.Open(name)
+	if err != nil {
+		return "", err
+	}
+	data, err := readString(f, size+1)
+	if err = cmp.Or(err, f.Close()); err == nil && int64(len(data)) != size {
+		err = fmt.Errorf("%q changed while it was being read", name)
+	}
+	return data, err
+}
+
+// readString reads at most limit bytes, with one allocation and no copy.
+func readString(r io.Reader, limit int64) (_ string, err error) {
+	buf, n := make([]byte, limit), 0
+	for n < len(buf) && err == nil {
+		var more int
+		more, err = r.Read(buf[n:])
+		n += more
+	}
+	if err == io.EOF {
+		err = nil
+	}
+	return unsafe.String(unsafe.SliceData(buf), n), err // a Reader may not keep buf, so nothing can change it
 }
 
 type walker struct {

@@ -76,18 +76,17 @@ func ownLimit(format string, args ...any) problem.Problem {
 // checkPythonSize refuses a tree whose syntax trees, which later gates keep, would not fit in memory.
 func (t *Tree) checkPythonSize() problem.List {
 	var sources []string
-	size := 0
+	most := 0
 	for _, f := range t.files {
 		if pytext.Suffix(f.Path) == ".py" {
-			sources, size = append(sources, f.Data), size+len(f.Data)
+			sources, most = append(sources, f.Data), most+2*len(f.Data) // no byte makes more than two tokens
 		}
 	}
-	if size < pyast.MaxTokens/2 { // no byte makes more than two tokens
-		return nil
-	}
+	// Files are counted only until the rest cannot pass the limit.
 	tokens := 0
-	for _, source := range sources {
-		if tokens += pyast.CountTokens(plain.Unmarked(source)); tokens > pyast.MaxTokens {
+	for i := 0; i < len(sources) && tokens+most >= pyast.MaxTokens; i++ {
+		tokens, most = tokens+pyast.CountTokens(plain.Unmarked(sources[i])), most-2*len(sources[i])
+		if tokens > pyast.MaxTokens {
 			return problem.List{ownLimit("the Python files have more than the limit of %d tokens in all", pyast.MaxTokens).
 				WithFix("remove generated or unused code")}
 		}

@@ -25,7 +25,7 @@ type loader struct {
 // load reads the manifest and the files that it declares. The bundle is complete only
 // if no error was reported.
 func (l *loader) load() *Bundle {
-	metadataSchema.CompileAhead()
+	startUp()
 	if l.doc = l.parseManifest(); l.doc == nil {
 		return nil
 	}

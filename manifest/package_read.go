@@ -69,7 +69,6 @@ type unpacker struct {
 }
 
 func (u *unpacker) read(tr *tarReader) error {
-	buf := make([]byte, 32<<10)
 	for {
 		h, err := tr.next()
 		if err == io.EOF {
@@ -94,7 +93,7 @@ func (u *unpacker) read(tr *tarReader) error {
 		if err := u.budget.addBytes(name, h.size); err != nil {
 			return err
 		}
-		data, err := readString(tr, h.size, buf)
+		data, err := readString(tr, h.size)
 		if err != nil {
 			return err
 		}

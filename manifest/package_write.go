@@ -97,7 +97,11 @@ func (t *Tree) refusedFiles() (list problem.List) {
 }
 
 func (t *Tree) writeArchive(w io.Writer, withData bool) error {
-	zw := gzip.NewWriter(w)
+	level := gzip.DefaultCompression
+	if !withData {
+		level = gzip.NoCompression // headers alone stay far below the limit on the package's size
+	}
+	zw, _ := gzip.NewWriterLevel(w, level) // both levels are valid
 	tw := tar.NewWriter(zw)
 	for _, name := range t.packedNames() {
 		h := tar.Header{Name: name, Typeflag: tar.TypeDir, Mode: 0o755, ModTime: time.Unix(0, 0), Format: tar.FormatPAX}

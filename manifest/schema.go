@@ -2,6 +2,7 @@ package manifest
 
 import (
 	_ "embed"
+	"sync"
 
 	"github.com/cacheon-go/cacheon/internal/text/document"
 )
@@ -15,6 +16,14 @@ var (
 	manifestSchema = document.NewSchema(manifestSchemaText)
 	metadataSchema = document.NewSchema(metadataSchemaText)
 )
+
+// startUp compiles the schemas on another core while the first load reads the built-in rules.
+var startUp = sync.OnceFunc(func() {
+	go func() {
+		manifestSchema.Compile()
+		metadataSchema.Compile()
+	}()
+})
 
 // Schema returns the JSON Schema that manifest.toml is held to, for editors.
 func Schema() []byte { return []byte(manifestSchemaText) }

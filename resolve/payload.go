@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"maps"
 	"slices"
+	"unsafe"
 
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/closure"
@@ -35,11 +36,9 @@ func payloadDigest(slots map[string]*catalog.Slot, b *manifest.Bundle, rows []ma
 	addFiles := func(role string, paths []string) {
 		added := make([]any, len(paths))
 		_ = parallel.For(context.Background(), len(paths), 8, func(lo, hi int) { // only a context can make it fail
-			var buf []byte
 			for i := lo; i < hi; i++ {
 				data, _ := b.File(paths[i])
-				buf = append(buf[:0], data...)
-				file := fileIdentity(paths[i], buf)
+				file := fileIdentity(paths[i], unsafe.Slice(unsafe.StringData(data), len(data))) // hashing only reads
 				file["role"], file["mode"] = role, 0o444
 				added[i] = file
 			}

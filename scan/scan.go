@@ -35,6 +35,9 @@ func Bundle(ctx context.Context, b *manifest.Bundle, opts Options) (*Report, err
 	tree := b.Tree
 	b, err := b.Under(opts.Catalog, nil)
 	if list, ok := errors.AsType[problem.List](err); ok {
+		if opts.Parity { // the validator stops at the manifest
+			tree = nil
+		}
 		return Refusal(ctx, tree, list)
 	} else if err != nil {
 		return nil, err

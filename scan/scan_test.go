@@ -5,10 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
+	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/scan"
 	"github.com/google/go-cmp/cmp"
 )
@@ -152,6 +155,17 @@ func TestOnlyNodesHaveGraphHazards(t *testing.T) {
 		b := casefile.Of(text, map[string]string{"k.py": "def run(x):\n    return x.size.item()\n"}).Bundle(t)
 		if r, err := scan.Bundle(t.Context(), b, scan.Options{}); err != nil || r.Problems().Has("graph-hazard") != want {
 			t.Errorf("%s: %+v, %v", slot, r, err)
+		}
+	}
+}
+
+func TestParityStopsAtAManifestThatThePinnedRulesRefuse(t *testing.T) {
+	b := casefile.Of("dep_patches = []\n"+siluManifest, map[string]string{"kernels/act.py": "import socket\n" + entry}).Bundle(t)
+	for _, parity := range []bool{false, true} {
+		list := run(t, b, scan.Options{Catalog: catalog.Current(), Parity: parity}).Problems()
+		inPython := slices.ContainsFunc(list, func(p problem.Problem) bool { return p.Path == "kernels/act.py" })
+		if !list.Has("manifest_field") || inPython == parity {
+			t.Errorf("with Parity %v: %v", parity, list)
 		}
 	}
 }

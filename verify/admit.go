@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/parallel"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/resolve"
@@ -40,8 +41,15 @@ func Admit(ctx context.Context, b *manifest.Bundle, opts Options) (*Admission, e
 		a.Resolution, a.Resolved, a.Scan = known.Resolution, known.Resolved, known.Scan
 		return &a, nil
 	}
-	var err error
-	a.Resolution, err = resolve.Bundle(b, resolve.Options{Catalog: a.rules})
+	var err, scanErr error
+	// Each has stretches that use one core, so they run side by side.
+	_ = parallel.For(context.WithoutCancel(ctx), 2, 1, func(i, _ int) {
+		if i == 0 {
+			a.Scan, scanErr = scan.Bundle(ctx, b, scan.Options{Catalog: a.rules, SourcesOnly: true})
+		} else {
+			a.Resolution, err = resolve.Bundle(b, resolve.Options{Catalog: a.rules})
+		}
+	})
 	if list, refused := errors.AsType[problem.List](err); refused {
 		// With no resolution nothing can go on, so no view may leave the reasons out.
 		for _, p := range list {
@@ -53,8 +61,8 @@ func Admit(ctx context.Context, b *manifest.Bundle, opts Options) (*Admission, e
 	} else {
 		a.Resolved = a.Resolution.Problems
 	}
-	if a.Scan, err = scan.Bundle(ctx, b, scan.Options{Catalog: a.rules, SourcesOnly: true}); err != nil {
-		return nil, err
+	if scanErr != nil {
+		return nil, scanErr
 	}
 	return &a, nil
 }

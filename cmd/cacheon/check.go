@@ -45,6 +45,7 @@ all, and otherwise with 0. With --static no code runs, and the status is 2 or 0.
 			// A bundle that does not load is left for the gates to explain.
 			tree, err := a.snapshot(req.Path)
 			if err == nil {
+				go tree.Hash() // on another core, while the manifest is read
 				if req.Bundle, err = a.readBundle(tree, false); err == nil && !static && python.UsesTriton(req.Bundle) {
 					flags.preferTriton(cmd.Context())
 				}

@@ -76,7 +76,7 @@ func Parse(t *manifest.Tree, path string) (*pyast.File, error) {
 		if !ok {
 			return result{err: &pyast.Error{Message: "there is no such file in the bundle"}}
 		}
-		r.file, r.err = pyast.Parse([]byte(plain.Unmarked(data)))
+		r.file, r.err = pyast.Parse(plain.Unmarked(data))
 		return r
 	})
 	return r.file, r.err

@@ -100,6 +100,8 @@ func TestDynamicCode(t *testing.T) {
 func TestIncludes(t *testing.T) {
 	for source, want := range map[string]string{
 		"#include <a/b.h> // c\n # include\"h.cuh\" /* c */\n#include \"../k/h.cuh\"\r\n#include \"cute/x.hpp\"": "",
+		"a\nb \\\r\n \\\n#include X\nc % d\n\n \\\n\t\\\n#include X\n%:include <a>":                              "7 10",
+		"a \\\n\n#include X":                                           "3",
 		"// #include X\n#includes X":                                   "",
 		"/*\n#include X\n*/":                                           "2",
 		"#inc\\\nlude X\n#include_next <a>\n%:include <a>":             "1 3 4",

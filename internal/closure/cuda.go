@@ -49,14 +49,45 @@ func checkIncludes(t *manifest.Tree, file string, declared map[string]bool) prob
 	var list problem.List
 	data, _ := t.File(file)
 	maxFindings := MaxFindings(t)
-	for number := 1; data != "" && len(list) < maxFindings; {
-		line, count, rest := logicalLine(data)
+	// Only a line with a '#' or a '%' can be a directive, so the rest are passed over in bulk.
+	hash, percent := -1, -1
+	for number, at := 1, 0; len(list) < maxFindings; {
+		if hash < at {
+			hash = indexFrom(data, at, '#')
+		}
+		if percent < at {
+			percent = indexFrom(data, at, '%')
+		}
+		if min(hash, percent) == len(data) {
+			break
+		}
+		skipped := data[at : at+lastLineStart(data[at:min(hash, percent)])]
+		number += strings.Count(skipped, "\n")
+		line, count, rest := logicalLine(data[at+len(skipped):])
 		if message, fix := includeFault(t, file, line, declared); message != "" {
 			list = append(list, problem.Errorf(Code, "%s", message).At(file, number).WithFix("%s", fix))
 		}
-		number, data = number+count, rest
+		number, at = number+count, len(data)-len(rest)
 	}
 	return list
+}
+
+// indexFrom returns the index of the first c at or after start, or len(s).
+func indexFrom(s string, start int, c byte) int {
+	if i := strings.IndexByte(s[start:], c); i >= 0 {
+		return start + i
+	}
+	return len(s)
+}
+
+// lastLineStart returns where the last logical line of s starts.
+func lastLineStart(s string) int {
+	for {
+		end := strings.LastIndexByte(s, '\n')
+		if s = s[:max(end, 0)]; end < 0 || !strings.HasSuffix(strings.TrimSuffix(s, "\r"), `\`) {
+			return end + 1
+		}
+	}
 }
 
 // logicalLine returns the first line joined to its continuations, and how many lines that took.
@@ -80,9 +111,6 @@ func logicalLine(data string) (line string, count int, rest string) {
 func includeFault(t *manifest.Tree, file, line string, declared map[string]bool) (message, fix string) {
 	const blanks, spaces = " \t", " \t\r\v\f"
 	const form = `write #include <name> or #include "name", followed at most by a comment; lines inside comments count too`
-	if strings.IndexByte(line, '#') < 0 && strings.IndexByte(line, '%') < 0 {
-		return "", ""
-	}
 	line, digraph := strings.CutPrefix(strings.TrimLeft(line, blanks), "%:")
 	if !digraph {
 		var directive bool

@@ -21,7 +21,6 @@ import (
 type Schema struct {
 	compiled func() *jsonschema.Schema
 	raw      func() any
-	ahead    sync.Once
 }
 
 // NewSchema wraps a draft-07 schema, which must be valid and not recursive.
@@ -47,8 +46,8 @@ func NewSchema(text string) *Schema {
 	}
 }
 
-// CompileAhead starts to compile s on another core, for a check that will follow.
-func (s *Schema) CompileAhead() { s.ahead.Do(func() { go s.compiled() }) }
+// Compile compiles s now, so that the first check need not.
+func (s *Schema) Compile() { s.compiled() }
 
 // inlineRefs replaces references by their targets, which halves the work of
 // checking a leaf. In draft-07 a reference has no other keywords beside it.

@@ -10,8 +10,8 @@ import (
 
 // Parse reads src as ast.parse reads it after strict UTF-8 decoding: a coding
 // line is ignored, and a byte order mark is refused. The error is an [*Error].
-// The file does not refer to src.
-func Parse(src []byte) (*File, error) {
+// The file shares no bytes with a slice.
+func Parse[T string | []byte](src T) (*File, error) {
 	if len(src) > maxSource {
 		return nil, &Error{Line: 1, Column: 1, Message: fmt.Sprintf("file too large (the limit is %d bytes)", maxSource)}
 	}
