@@ -15,5 +15,5 @@
 // A ledger pins the settings of the rules under which it is first written, and
 // refuses a call that brings others.
 //
-// The tables are meant to be read with plain SQL too; docs/intake.md lists them.
+// The tables are meant to be read with plain SQL too; docs/validators.md lists them.
 package ledger

@@ -43,9 +43,9 @@ type target struct {
 	catalog.Target
 	Slot   catalog.Slot
 	Closed string
-	// Starter is the folder of its starter, and Short is that without its ending.
-	Starter, Short string
-	Tests          []tests
+	// Short is the folder of its starter, without the ending.
+	Short string
+	Tests []tests
 }
 
 // A tests value is how a slot is tested, with no model profile or with one.
@@ -59,20 +59,17 @@ type tests struct {
 // A page holds what all targets share, so that it is said once.
 type page struct {
 	Targets    []target
-	Features   []catalog.Feature
 	Fields     []string
 	Tolerances string
 	// Profiled is how the first slot that the arena's model changes is tested under it.
 	Profiled *tests
-	Families []family
-	Reasons  []line
+	Reasons  []reason
 }
 
 func newPage(targets []target) (page, error) {
 	first := targets[0]
-	p := page{Targets: targets, Features: first.Features, Fields: fields(first.Tests[0].Sample.Call), Tolerances: tolerances(first.Slot)}
+	p := page{Targets: targets, Fields: fields(first.Tests[0].Sample.Call), Tolerances: tolerances(first.Slot)}
 	for _, t := range targets {
-		p.Features = without(p.Features, without(p.Features, t.Features))
 		if t.Tests == nil {
 			continue
 		}
@@ -84,7 +81,7 @@ func newPage(targets []target) (page, error) {
 			p.Profiled = &t.Tests[1]
 		}
 	}
-	p.Families, p.Reasons = listProbes(targets)
+	p.Reasons = listReasons(targets)
 	return p, nil
 }
 
@@ -94,12 +91,11 @@ func render() ([]byte, error) {
 	cat, arena := catalog.Default(), catalog.DefaultArena()
 	var targets []target
 	for _, t := range cat.Targets() {
-		section := target{Target: t, Closed: arena.Closed[t.ID]}
-		var err error
-		if section.Starter, err = starterFolder(t.ID); err != nil {
+		folder, err := starterFolder(t.ID)
+		if err != nil {
 			return nil, err
 		}
-		section.Short = strings.TrimSuffix(section.Starter, "_torch")
+		section := target{Target: t, Closed: arena.Closed[t.ID], Short: strings.TrimSuffix(folder, "_torch")}
 		if slot, ok := cat.Slot(t.ID); ok {
 			section.Slot = slot
 			if section.Tests, err = testsOf(slot, arena.Model); err != nil {
@@ -113,9 +109,8 @@ func render() ([]byte, error) {
 		return nil, err
 	}
 	tmpl, err := template.New("").Funcs(template.FuncMap{
-		"codes": codes, "anchor": func(id string) string { return strings.ReplaceAll(id, ".", "") },
-		"comparator": comparator, "arguments": arguments, "shapeTable": shapeTable, "prepareTable": prepareTable,
-		"fields": fields, "otherFields": without[string], "otherFeatures": without[catalog.Feature], "join": strings.Join,
+		"codes": codes, "comparator": comparator, "arguments": arguments, "shapeTable": shapeTable, "viewTable": viewTable,
+		"fields": fields, "otherFields": without, "join": strings.Join,
 	}).Parse(layout)
 	if err != nil {
 		return nil, err
@@ -237,9 +232,10 @@ func shapeTable(shapes []reference.Shape) string {
 	return table
 }
 
-// prepareTable lists the arguments that prepare gets in a case, and their attributes.
-func prepareTable(c *reference.Case) string {
-	table := "|Argument|In `shape-0`|\n|---|---|"
+// viewTable lists the attributes of the view that prepare gets in a case. Those with equal values share a row.
+func viewTable(c *reference.Case) string {
+	var values []string
+	names := map[string][]string{}
 	var add func(prefix string, fields []reference.Field)
 	add = func(prefix string, fields []reference.Field) {
 		for _, f := range fields {
@@ -252,12 +248,27 @@ func prepareTable(c *reference.Case) string {
 				in := c.Inputs[slices.IndexFunc(c.Inputs, func(in reference.Input) bool { return in.Name == string(v) })]
 				text = fmt.Sprintf("`(%s)` %s", strings.ReplaceAll(strings.Trim(fmt.Sprint(in.Shape), "[]"), " ", ", "), in.DType)
 				if in.Name != f.Name {
-					text = "`" + prefix + in.Name + "`"
+					text = "The same tensor as `" + in.Name + "`"
 				}
 			}
-			table += fmt.Sprintf("\n|`%s%s`|%s|", prefix, f.Name, text)
+			if names[text] == nil {
+				values = append(values, text)
+			}
+			names[text] = append(names[text], prefix+f.Name)
 		}
 	}
-	add("", c.Prepare)
+	for _, arg := range c.Prepare {
+		if view, ok := arg.Value.([]reference.Field); ok {
+			add("", view)
+		}
+	}
+	table := "|Attributes|Value|\n|---|---|"
+	for _, text := range values {
+		table += fmt.Sprintf("\n|%s|%s|", codes(names[text]), text)
+	}
 	return table
+}
+
+func without(list, unwanted []string) []string {
+	return slices.DeleteFunc(slices.Clone(list), func(v string) bool { return slices.Contains(unwanted, v) })
 }
