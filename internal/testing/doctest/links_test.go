@@ -8,7 +8,8 @@ import (
 )
 
 func TestLinksResolve(t *testing.T) {
-	pages := readPages(t)
+	// The changelog names what is gone on purpose, so only its links are checked.
+	pages := append(readPages(t), readPage(t, "CHANGELOG.md"))
 	anchors := map[string]map[string]bool{}
 	for _, p := range pages {
 		anchors[p.path] = p.anchors
