@@ -4,13 +4,12 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/resolve"
 )
 
 func Example() {
-	b, err := manifest.Open("examples/bundles/silu_torch")
+	b, err := manifest.Open("starter/mlp")
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -18,6 +17,6 @@ func Example() {
 	if err != nil {
 		log.Fatal(err) // a problem.List: each fault with its code, file, line and fix
 	}
-	fmt.Println(r.Target, r.Features, catalog.DefaultArena().Available(r.Target))
-	// Output: activation.silu_and_mul [entry] true
+	fmt.Println(r.Target, r.Members)
+	// Output: forward_pass [model.layers.*.mlp]
 }

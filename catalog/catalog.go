@@ -41,6 +41,20 @@ type Catalog struct {
 
 // New builds a catalog from a copy of spec. If spec breaks any rule, the error
 // is a problem.List that names each fault, with the code catalog_invalid.
+// The rules are these:
+//
+//   - The targets' IDs and sets of members are unique. Either every target has roots,
+//     which are addresses with no star, or none has.
+//   - A slot target is its own only member, and has a contract. An atomic target has two or
+//     more slot targets as members, displaces each, and has a SemanticsID.
+//   - A target's features are known ones, with entry among them and without setup.
+//   - Displaces, Requires and CompatibleWith name other targets. The first two have no
+//     cycle, and the third is symmetric. Of two targets that share a member, one displaces
+//     the other. No target needs two that cannot be active together.
+//   - Each compatible pair has one composition rule, in its targets' binding family, and
+//     precedence has no cycle.
+//   - In a contract, the names of functions and inputs are Python identifiers, tolerances
+//     are sorted by dtype, and thresholds are finite decimals.
 func New(spec Spec) (*Catalog, error) {
 	c := &Catalog{spec: spec.clone()}
 	slices.SortStableFunc(c.spec.Targets, func(a, b Target) int { return cmp.Compare(a.ID, b.ID) })
