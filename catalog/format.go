@@ -2,19 +2,10 @@ package catalog
 
 import "slices"
 
-// The keys of a bundle's files that only some rule sets read.
-const (
-	KeyArena             = "competition.arena"
-	KeyDepPatches        = "dep_patches"
-	KeyAOTExports        = "ops.aot_exports"
-	KeyArtifactResources = "ops.artifact_resources"
-	KeyGraphSafe         = "metadata.graph_safe"
-)
-
 // A Format holds what differs between rule sets in the files of a bundle.
 type Format struct {
-	// OptionalKeys are those of the Key constants that the set reads, and any
-	// further keys of [competition] that it accepts, as "competition.NAME".
+	// OptionalKeys are the keys that only some sets read: "dep_patches", "ops.aot_exports",
+	// "ops.artifact_resources", "metadata.graph_safe", and any "competition.NAME".
 	OptionalKeys []string `json:"optional_keys"`
 	// UnsettledKeys are keys of [competition] that the validator may or may not
 	// accept. They draw a warning.

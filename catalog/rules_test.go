@@ -100,7 +100,7 @@ func TestNarrowestTargetWins(t *testing.T) {
 			t.Errorf("%q: got %q, want %q", addresses, got.ID, want)
 		}
 	}
-	if rules.KindOf("tree_cache") != catalog.Cache || rules.KindOf("sampler") != catalog.Node || !rules.Reads(catalog.KeyArena) {
+	if rules.KindOf("tree_cache") != catalog.Cache || rules.KindOf("sampler") != catalog.Node || !rules.Reads("competition.arena") {
 		t.Error("what the file leaves out is not that of the current rules")
 	}
 }

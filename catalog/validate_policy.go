@@ -51,7 +51,7 @@ func (v *validator) checkPolicy() {
 }
 
 func (v *validator) checkFormat(f *Format) {
-	known := []string{KeyDepPatches, KeyAOTExports, KeyArtifactResources, KeyGraphSafe}
+	known := []string{"dep_patches", "ops.aot_exports", "ops.artifact_resources", "metadata.graph_safe"}
 	for _, key := range f.OptionalKeys {
 		v.require(slices.Contains(known, key) || strings.HasPrefix(key, "competition."), "format: the optional key %q is not competition.NAME or one of %s", key, strings.Join(known, ", "))
 	}

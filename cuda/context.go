@@ -105,13 +105,13 @@ func (c *Context) destroy() error {
 // owns, and converts pointers to uintptr in the argument list itself.
 //
 //go:uintptrescapes
-func (c *Context) call(s symbol, args ...uintptr) error {
+func (c *Context) call(s *symbol, args ...uintptr) error {
 	return c.device.driver.invoke(c.current, s, args)
 }
 
 // issue is call without its allocation, for arguments that are handles, numbers,
 // or addresses in heap memory that the caller keeps alive.
-func (c *Context) issue(s symbol, args ...uintptr) error {
+func (c *Context) issue(s *symbol, args ...uintptr) error {
 	return c.device.driver.invoke(c.current, s, args)
 }
 

@@ -13,7 +13,7 @@ import (
 // A Driver is a loaded and initialised driver library. It stays loaded for the
 // life of the process.
 type Driver struct {
-	funcs   [symbolCount]dl.Func
+	funcs   map[*symbol]dl.Func
 	version int32
 }
 
@@ -26,17 +26,17 @@ func Load(path string) (*Driver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: no NVIDIA driver: %w", ErrUnavailable, err)
 	}
-	d := new(Driver)
-	for s := range symbols {
-		d.funcs[s] = lib.Lookup(symbols[s].name)
+	d := &Driver{funcs: map[*symbol]dl.Func{}}
+	for _, s := range symbols {
+		d.funcs[s] = lib.Lookup(s.name)
 	}
 	if d.funcs[cuEventElapsedTime] == 0 {
 		// Drivers before CUDA 12.8 lack this function's _v2, and its earlier version has the same signature.
 		d.funcs[cuEventElapsedTime] = lib.Lookup("cuEventElapsedTime")
 	}
-	for _, s := range []symbol{cuInit, cuDriverGetVersion, cuGetErrorName, cuGetErrorString, cuCtxGetCurrent, cuCtxSetCurrent} {
+	for _, s := range []*symbol{cuInit, cuDriverGetVersion, cuGetErrorName, cuGetErrorString, cuCtxGetCurrent, cuCtxSetCurrent} {
 		if d.funcs[s] == 0 {
-			return nil, fmt.Errorf("%w: %s is not a CUDA driver: it has no %s", ErrUnavailable, path, symbols[s].name)
+			return nil, fmt.Errorf("%w: %s is not a CUDA driver: it has no %s", ErrUnavailable, path, s.name)
 		}
 	}
 	if err := d.call(cuInit, 0); err != nil {
@@ -57,15 +57,15 @@ func (d *Driver) Version() (major, minor int) {
 // uintptr in the argument list itself, which keeps it alive and in place.
 //
 //go:uintptrescapes
-func (d *Driver) call(s symbol, args ...uintptr) error { return d.invoke(dl.Binding{}, s, args) }
+func (d *Driver) call(s *symbol, args ...uintptr) error { return d.invoke(dl.Binding{}, s, args) }
 
-func (d *Driver) invoke(in dl.Binding, s symbol, args []uintptr) error {
+func (d *Driver) invoke(in dl.Binding, s *symbol, args []uintptr) error {
 	f := d.funcs[s]
 	if f == 0 {
 		return d.lacks(s)
 	}
-	if len(args) != symbols[s].args {
-		return invalid(symbols[s].name, "called with %d arguments, not %d", len(args), symbols[s].args)
+	if len(args) != s.args {
+		return invalid(s.name, "called with %d arguments, not %d", len(args), s.args)
 	}
 	if code := Code(in.Call(f, args)); code != 0 {
 		return d.describe(s, code)
@@ -73,17 +73,17 @@ func (d *Driver) invoke(in dl.Binding, s symbol, args []uintptr) error {
 	return nil
 }
 
-func (d *Driver) lacks(s symbol) error {
+func (d *Driver) lacks(s *symbol) error {
 	major, minor := d.Version()
-	return fmt.Errorf("cuda: %w: it supports CUDA %d.%d, and %s needs %s", ErrOldDriver, major, minor, symbols[s].name, symbols[s].since)
+	return fmt.Errorf("cuda: %w: it supports CUDA %d.%d, and %s needs %s", ErrOldDriver, major, minor, s.name, s.since)
 }
 
-func (d *Driver) describe(s symbol, code Code) *Error {
+func (d *Driver) describe(s *symbol, code Code) *Error {
 	var name, message *byte
 	d.funcs[cuGetErrorName].Call(uintptr(code), uintptr(unsafe.Pointer(&name)))
 	d.funcs[cuGetErrorString].Call(uintptr(code), uintptr(unsafe.Pointer(&message)))
 	return &Error{
-		Op:      strings.TrimSuffix(symbols[s].name, "_v2"),
+		Op:      strings.TrimSuffix(s.name, "_v2"),
 		Code:    code,
 		Name:    cmp.Or(dl.GoString(name), code.Error()),
 		Message: cmp.Or(dl.GoString(message), "unknown error"),

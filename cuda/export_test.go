@@ -115,7 +115,7 @@ func HeaderCheck() string {
 func (d *Driver) MissingSymbols() (names []string) {
 	for s, f := range d.funcs {
 		if f == 0 {
-			names = append(names, symbols[s].name)
+			names = append(names, s.name)
 		}
 	}
 	return names

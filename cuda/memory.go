@@ -148,7 +148,7 @@ func (c *Context) Register(data []byte) (*HostBuffer, error) {
 	return c.ownHost(data, cuMemHostUnregister), nil
 }
 
-func (c *Context) ownHost(data []byte, free symbol) *HostBuffer {
+func (c *Context) ownHost(data []byte, free *symbol) *HostBuffer {
 	h := &HostBuffer{data: data}
 	h.life = c.own("host buffer", func() error {
 		c.drain()

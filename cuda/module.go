@@ -123,7 +123,7 @@ func (m *Module) loadLibrary(c *Context) (unload func() error, err error) {
 	})
 }
 
-func (c *Context) enumerate(owner uintptr, count, list symbol, visit func(uintptr) error) error {
+func (c *Context) enumerate(owner uintptr, count, list *symbol, visit func(uintptr) error) error {
 	var n uint32
 	if err := c.call(count, uintptr(unsafe.Pointer(&n)), owner); err != nil || n == 0 {
 		return err
@@ -140,7 +140,7 @@ func (c *Context) enumerate(owner uintptr, count, list symbol, visit func(uintpt
 	return nil
 }
 
-func (m *Module) addKernel(c *Context, function, described uintptr, getName, getParam symbol) error {
+func (m *Module) addKernel(c *Context, function, described uintptr, getName, getParam *symbol) error {
 	var name *byte
 	if err := c.call(getName, uintptr(unsafe.Pointer(&name)), described); err != nil {
 		return err

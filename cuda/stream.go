@@ -175,7 +175,7 @@ func (e *Event) Since(start *Event) (time.Duration, error) {
 // Close destroys the event.
 func (e *Event) Close() error { return e.life.close("event") }
 
-func wait(l *lifetime, kind string, s symbol, handle uintptr) error {
+func wait(l *lifetime, kind string, s *symbol, handle uintptr) error {
 	if !l.hold() {
 		return closed(kind)
 	}

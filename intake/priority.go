@@ -42,7 +42,7 @@ func (r Rules) findCopy(s Submission, others []Submission) (copydetect.Report, e
 	index := copydetect.NewIndex(r.CopyOptions())
 	for i, t := range earlier {
 		entry, err := t.entry(i)
-		if t.DisclosedTo(s) {
+		if t.disclosedTo(s) {
 			entry.DisclosedAt = 1
 		}
 		if err == nil {
@@ -87,7 +87,7 @@ func (r Rules) Decide(all []Submission) ([]Submission, error) {
 		}
 		all[i] = r.applyCopy(s, index.Check(entry))
 		entry.Copy = all[i].CopyOf != ""
-		if first := sort.Search(len(all), func(j int) bool { return s.DisclosedTo(all[j]) }); first < len(all) {
+		if first := sort.Search(len(all), func(j int) bool { return s.disclosedTo(all[j]) }); first < len(all) {
 			entry.DisclosedAt = int64(first + 1)
 		}
 		if err := index.Add(entry); err != nil {

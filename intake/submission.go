@@ -131,8 +131,8 @@ func (s Submission) terms() catalog.Qualification {
 	return s.Terms
 }
 
-// DisclosedTo reports whether the source of s was public when later arrived.
-func (s Submission) DisclosedTo(later Submission) bool {
+// disclosedTo reports whether the source of s was public when later arrived.
+func (s Submission) disclosedTo(later Submission) bool {
 	return s.DisclosedAt != 0 && (!later.placed() || s.DisclosedAt <= later.Arrival.Block)
 }
 

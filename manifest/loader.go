@@ -81,7 +81,7 @@ func (l *loader) row(index int, op *Op) Row {
 		row.Metadata, row.Domain = row.file.Metadata, row.file.domain.narrow(*op)
 		row.Model = row.file.model
 	} else {
-		row.Domain = NewDomain(*op, Metadata{GraphSafe: !l.catalog.Reads(catalog.KeyGraphSafe)})
+		row.Domain = NewDomain(*op, Metadata{GraphSafe: !l.catalog.Reads("metadata.graph_safe")})
 	}
 	row.Op = *op
 	if len(op.AOTExports)+len(op.ArtifactResources) > 0 {

@@ -85,7 +85,7 @@ func (r manifestReader) op(table map[string]any, at ...string) Op {
 		CUDASources:   stringsOf(table["cuda_sources"]),
 	}
 	for key := range table {
-		optional := "ops."+key == catalog.KeyAOTExports || "ops."+key == catalog.KeyArtifactResources
+		optional := key == "aot_exports" || key == "artifact_resources"
 		if !slices.Contains(opKeys, key) || optional && !r.rules.Reads("ops."+key) {
 			op.UnknownKeys = append(op.UnknownKeys, key)
 			if optional {

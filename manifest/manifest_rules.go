@@ -30,7 +30,7 @@ func chooseRules(doc *document.Document) *catalog.Catalog {
 // dropForeignKeys reports and removes the keys that belong to another rule set. One
 // schema serves every set, so it would otherwise judge them wrongly.
 func (r manifestReader) dropForeignKeys(top map[string]any) {
-	if _, ok := top["dep_patches"]; ok && !r.rules.Reads(catalog.KeyDepPatches) {
+	if _, ok := top["dep_patches"]; ok && !r.rules.Reads("dep_patches") {
 		r.at(problem.Errorf("manifest_field", "the rules %s refuse dep_patches, even when it is empty", r.rules.Name()).
 			WithFix("remove the key and any patch files; put the changed code in the bundle's own sources"), "dep_patches")
 		delete(top, "dep_patches")
@@ -38,7 +38,7 @@ func (r manifestReader) dropForeignKeys(top map[string]any) {
 	competition, _ := top["competition"].(map[string]any)
 	for _, name := range slices.Sorted(maps.Keys(competition)) {
 		switch key := "competition." + name; {
-		case name == "target", name == "mode", key == catalog.KeyArena && r.rules.Reads(key):
+		case name == "target", name == "mode", name == "arena" && r.rules.Reads(key):
 			continue
 		case r.rules.Reads(key):
 		case slices.Contains(r.rules.Format().UnsettledKeys, key):

@@ -105,7 +105,7 @@ func (f *metadataFile) pins() []byte {
 }
 
 func readMetadata(r *report, path, data string, rules *catalog.Catalog) *metadataFile {
-	f := &metadataFile{path: path, alwaysCaptured: !rules.Reads(catalog.KeyGraphSafe), object: map[string]any{}, spelling: map[string]string{}}
+	f := &metadataFile{path: path, alwaysCaptured: !rules.Reads("metadata.graph_safe"), object: map[string]any{}, spelling: map[string]string{}}
 	if f.doc = r.parse("metadata_invalid", path, data, document.ParseJSON); f.doc == nil {
 		return f
 	}

@@ -10,7 +10,6 @@ import (
 	"path"
 	"time"
 
-	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/publish"
 	"github.com/cacheon-go/cacheon/problem"
 )
@@ -84,7 +83,7 @@ func (t *Tree) refusedFiles() (list problem.List) {
 		for _, p := range m.DepPatches {
 			declared[path.Clean(p.Path)] = true
 		}
-		patches = rules.Reads(catalog.KeyDepPatches)
+		patches = rules.Reads("dep_patches")
 	}
 	for _, f := range t.files {
 		if p, refused := publish.Name(f.Path); refused {

@@ -31,12 +31,6 @@ func unbuiltImports(b *manifest.Bundle, sources *closure.Closure) (list problem.
 	if step, _ := buildStep(b.Rules(), catalog.FeatureBuildCUDAExt); step.Required || buildsCUDA(b) {
 		return nil
 	}
-	units := map[string]string{}
-	for _, name := range sources.CUDA {
-		if isUnit(name) {
-			units[strings.TrimSuffix(path.Base(name), ".cu")] = name
-		}
-	}
 	for _, name := range sources.Python {
 		file, err := closure.Parse(b.Tree, name)
 		if err != nil {
@@ -48,7 +42,7 @@ func unbuiltImports(b *manifest.Bundle, sources *closure.Closure) (list problem.
 				if stmt.Is(pyast.ImportFrom) {
 					module = stmt.Text
 				}
-				if unit := units[module]; unit != "" && len(list) < maxListed {
+				if unit := sources.Native[module]; unit != "" && len(list) < maxListed {
 					list = append(list, problem.Warnf("import_unresolved", "this import will fail, since no step builds %s into a module", unit).In(closure.Place(name, file, stmt)).
 						WithFix(`add rebuild.json with {"steps": [{"type": "repo_python", "path": "build_cuda_ext.py"}]}`))
 				}

@@ -1,7 +1,6 @@
 package resolve
 
 import (
-	"path"
 	"strings"
 
 	"github.com/cacheon-go/cacheon/internal/closure"
@@ -22,19 +21,13 @@ func checkRewrites(b *manifest.Bundle, rows []manifest.Row, sources *closure.Clo
 			}
 		}
 	}
-	native := map[string]bool{}
-	for _, name := range sources.CUDA {
-		if isUnit(name) {
-			native[strings.TrimSuffix(path.Base(name), ".cu")] = true
-		}
-	}
 	for _, name := range sources.Python {
 		file, err := closure.Parse(b.Tree, name)
 		if err != nil {
 			continue
 		}
 		for _, stmt := range file.Imports {
-			if word := clauseBefore(file, stmt); word != "" && len(list) < maxListed && splits(b.Tree, name, stmt, native) {
+			if word := clauseBefore(file, stmt); word != "" && len(list) < maxListed && splits(b.Tree, name, stmt, sources.Native) {
 				list = append(list, problem.Warnf(buildRefused, "the validator's build splits this import in two and repeats the \"%s:\" before it, which does not parse", word).
 					In(closure.Place(name, file, stmt)).WithFix("put the import on a line of its own"))
 			}
@@ -58,7 +51,7 @@ func clauseBefore(file *pyast.File, stmt *pyast.Node) string {
 
 // splits reports whether the validator's build rewrites an import as several
 // statements. The import is in the file whose path is from.
-func splits(t *manifest.Tree, from string, stmt *pyast.Node, native map[string]bool) bool {
+func splits(t *manifest.Tree, from string, stmt *pyast.Node, native map[string]string) bool {
 	several := stmt.Count(pyast.Items) > 1
 	if stmt.Is(pyast.ImportFrom) {
 		_, isModule := closure.Module(t, from, stmt.Text)
@@ -66,7 +59,7 @@ func splits(t *manifest.Tree, from string, stmt *pyast.Node, native map[string]b
 	}
 	for alias := range stmt.Children(pyast.Items) {
 		_, local := closure.Module(t, from, alias.Text)
-		if several && (local || native[alias.Text]) || local && alias.AsName() == "" && strings.Contains(alias.Text, ".") {
+		if several && (local || native[alias.Text] != "") || local && alias.AsName() == "" && strings.Contains(alias.Text, ".") {
 			return true
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"path"
 	"strings"
 
-	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/publish"
 	"github.com/cacheon-go/cacheon/internal/text/pytext"
 	"github.com/cacheon-go/cacheon/manifest"
@@ -41,7 +40,7 @@ func checkTree(b *manifest.Bundle) (python []string, findings []Finding) {
 			continue
 		default:
 			var refused bool
-			if p, refused = publish.Kind(e.Path, b.Rules().Reads(catalog.KeyDepPatches)); !refused {
+			if p, refused = publish.Kind(e.Path, b.Rules().Reads("dep_patches")); !refused {
 				continue
 			}
 		}

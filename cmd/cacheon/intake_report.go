@@ -171,7 +171,7 @@ func (in *intakeApp) showCommand() *cobra.Command {
 			in.printf("\n")
 			rows := [][]string{{"TIME", "CAUSE", "STATUS", "REASON"}}
 			for _, e := range history {
-				rows = append(rows, []string{e.Time.Format(time.RFC3339), string(e.Cause), string(e.Status), e.Reason})
+				rows = append(rows, []string{e.Time.Format(time.RFC3339), e.Cause, string(e.Status), e.Reason})
 			}
 			in.printTable(rows)
 			return nil

@@ -36,7 +36,7 @@ func (t *txn) disclose(rules intake.Rules, s intake.Submission, block int64) err
 	if next.DisclosedAt == s.DisclosedAt {
 		return nil
 	}
-	return t.advance(rules, s, next, Disclosed, map[string]int64{"block": block})
+	return t.advance(rules, s, next, "disclose", map[string]int64{"block": block})
 }
 
 // nextBlock returns the first block after those of all recorded submissions, if there is one.

@@ -97,7 +97,7 @@ func (t *txn) lapse(rules intake.Rules, s intake.Submission) (held bool, err err
 	if err != nil || next.Status != intake.Held {
 		return false, err
 	}
-	return true, t.update(next, Lapsed, map[string]int{"workers": workers})
+	return true, t.update(next, "lapse", map[string]int{"workers": workers})
 }
 
 // endLease ends the open lease on s, and reports whether there was one.

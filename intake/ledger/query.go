@@ -41,24 +41,18 @@ func (l *Ledger) Related(ctx context.Context, s intake.Submission) ([]intake.Sub
 	})
 }
 
-// A Cause says what led to an entry in a submission's history.
-type Cause string
-
-// The causes, each with what its evidence holds.
-const (
-	Submitted Cause = "submit"   // the problems that the gates found
-	Recorded  Cause = "record"   // the intake.Result
-	Rejudged  Cause = "rejudge"  // the other submission whose arrival or verdict changed this one
-	Released  Cause = "release"  // the operator's cause
-	AgedOut   Cause = "expire"   // the block
-	Disclosed Cause = "disclose" // the block from which the source is public
-	Lapsed    Cause = "lapse"    // the number of workers that never answered
-)
-
 // An Entry is one disposition that a submission has had.
 type Entry struct {
-	Time  time.Time `json:"time"`
-	Cause Cause     `json:"cause"`
+	Time time.Time `json:"time"`
+	// Cause says what led to the entry, and so what Evidence holds:
+	//  - "submit": the problems that the gates found
+	//  - "record": the intake.Result
+	//  - "rejudge": the other submission whose arrival or verdict changed this one
+	//  - "release": the operator's cause
+	//  - "expire": the block
+	//  - "disclose": the block from which the source is public
+	//  - "lapse": the number of workers that never answered
+	Cause string `json:"cause"`
 	intake.Disposition
 	Evidence json.RawMessage `json:"evidence"`
 }

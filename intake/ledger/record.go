@@ -59,7 +59,7 @@ func (t *txn) record(rules intake.Rules, s intake.Submission, res intake.Result)
 	if err != nil {
 		return err
 	}
-	return t.advance(rules, s, next, Recorded, res)
+	return t.advance(rules, s, next, "record", res)
 }
 
 // Release ends the hold on a submission, for the operator's stated cause.
@@ -74,13 +74,13 @@ func (l *Ledger) Release(ctx context.Context, rules intake.Rules, id, key, cause
 			if err != nil {
 				return "", err
 			}
-			return s.ID, t.advance(rules, s, next, Released, map[string]string{"cause": cause})
+			return s.ID, t.advance(rules, s, next, "release", map[string]string{"cause": cause})
 		})
 	})
 }
 
 // advance stores the next state of a submission, and carries what follows from it to the others.
-func (t *txn) advance(rules intake.Rules, was, s intake.Submission, cause Cause, evidence any) error {
+func (t *txn) advance(rules intake.Rules, was, s intake.Submission, cause string, evidence any) error {
 	if err := t.update(s, cause, evidence); err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (l *Ledger) Expire(ctx context.Context, rules intake.Rules, block int64) ([
 		for _, s := range waiting {
 			if s = rules.Expire(s, block); s.Status == intake.Expired {
 				expired = append(expired, s)
-				if err := t.update(s, AgedOut, map[string]int64{"block": block}); err != nil {
+				if err := t.update(s, "expire", map[string]int64{"block": block}); err != nil {
 					return nil, err
 				}
 			}

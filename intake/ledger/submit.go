@@ -91,7 +91,7 @@ func (t *txn) submit(rules intake.Rules, s intake.Submission, problems problem.L
 	if s, err = t.get(s.ID); err != nil {
 		return "", err
 	}
-	return s.ID, t.log(s, Submitted, map[string]any{"problems": problems, "parity": rules.Parity})
+	return s.ID, t.log(s, "submit", map[string]any{"problems": problems, "parity": rules.Parity})
 }
 
 // judgeLater applies copy priority again to the submissions that arrived after
@@ -144,7 +144,7 @@ func (t *txn) judgeLater(rules intake.Rules, late intake.Submission, was *intake
 		}
 		if next.CopyOf != without.CopyOf || hashes[s.CopyOf] != "" {
 			hashes[s.ID], before[s.ID] = s.Hash, s
-			if err := t.update(next, Rejudged, map[string]string{"after": late.ID}); err != nil {
+			if err := t.update(next, "rejudge", map[string]string{"after": late.ID}); err != nil {
 				return nil, err
 			}
 		}
@@ -166,7 +166,7 @@ func (t *txn) replay(rules intake.Rules, hash, cause, unlogged string) error {
 		case s.ID == unlogged:
 			_, err = t.put(next)
 		default:
-			err = t.update(next, Rejudged, map[string]string{"after": cause})
+			err = t.update(next, "rejudge", map[string]string{"after": cause})
 		}
 		if err != nil {
 			return err

@@ -208,21 +208,21 @@ func (t *txn) post(seq int64, s intake.Submission) error {
 }
 
 // log appends the disposition of s to its history.
-func (t *txn) log(s intake.Submission, cause Cause, evidence any) error {
+func (t *txn) log(s intake.Submission, cause string, evidence any) error {
 	text, err := json.Marshal(evidence)
 	if err != nil {
 		return err
 	}
 	_, err = t.tx.ExecContext(t.ctx, `INSERT INTO history (seq, time, cause, status, decision, reason, charged, detail, evidence)
 		SELECT seq, ?, ?, status, decision, reason, charged, ?, ? FROM submissions WHERE id = ?`,
-		now(), string(cause), s.Detail, string(text), s.ID)
+		now(), cause, s.Detail, string(text), s.ID)
 	return err
 }
 
 func now() string { return time.Now().UTC().Format(time.RFC3339) }
 
 // update stores a changed submission and logs it.
-func (t *txn) update(s intake.Submission, cause Cause, evidence any) error {
+func (t *txn) update(s intake.Submission, cause string, evidence any) error {
 	if _, err := t.put(s); err != nil {
 		return err
 	}

@@ -45,6 +45,8 @@ func MaxFindings(t *manifest.Tree) int {
 type Closure struct {
 	// Python and CUDA are sorted paths.
 	Python, CUDA []string
+	// Native maps the name of each native module to its .cu file.
+	Native map[string]string
 	// Dynamic holds what the static scan reports as well: dynamic code, type
 	// comments, and a row's source that is no .py file.
 	Dynamic problem.List
@@ -98,7 +100,7 @@ func Of(b *manifest.Bundle) *Closure {
 func build(b *manifest.Bundle) *Closure {
 	c := &Closure{}
 	rows := b.Rows()
-	native := c.addCUDA(b.Tree, rows)
+	c.addCUDA(b.Tree, rows)
 
 	seen := map[string]bool{}
 	var wave []string
@@ -116,7 +118,7 @@ func build(b *manifest.Bundle) *Closure {
 		}
 	}
 	for len(wave) > 0 {
-		members := inspectAll(b.Tree, wave, native)
+		members := inspectAll(b.Tree, wave, c.Native)
 		wave = nil
 		for _, m := range members {
 			c.Dynamic, c.Unreadable = append(c.Dynamic, m.dynamic...), append(c.Unreadable, m.unreadable...)

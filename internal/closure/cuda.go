@@ -15,9 +15,10 @@ import (
 	"github.com/cacheon-go/cacheon/problem"
 )
 
-// addCUDA checks the declared CUDA files, and returns the .cu file behind each native module.
-func (c *Closure) addCUDA(t *manifest.Tree, rows []manifest.Row) map[string]string {
-	declared, native := map[string]bool{}, map[string]string{}
+// addCUDA checks the declared CUDA files, and lists them and their modules.
+func (c *Closure) addCUDA(t *manifest.Tree, rows []manifest.Row) {
+	declared := map[string]bool{}
+	c.Native = map[string]string{}
 	for _, row := range rows {
 		for i, name := range row.CUDASources {
 			declared[name] = true
@@ -25,11 +26,11 @@ func (c *Closure) addCUDA(t *manifest.Tree, rows []manifest.Row) map[string]stri
 				continue
 			}
 			stem := strings.TrimSuffix(path.Base(name), ".cu")
-			if other, ok := native[stem]; ok && other != name {
+			if other, ok := c.Native[stem]; ok && other != name {
 				c.Other = append(c.Other, problem.Errorf(Code, "%s and %s would both build the module %s", other, name, stem).
 					In(row.Place("cuda_sources", strconv.Itoa(i))).WithFix("rename one of them"))
 			}
-			native[stem] = name
+			c.Native[stem] = name
 		}
 	}
 	c.CUDA = slices.Sorted(maps.Keys(declared))
@@ -40,7 +41,6 @@ func (c *Closure) addCUDA(t *manifest.Tree, rows []manifest.Row) map[string]stri
 		}
 	})
 	c.Other = append(c.Other, slices.Concat(faults...)...)
-	return native
 }
 
 // checkIncludes checks a CUDA file's #include lines. It reads line by line, as the

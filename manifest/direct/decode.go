@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
+	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/problem"
 )
 
@@ -123,12 +124,7 @@ func (n *node) source(sources []Source) int {
 }
 
 var (
-	roles          = []string{string(Init), string(Prepare), string(Reset), string(Run), string(Destroy)}
-	pythonKeywords = []string{
-		"False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue", "def", "del", "elif", "else",
-		"except", "finally", "for", "from", "global", "if", "import", "in", "is", "lambda", "nonlocal", "not", "or", "pass", "raise",
-		"return", "try", "while", "with", "yield",
-	}
+	roles         = []string{string(Init), string(Prepare), string(Reset), string(Run), string(Destroy)}
 	profileInputs = []string{
 		"max_active_clusters.cluster_size_1", "max_active_clusters.cluster_size_2", "max_active_clusters.cluster_size_4",
 		"max_active_clusters.cluster_size_8", "max_active_clusters.cluster_size_16",
@@ -138,7 +134,7 @@ var (
 func isExportName(s string) bool { return spelled(s, lower+digits, lower+digits+"._-", 64) }
 
 func isFactory(s string) bool {
-	return spelled(s, lower+upper+"_", lower+upper+digits+"_", 128) && !slices.Contains(pythonKeywords, s)
+	return spelled(s, lower+upper+"_", lower+upper+digits+"_", 128) && !pyast.IsKeyword(s)
 }
 
 func (a *Artifact) decodeExport(n *node) *Export {
