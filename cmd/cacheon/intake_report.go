@@ -134,13 +134,9 @@ func (in *intakeApp) printSubmission(s intake.Submission, more ...[]string) {
 	if s.DisclosedAt > 0 {
 		disclosed = fmt.Sprintf("from block %d", s.DisclosedAt)
 	}
-	derived := ""
-	if s.Work != nil {
-		derived = s.Work.String()
-	}
 	in.printTable(slices.DeleteFunc(append([][]string{
 		{"id", s.ID}, {"author", s.Author}, {"target", s.Target}, {"arena", s.ArenaName}, {"status", string(s.Status)}, {"decision", string(s.Decision)},
-		{"reason", s.Reason}, {"detail", s.Detail}, {"derived", work}, {"speedup", s.Speedup}, {"crown", crown}, {"derived", derived}, {"public", disclosed},
+		{"reason", s.Reason}, {"detail", s.Detail}, {"derived", work}, {"speedup", s.Speedup}, {"crown", crown}, {"public", disclosed},
 		{"charged", charged}, {"next", e.Next},
 	}, more...), func(row []string) bool { return row[1] == "" }))
 }

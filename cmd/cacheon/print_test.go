@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+
+	"github.com/cacheon-go/cacheon/copydetect"
+	"github.com/cacheon-go/cacheon/intake"
 )
 
 func TestJSONCannotSteerATerminal(t *testing.T) {
@@ -16,5 +19,14 @@ func TestJSONCannotSteerATerminal(t *testing.T) {
 	var back string
 	if err := json.Unmarshal([]byte(out.String()), &back); err != nil || back != text {
 		t.Errorf("it reads back as %+q, %v", back, err)
+	}
+}
+
+func TestASubmissionShowsItsCreditOnce(t *testing.T) {
+	var out strings.Builder
+	in := intakeApp{app: &app{stdout: &out}}
+	in.printSubmission(intake.Submission{ID: "a", Work: &copydetect.Work{New: 1}})
+	if n := strings.Count(out.String(), "derived"); n != 1 {
+		t.Errorf("the row is there %d times:\n%s", n, &out)
 	}
 }
