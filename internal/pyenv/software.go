@@ -60,8 +60,9 @@ func (in *Interpreter) Environ() []string {
 		"PATH=" + filepath.Dir(in.Path) + separator + os.Getenv("PATH"),
 		// Idle OpenMP threads would spin on the cores that the judge needs.
 		"KMP_BLOCKTIME=1", "GOMP_SPINCOUNT=10000",
-		// Most of a simple CPU kernel's time goes to faulting in its temporaries.
-		"THP_MEM_ALLOC_ENABLE=1",
+		// Most of a simple CPU kernel's time goes to faulting in its temporaries, so
+		// large ones get huge pages, and those of up to 32 MiB reuse freed memory.
+		"THP_MEM_ALLOC_ENABLE=1", "GLIBC_TUNABLES=glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=67108864",
 		"PYTHONUTF8=1",
 	}
 	if in.Layout.userBase != "" {

@@ -27,16 +27,25 @@ var parityDiffers = map[string]bool{
 // onlyStrict lists the faulty cases whose fault needs an input that the engine cannot send.
 var onlyStrict = map[string]bool{"moe-negative-id-shifts-groups": true}
 
-// A symptom is a case that is aimed at a fault, and how the code of its failure starts.
-type symptom struct{ name, code string }
+// A symptom is a case that is aimed at a fault, and the words that its failure must have.
+// A name of "shape-" stands for any of the validator's shapes, whose sizes vary with the seed.
+type symptom struct{ name, words string }
 
-// symptoms holds one for each faulty case of the CPU, so that none fails only by accident.
+// symptoms holds one for each faulty case, so that none fails only by accident.
 var symptoms = map[string]symptom{
 	"all-reduce-five-percent-low":          {"plain", "output_"},
 	"all-reduce-ignores-group":             {"subgroup", "kernel_raised"},
 	"all-reduce-rank-one-skips":            {"shape-0", "kernel_timeout"},
 	"ar-norm-residual-added-per-rank":      {"plain", "output_"},
 	"block-score-ignores-seq-lens":         {"plain", "output_"},
+	"cuda-moe-branch-frozen":               {"shape-", "cuda graph replay"},
+	"cuda-rmsnorm-arange-not-power-of-two": {"shape-", "must be a power of 2"},
+	"cuda-rmsnorm-host-call-in-jit":        {"shape-0", "next_power_of_2"},
+	"cuda-rmsnorm-item-sync":               {"shape-0", "when stream is capturing"},
+	"cuda-rmsnorm-unmasked-load":           {"odd-width", "output_"},
+	"cuda-silu-cast-of-single-row":         {"one-token", "has no attribute 'to'"},
+	"cuda-silu-side-stream":                {"shape-0", "unjoined work"},
+	"cuda-silu-store-past-end":             {"shape-", "out_of_bounds_store"},
 	"decode-ignores-seq-lens":              {"plain", "output_"},
 	"decode-padding-reads-block-zero":      {"plain", "output_"},
 	"decode-zero-weight-times-stale-value": {"stale-cache", "output_"},
@@ -78,7 +87,8 @@ var symptoms = map[string]symptom{
 func (s symptom) showsIn(r *verify.Report) bool {
 	return slices.ContainsFunc(r.Rows, func(row verify.Row) bool {
 		return slices.ContainsFunc(slices.Concat(row.Cases, row.Probes), func(c verify.Case) bool {
-			return c.Name == s.name && c.Outcome == verify.Fail && strings.HasPrefix(c.Problems[0].Code, s.code)
+			named := c.Name == s.name || s.name == "shape-" && strings.HasPrefix(c.Name, s.name)
+			return named && c.Outcome == verify.Fail && strings.Contains(c.Problems[0].Code+" "+c.Problems[0].Message, s.words)
 		})
 	})
 }
@@ -115,7 +125,7 @@ func checkZooCase(t *testing.T, c casefile.Case) {
 		t.Errorf("graphs were not verified:\n%s", show(r))
 	case correct:
 		checkNoAlarm(t, r)
-	case opts.Device == verify.CPU && !symptoms[c.Name].showsIn(r):
+	case !symptoms[c.Name].showsIn(r):
 		t.Errorf("want the failure %v:\n%s", symptoms[c.Name], show(r))
 	default:
 		t.Log(r.Failures()[0])
@@ -157,9 +167,16 @@ func TestGPUZoo(t *testing.T) {
 	}
 }
 
-func TestFaultsFailOnEverySeed(t *testing.T) {
+func TestFaultsFailOnEverySeed(t *testing.T) { faultsFailOnEverySeed(t, "cpu") }
+
+func TestGPUFaultsFailOnEverySeed(t *testing.T) {
+	gputest.Require(t)
+	faultsFailOnEverySeed(t, "cuda")
+}
+
+func faultsFailOnEverySeed(t *testing.T, device string) {
 	sweep.OnlyLong(t)
-	for _, c := range zoo(t, "cpu") {
+	for _, c := range zoo(t, device) {
 		if c.Header["truth"] == "correct" {
 			continue
 		}
@@ -177,11 +194,18 @@ func TestFaultsFailOnEverySeed(t *testing.T) {
 	}
 }
 
-// TestNoFalseAlarms takes each correct case through every dtype, over
+func TestNoFalseAlarms(t *testing.T) { noFalseAlarms(t, "cpu") }
+
+func TestGPUNoFalseAlarms(t *testing.T) {
+	gputest.Require(t)
+	noFalseAlarms(t, "cuda")
+}
+
+// noFalseAlarms takes each correct case through every dtype, over
 // CACHEON_SEEDS seeds. It logs how much of the probes' allowance was used.
-func TestNoFalseAlarms(t *testing.T) {
+func noFalseAlarms(t *testing.T, device string) {
 	sweep.OnlyLong(t)
-	for _, c := range zoo(t, "cpu") {
+	for _, c := range zoo(t, device) {
 		if c.Header["truth"] != "correct" {
 			continue
 		}
