@@ -25,9 +25,13 @@ func (m misfit) absentField(field string) string {
 	return fmt.Sprintf("Remove the limit on %s: this slot's calls carry only %s.", field, strings.Join(slices.Sorted(maps.Keys(m.call.Call)), ", "))
 }
 
-// narrowing says how a domain can leave out a probe that the kernel refuses, and
-// still admit the validator's shapes. It is empty if the probe's width is one of theirs.
-func (s *subject) narrowing(probe call) string {
+// refusalAdvice says what to do about a probe that the kernel refuses: how to serve an empty
+// batch, or how a domain can leave out the probe's width and still admit the validator's
+// shapes. It is empty if that width is one of theirs.
+func (s *subject) refusalAdvice(probe call) string {
+	if probe.Outputs[0].Len() == 0 {
+		return "Launch nothing for an empty batch: CUDA refuses a grid with no blocks."
+	}
 	refused, ok := probe.Call["last_dim"].(int)
 	var usual []int
 	for _, shape := range s.def.Shapes {

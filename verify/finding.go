@@ -76,7 +76,7 @@ func (a *attempt) note(p problem.Problem) {
 	if r.Kind == KindProbe {
 		subject = fmt.Sprintf("probe %s (%s)", r.Name, r.Why)
 		if refused := p.Code == string(FaultRaised) || p.Code == string(FaultCompile); refused && len(a.trial.calls) > 0 {
-			p.Fix = strings.Trim(p.Fix+"\n"+a.narrowing(a.trial.calls[0]), "\n")
+			p.Fix = strings.Trim(p.Fix+"\n"+a.refusalAdvice(a.trial.calls[0]), "\n")
 		}
 	}
 	p.Message = fmt.Sprintf("%s [%s, %s]", p.Message, a.label(), subject)

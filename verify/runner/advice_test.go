@@ -33,6 +33,17 @@ func TestAdviceOnHeadSizesCanBeFollowed(t *testing.T) {
 	}
 }
 
+func TestAdviceOnAnEmptyBatchIsNotAboutWidths(t *testing.T) {
+	b := silu(t, "def run(x, out):\n    assert out.numel()\n    good(x, out)")
+	r := verifyBundle(t, b, verify.Options{Device: verify.CPU, Case: "no-tokens"})
+	if wantOutcome(t, r, verify.Fail, "kernel_raised"); t.Failed() {
+		return
+	}
+	if fix := r.Failures()[0].Fix; !strings.Contains(fix, "empty batch") || strings.Contains(fix, "last_dim") {
+		t.Error(fix)
+	}
+}
+
 func TestGivenShapes(t *testing.T) {
 	b := silu(t, "def run(x, out):\n    good(x, out)\n    out.view(-1, out.shape[-1])[776:777, 98:99].mul_(out.numel() != 777 * 99)")
 	opts := verify.Options{Device: verify.CPU, Search: -1}
