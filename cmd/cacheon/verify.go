@@ -83,7 +83,10 @@ those cases hold fixed. This runs the bundle's code, in a sandbox.`,
 				}
 			}
 			if watch {
-				return a.watch(cmd.Context(), paths, trace, answer)
+				return a.watch(cmd.Context(), paths, trace, func(ctx context.Context, path string) {
+					answer(ctx, path)
+					_ = r.Nodes().Prepare(ctx) // the next answer starts any worker that is missing, and reports why it cannot
+				})
 			}
 			for _, path := range paths {
 				if answer(cmd.Context(), path); cmd.Context().Err() != nil {

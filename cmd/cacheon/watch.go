@@ -12,7 +12,7 @@ import (
 
 // watchEvery is how often files are looked at. Looking works on every file system, and whether
 // an editor writes a file or replaces it.
-const watchEvery = 100 * time.Millisecond
+const watchEvery = 30 * time.Millisecond
 
 // watch calls answer for each bundle, and again whenever it or the file also is saved, until
 // ctx ends. A save cuts short the answer for the text before it.

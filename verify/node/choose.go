@@ -75,6 +75,7 @@ func (e *Engine) verifyOn(ctx context.Context, b *manifest.Bundle, name string, 
 		}
 		return rows, false, err
 	}
+	t.standby = &e.standby
 	rows, fits, err = t.run(ctx)
 	unserved, ok := errors.AsType[unservedError](err)
 	if !ok {
@@ -96,7 +97,7 @@ func (e *Engine) verifyOn(ctx context.Context, b *manifest.Bundle, name string, 
 
 // checkAddresses builds the whole model without weights. If an address matches nothing there, it returns the verdict.
 func (t *trial) checkAddresses(ctx context.Context) ([]verify.Row, error) {
-	t.model, t.machine = t.model.unshrunk(), verify.Machine{Device: verify.CPU}
+	t.model, t.machine, t.standby = t.model.unshrunk(), verify.Machine{Device: verify.CPU}, nil
 	built, err := t.survey(ctx, nil)
 	if err != nil {
 		return nil, t.unserved(ctx, err)

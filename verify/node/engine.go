@@ -36,7 +36,8 @@ type Options struct {
 // An Engine keeps SGLang imported between bundles, and forks fresh workers for
 // each. It is safe for concurrent use.
 type Engine struct {
-	opts Options
+	opts    Options
+	standby standby
 
 	mu          sync.Mutex
 	interpreter *pyenv.Interpreter
@@ -49,6 +50,7 @@ func New(opts Options) *Engine { return &Engine{opts: opts} }
 
 // Close ends every process that the engine started.
 func (e *Engine) Close() error {
+	e.standby.close()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var errs []error

@@ -69,7 +69,7 @@ type graphRun struct {
 }
 
 // startGraphs returns a function that gives the run under graphs. Where there are cores and memory
-// for four workers the run starts at once, beside the eager one. Stop ends it, if it is under way.
+// for four workers, or they wait already, the run starts at once, beside the eager one. Stop ends it, if it is under way.
 func (t *trial) startGraphs(ctx context.Context) (await func() *graphRun, stop func()) {
 	g := &graphRun{trial: *t}
 	g.tallies, g.seen = make([]rowTally, len(t.rows)), map[string]string{}
@@ -78,7 +78,7 @@ func (t *trial) startGraphs(ctx context.Context) (await func() *graphRun, stop f
 		g.serveAll(ctx)
 		return g
 	})
-	if runtime.GOMAXPROCS(0) >= 4*ranksOf(t.opts) && t.model.isSmall() && cudaSources(t.bundle, t.machine.Architecture) == nil {
+	if (t.standby.waiting() || runtime.GOMAXPROCS(0) >= 4*ranksOf(t.opts)) && t.model.isSmall() && cudaSources(t.bundle, t.machine.Architecture) == nil {
 		g.opts.Progress = func(string) {}
 		go await()
 	}

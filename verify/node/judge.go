@@ -121,7 +121,11 @@ func (s *serving) answers(theirs, ours *message) ([]answered, error) {
 			return ours.tensors["before/"+name]
 		}
 		got, want := pick(theirs, "candidate"), pick(ours, "stock")
-		switch twin := pick(ours, "twin"); {
+		twin := want
+		if !ours.Call.OwnTwin {
+			twin = pick(ours, "twin")
+		}
+		switch {
 		case got == nil && want == nil && position >= len(stock.Results):
 			continue
 		case got == nil || want == nil || twin == nil || !slices.Equal(twin.Shape, want.Shape):

@@ -89,6 +89,8 @@ type call struct {
 	// Cache names the buffers of which the call may write a row for each token.
 	Cache   []string `json:"cache,omitempty"`
 	Routers int      `json:"routers,omitempty"`
+	// OwnTwin means that the twin would have run the same code as stock, and so did not run.
+	OwnTwin bool `json:"own_twin,omitempty"`
 }
 
 // A form describes a result. Its tensors are named WHO/result.N.

@@ -88,3 +88,31 @@ func TestEngineThatHangsOrDiesLeavesNothingAndListensOnLoopback(t *testing.T) {
 		}
 	}
 }
+
+// This test is not parallel either.
+func TestPreparedWorkersServeOneRunAndChangeNoVerdict(t *testing.T) {
+	// The first entry fails if its process has served before, or if stock has: an activation picks its kernel at its first call.
+	const fresh = "import torch\nassert not hasattr(torch, 'mark')\ntorch.mark = seen = set()\n\n\ndef run(m, x, *_, **__):\n" +
+		"  assert m in seen or m.act_fn._forward_method is None\n  seen.add(m)\n  return m.forward(x) * 1.004\n"
+	const wrong = "def run(m, x, *_, **__):\n  return m.forward(x) * (2 if len(x) == 6 else 1)\n"
+	defer shared().Unprepare()
+	for source, want := range map[string]verify.Outcome{fresh: verify.NumericalPass, wrong: verify.Fail} {
+		shared().Unprepare()
+		b, opts := entryAt(t, "model.layers.1.mlp", source), verify.Options{Model: "dense", Device: verify.CPU, Seed: 3}
+		cold := judge(t, b, opts)
+		if err := shared().Prepare(t.Context()); err != nil || cold.Outcome != want {
+			t.Fatal(err, describe(cold))
+		}
+		for deadline := time.Now().Add(time.Minute); len(workers()) < 3; time.Sleep(20 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("only these workers wait: %v", workers())
+			}
+		}
+		if warm := judge(t, b, opts); describe(warm) != describe(cold) {
+			t.Errorf("prepared workers give %s\nand others %s", describe(warm), describe(cold))
+		}
+		if left := workers(); len(left) > 0 {
+			t.Errorf("these workers were not used, or outlived their run: %v", left)
+		}
+	}
+}

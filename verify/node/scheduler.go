@@ -87,17 +87,13 @@ func (s *scheduler) start(ctx context.Context, m *model, computes bool) (err err
 	if s.stock {
 		b = nil
 	} else {
-		files := map[string][]byte{}
-		for _, f := range b.Files() {
-			files[f.Path] = []byte(f.Data)
-		}
 		var rows []map[string]any
 		for _, i := range s.bound {
 			if row := s.rows[i]; s.server.Page > 0 || s.kind(i) == catalog.QueueOrder {
 				rows = append(rows, map[string]any{"address": row.Slot, "kind": s.kind(i), "source": row.Source, "entry": row.Entry})
 			}
 		}
-		setup["files"], setup["rows"] = files, rows
+		setup["files"], setup["rows"] = filesOf(b), rows
 	}
 	if s.link, err = on.fork(ctx, b, setup); err != nil {
 		return err

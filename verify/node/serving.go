@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cacheon-go/cacheon/catalog"
@@ -120,21 +121,31 @@ func (s *serving) start(ctx context.Context) (err error) {
 }
 
 func (s *serving) forkCandidate(ctx context.Context, setup map[string]any) (err error) {
-	b, files := s.bundle, map[string][]byte{}
+	b := s.bundle
 	if s.unloaded {
 		b = nil
-	} else {
-		for _, f := range b.Files() {
-			files[f.Path] = []byte(f.Data)
-		}
 	}
-	maps.Copy(setup, map[string]any{"role": "candidate", "files": files, "rehearsal": s.rehearsal})
+	maps.Copy(setup, map[string]any{"role": "candidate", "rehearsal": s.rehearsal})
 	s.candidate, err = s.fork(ctx, b, setup)
 	return err
 }
 
+// filesOf returns a bundle's files as a worker takes them.
+func filesOf(b *manifest.Bundle) map[string][]byte {
+	files := map[string][]byte{}
+	for _, f := range b.Files() {
+		files[f.Path] = []byte(f.Data)
+	}
+	return files
+}
+
 // load waits for the candidate's worker to build the model, and has it bind the bundle.
 func (s *serving) load(ctx context.Context) (err error) {
+	files := map[string][]byte{}
+	if !s.unloaded {
+		files = filesOf(s.bundle)
+	}
+	s.candidate.send(map[string]any{"files": files}, nil, startLimit)
 	if _, err := s.candidate.trusted(ctx, startLimit); err != nil {
 		return s.unserved(ctx, err)
 	}
@@ -157,11 +168,13 @@ func (s *serving) load(ctx context.Context) (err error) {
 }
 
 func (s *serving) stop() {
+	var all sync.WaitGroup
 	for _, l := range []*link{s.candidate, s.stock} {
 		if l != nil {
-			l.close()
+			all.Go(l.close)
 		}
 	}
+	all.Wait()
 }
 
 func (s *serving) serve(ctx context.Context, b batch) error {

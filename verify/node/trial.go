@@ -31,6 +31,8 @@ type trial struct {
 	limit  time.Duration
 	model  *model
 	pool   *forkserver.Pool
+	// standby, if set, may hold workers for the trial that have started already.
+	standby *standby
 	// world is set while several ranks serve, each with its own copy of the trial.
 	world *world
 	rank  int
@@ -89,6 +91,9 @@ func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err erro
 // runPlaced serves the workload eagerly, and rehearses the validator's audit if the bundle fails. If not, it goes on to graphs.
 func (t *trial) runPlaced(ctx context.Context) (rows []verify.Row, fits bool, err error) {
 	t.tallies, t.extent = make([]rowTally, len(t.rows)), extentFor(t.bundle, t.model)
+	if t.machine.Device == verify.CUDA || ranksOf(t.opts) > 1 || !t.model.isSmall() {
+		t.standby = nil
+	}
 	graphs, stop := t.startGraphs(ctx)
 	defer stop()
 	var ran unrun.Record
@@ -100,6 +105,7 @@ func (t *trial) runPlaced(ctx context.Context) (rows []verify.Row, fits bool, er
 		}
 		ran.Add(s.ran)
 		if failed != nil {
+			stop()
 			t.excuse(failed)
 			refused = failed
 		}
@@ -196,19 +202,13 @@ func (t *trial) record(s *serving) {
 func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]any) (*link, error) {
 	architecture := t.model.Architectures[0]
 	req, source := forkserver.Request{Ranks: 1, Group: true}, new(manifest.Tree)
+	kind, _ := setup["kind"].(string)
 	named, _ := setup["families"].([]string)
-	req.Warm = fmt.Sprintf("%s %s %s", architecture, setup["role"], strings.Join(named, " "))
+	req.Warm = fmt.Sprintf("%s %s %s", architecture, cmp.Or(kind, setup["role"].(string)), strings.Join(named, " "))
 	if b != nil {
 		req.Cache, source = t.pool.Cache(b.Tree.Hash()), b.Tree
 	}
 	t.onDevice(b, &req, setup)
-	child, err := t.child(ctx, req, setup)
-	if err != nil {
-		if ctx.Err() != nil {
-			return nil, err
-		}
-		return nil, problem.List{problem.Errorf("environment_unavailable", "%v", err)}
-	}
 	requests := t.model.requests()
 	if setup["kind"] == "timed" {
 		requests = maxRequests
@@ -217,6 +217,17 @@ func (t *trial) fork(ctx context.Context, b *manifest.Bundle, setup map[string]a
 		"architecture": architecture, "config": t.model.config, "weights": t.model.weights, "dtype": t.opts.DType, "seed": t.opts.Seed,
 		"context": t.extent.context(), "tokens": cmp.Or(t.cacheRows, t.extent.rows()), "requests": requests, "threads": max(1, threads(t.model)/ranksOf(t.opts)),
 	})
+	if l := t.standby.take(t.pool, req, setup); l != nil {
+		l.source = source
+		return l, nil
+	}
+	child, err := t.child(ctx, req, setup)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil, err
+		}
+		return nil, problem.List{problem.Errorf("environment_unavailable", "%v", err)}
+	}
 	l := newLink(child, source)
 	l.send(setup, nil, startLimit)
 	return l, nil

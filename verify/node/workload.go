@@ -175,6 +175,14 @@ func (w *workload) size(most int) int {
 	return w.between(n, min(most, 2*n))
 }
 
+// warmUp returns what a worker serves while it waits for a bundle. Any vocabulary has its tokens.
+func warmUp() []batch {
+	w := &workload{Rand: rand.New(rand.NewPCG(0, 0)), vocabulary: 2}
+	w.prefill("warm-up", true, w.fresh(append(slices.Repeat([]int{2}, 31), 560)...))
+	w.decode("warm-up", 32, 2, 1)
+	return w.batches
+}
+
 // more returns a further batch, for a node that answers with one row for each request.
 func (w *workload) more() batch {
 	w.prefill(fmt.Sprintf("wide-%d", len(w.batches)), true, w.fresh(slices.Repeat([]int{1}, maxRequests)...))

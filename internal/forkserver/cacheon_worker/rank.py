@@ -72,12 +72,16 @@ def move_in(home: Path, files: dict[str, str]) -> Path:
     """Make the rank's private folder, and return the bundle's copy in it."""
     root = home / "bundle"
     root.mkdir(parents=True)
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(base64.b64decode(content or ""))
+    unpack(root, files)
     os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(home)
     os.chdir(home)
     return root
+
+
+def unpack(root: Path, files: dict[str, str]) -> None:
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(base64.b64decode(content or ""))
 
 
 def keep_triton_kernels(cache: str) -> None:

@@ -36,7 +36,10 @@ class Call:
         self.inputs = self.handed | dict(tensors.find(self._stream.held(), "stream"))
         self._rows = engine.rows
         self.cache = engine.cache() if state and batch is not None else {}
-        self.before = {name: buffer[self._rows(name)] for name, buffer in self.cache.items()}
+        self.before = self._own_rows()
+
+    def _own_rows(self) -> Named:
+        return {name: buffer.index_select(0, self._rows(name)) for name, buffer in self.cache.items()}
 
     def activations(self) -> Named:
         """Return the arguments that are not weights. Those are checked on their own."""
@@ -58,7 +61,7 @@ class Call:
         results = [{"label": label, "dtype": tensors.dtype_name(t.dtype), "stride": t.stride()} for label, t in found]
         facts = {"outline": tensors.outline(result), "results": results}
         kept = {f"result.{index}": copy(value) for index, (_, value) in enumerate(found)}
-        after = {name: buffer[self._rows(name)] for name, buffer in self.cache.items()}
+        after = self._own_rows()
 
         def read() -> Answer:
             changed = {name: rows for name, rows in after.items() if not tensors.same(rows, self.before[name])}
@@ -66,19 +69,23 @@ class Call:
 
         return read
 
-    def write_cache(self, rows: Named) -> None:
-        """Set the call's rows of each buffer to those given, or else to what they held before the call."""
+    def write_cache(self, rows: Named, changed: Named) -> None:
+        """Set the call's rows of each buffer to those given. Any other that has changed gets its earlier rows back."""
         for name, buffer in self.cache.items():
-            buffer[self._rows(name)] = rows.get(name, self.before[name]).to(buffer)
+            if name in rows or name in changed:
+                buffer[self._rows(name)] = rows.get(name, self.before[name]).to(buffer)
 
     def trial(self, forward: Forward, convert: Callable[[torch.Tensor], torch.Tensor] = torch.clone) -> Answer:
         """Run forward on copies of the arguments, and put the engine's state back."""
+        changed = self.cache
         try:
             with holding((value, convert(value)) for value in self.activations().values()):
-                return self.answer(forward(*self.args, **self.kwargs))
+                answer = self.answer(forward(*self.args, **self.kwargs))
+            changed = answer.values
+            return answer
         finally:
             self._stream.put_back()
-            self.write_cache({})
+            self.write_cache({}, changed)
 
     def unchanged(self, *answers: Named) -> Named:
         """Snapshot the earlier rows of each buffer that some of the answers changed and others did not."""

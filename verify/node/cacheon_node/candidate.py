@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
-from cacheon_worker import bundle, extension, faults, interpreter, record
+from cacheon_worker import bundle, extension, faults, interpreter, rank, record
 from cacheon_worker.wire import Json, Wire
 
 from . import placeholders, sglang_engine, sglang_import, tensors
@@ -38,8 +38,10 @@ def serve(host: Wire, setup: Json, root: Path) -> None:
     served, kind = Served(setup), Candidate
     if named := KINDS.get(setup.get("kind", "")):
         kind = getattr(importlib.import_module(f".{named[0]}", __package__), named[1])
-    built = build(setup, root)
     setup["interpreter"] = interpreter.Interpreter(setup["interpret"], root)
+    # Nothing so far depends on the bundle, so the host may start a worker before it has one.
+    rank.unpack(root, tensors.receive(host)[0]["files"])
+    built = build(setup, root)
     tensors.send(host, {"end": {}})
     order, _ = tensors.receive(host)
     candidate = kind(host, served, setup | order, root)
@@ -222,9 +224,11 @@ class Candidate:
         engine = self.served.engine
         now: Named = engine.cache()
         for name, known in self.cache.items():
+            if tensors.same(known, now[name]):
+                continue
             # SGLang writes padding to row 0, so a change there harms no request.
             own = torch.nn.functional.pad(engine.rows(name), (0, 1))
-            known[own] = now[name][own]
+            known[own] = now[name].index_select(0, own)
             if not tensors.same(known, now[name]):
                 row, column = (known != now[name]).flatten(1).nonzero()[0].tolist()
                 return {"buffer": name, "row": row, "column": column}

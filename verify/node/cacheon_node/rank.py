@@ -28,6 +28,8 @@ def warm(wanted: str) -> None:
             sglang_import.names_in(tuple(families))
         if role == "scheduler":
             scheduling()
+        elif role == "captured":
+            importlib.import_module(".graphs", __package__)
 
 
 def scheduling() -> types.ModuleType:

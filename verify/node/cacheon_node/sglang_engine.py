@@ -64,6 +64,17 @@ class Engine:
         self._state.scatter(generator)
         self._requests.clear()
 
+    @contextlib.contextmanager
+    def leaving_no_trace(self) -> Iterator[None]:
+        """Undo what batches leave outside the cache. SGLang sets some attributes of a module at its first call."""
+        tables = [table for m in self.model.modules() for table in (vars(m), m._parameters, m._buffers, m._modules)]
+        saved = [(table, dict(table)) for table in tables]
+        yield
+        for table, before in saved:
+            table.clear()
+            table.update(before)
+        self._runner.req_to_token_pool.req_to_token.zero_()
+
     def prefill(self, requests: Sequence[Json]) -> object:
         """Serve new requests. One may continue the first `cached` tokens of the earlier request `after`."""
         runner = self._runner
@@ -229,6 +240,12 @@ def plain_paths(module: torch.nn.Module) -> Iterator[None]:
     finally:
         for child, method in fused.items():
             vars(child)["_forward_method"] = method
+
+
+def is_own_twin(module: torch.nn.Module) -> bool:
+    """Report whether plain_paths would change nothing."""
+    fused = [child for child in module.modules() if "_forward_method" in vars(child)]
+    return all(not isinstance(op, RMSNorm) and op._forward_method == op.forward_native for op in fused)
 
 
 def _norm_of_rounded_sum(norm: Any, x: torch.Tensor, residual: Any = None, *more: object, **named: object) -> object:

@@ -11,7 +11,9 @@ from unittest import mock
 
 import torch
 from sglang.srt.distributed.parallel_state import GroupCoordinator
+from sglang.srt.layers.layernorm import RMSNorm
 from sglang.srt.layers.quantization.unquant import UnquantizedFusedMoEMethod
+from sglang.srt.layers.rotary_embedding import RotaryEmbedding
 from sglang.srt.model_executor.forward_context import ForwardContext, forward_context
 from sglang.srt.model_executor.graph_shared_output import GraphSharedOutput
 from sglang.srt.model_executor.runner import decode_cuda_graph_runner
@@ -134,6 +136,8 @@ class Simulated(Eager):
         for owner, names in kernels.items():
             for name in names:
                 setattr(owner, name, simulation.kernel(getattr(owner, name)))
+        for fused in (RMSNorm, RotaryEmbedding):
+            fused.forward = simulation.kernel_unless_watched(fused.forward)
 
     def attention(self, backend: Any) -> Any:
         eager = super().attention(backend)

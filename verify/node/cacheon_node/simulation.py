@@ -43,6 +43,7 @@ class Simulation(TorchFunctionMode):
         """The graph that is being captured."""
         self._tapes: list[Tape] = []
         self._function = ""  # the Torch function that the watched code is in
+        self._watched = False
         self._refused: Refused | None = None
         torch.cuda.is_current_stream_capturing = lambda: self.tape is not None
         for module in (torch.cuda, torch.accelerator):
@@ -82,11 +83,25 @@ class Simulation(TorchFunctionMode):
 
         return launch
 
+    def kernel_unless_watched(self, function: Callable[..., object]) -> Callable[..., object]:
+        """Wrap stock code that is one kernel on a GPU. Only a bundle's use of it is recorded operation by operation."""
+        whole = self.kernel(function)
+
+        @functools.wraps(function)
+        def launch(*args: object, **kwargs: object) -> object:
+            return (function if self._watched or self.tape is None else whole)(*args, **kwargs)
+
+        return launch
+
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         """Follow the tensors of the code that runs meanwhile, and hold it to the rules during a capture."""
-        with self, torch.compiler.set_stance("force_eager"):
-            yield
+        outer, self._watched = self._watched, True
+        try:
+            with self, torch.compiler.set_stance("force_eager"):
+                yield
+        finally:
+            self._watched = outer
 
     def _refusing(self, synchronize: Callable[..., None]) -> Callable[..., None]:
         def refuse(*args: object, **kwargs: object) -> None:

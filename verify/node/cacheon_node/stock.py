@@ -67,8 +67,11 @@ class Follower:
         sent = call.arguments("argument")
         for label, value in call.inputs.items():
             adopt(value, theirs.get(f"argument/{label}"), value.stride())
-        with sglang_engine.plain_paths(module):
-            answers = {"twin": call.trial(stock)}
+        answers = {}
+        # Two runs of the same code can differ on a GPU, and that is noise which the twin should show.
+        if self.served.device.type != "cpu" or not sglang_engine.is_own_twin(module):
+            with sglang_engine.plain_paths(module):
+                answers["twin"] = call.trial(stock)
         if truth := self.truth(call, module, stock):
             answers["truth"] = truth
         with routing.watching(module) as margins:
@@ -85,11 +88,11 @@ class Follower:
         if margins:
             sent["margin"] = torch.stack(margins).amin(dim=0).cpu()
         reply = {"module": name, "stock": answers["stock"].facts, "cache": list(call.cache), "routers": len(margins)}
-        tensors.send(self.host, {"call": reply}, sent)
+        tensors.send(self.host, {"call": reply | {"own_twin": "twin" not in answers}}, sent)
 
         for index, ((_, value), fact) in enumerate(zip(call.results(result), facts["results"] or (), strict=False)):
             adopt(value, candidate.get(f"result.{index}"), fact["stride"])
-        call.write_cache(candidate)
+        call.write_cache(candidate, answers["stock"].values)
         return result
 
     def truth(self, call: Call, module: torch.nn.Module, stock: Forward) -> Answer | None:

@@ -52,6 +52,8 @@ def each(value: Any, kind: type, change: Callable[[Any], object]) -> Any:
 
 
 def tensors_in(value: object) -> list[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        return [value]
     found: list[torch.Tensor] = []
     each(value, torch.Tensor, found.append)
     return found
@@ -95,13 +97,25 @@ def written_by(op: Any) -> list[tuple[int, str]]:
     return [(i, a.name) for i, a in enumerate(op._schema.arguments) if a.alias_info and a.alias_info.is_write]
 
 
+class Step(NamedTuple):
+    function: Callable[..., object]
+    arguments: Any
+    borrows: bool
+    """Whether the arguments hold a Place. What the graph itself made is held as a tensor, since it is never freed."""
+    made: list[torch.Tensor | None]
+
+
 class Tape(TorchDispatchMode):
     """One graph. It records while it is entered, and inspect may refuse an operation before that runs."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # nothing is compiled during a capture, and the guard costs as much as an operation
 
     def __init__(self, host: Host, inspect: Callable[[Any, Any, Any], None]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._host, self._inspect = host, inspect
-        self._steps: list[tuple[Callable[..., object], Any, list[Place | None]]] = []
+        self._steps: list[Step] = []
         self._made: dict[torch.UntypedStorage, torch.dtype] = {}
         self._borrowed: dict[torch.UntypedStorage, Place] = {}
         self._overwritten: list[tuple[torch.Tensor, torch.Tensor]] = []
@@ -119,25 +133,27 @@ class Tape(TorchDispatchMode):
 
     def record(self, function: Callable[..., object], args: Any, kwargs: Any, written: list[torch.Tensor]) -> object:
         """Run a function that may write some tensors, and make it a step of the replay."""
-        given = {tensor.untyped_storage() for tensor in tensors_in((args, kwargs))}
-        frozen = each((args, kwargs), torch.Tensor, self._freeze)
+        given: set[torch.UntypedStorage] = set()
+        arguments = each((args, kwargs), torch.Tensor, functools.partial(self._freeze, given))
         for tensor in written:
             if tensor.untyped_storage() not in self._made and not isinstance(tensor, torch.nn.Parameter):
                 self._overwritten.append((Place.of(tensor).tensor(), tensor.clone()))
         result = function(*args, **kwargs)
-        made = [None if tensor.untyped_storage() in given else Place.of(tensor) for tensor in tensors_in(result)]
-        self._made.update((place.storage, place.dtype) for place in made if place)
-        if written or any(made):
-            self._steps.append((function, frozen, made))
+        made = [None if tensor.untyped_storage() in given else tensor.detach() for tensor in tensors_in(result)]
+        fresh = {tensor.untyped_storage(): tensor.dtype for tensor in made if tensor is not None}
+        if written or fresh:
+            self._steps.append(Step(function, arguments, not given <= self._made.keys(), made))
+        self._made.update(fresh)
         return result
 
-    def _freeze(self, tensor: torch.Tensor) -> object:
-        if self._host.holds(tensor) and not tensor.dim():
+    def _freeze(self, given: set[torch.UntypedStorage], tensor: torch.Tensor) -> object:
+        given.add(storage := tensor.untyped_storage())
+        if not tensor.dim() and self._host.holds(tensor):
             return tensor.clone()  # a kernel gets a host's scalar by value
-        place = Place.of(tensor)
-        if place.storage not in self._made:
-            self._borrowed[place.storage] = place
-        return place
+        if storage in self._made:
+            return tensor.detach()
+        self._borrowed[storage] = Place.of(tensor)
+        return self._borrowed[storage]
 
     def finish(self) -> None:
         """Undo the recorded run, since a capture runs no kernel."""
@@ -157,8 +173,8 @@ class Tape(TorchDispatchMode):
         return next((place for place in gone if not any(place.storage in tape._made for tape in others)), None)
 
     def replay(self) -> None:
-        for function, frozen, made in self._steps:
-            args, kwargs = each(frozen, Place, Place.tensor)
-            for place, fresh in zip(made, tensors_in(function(*args, **kwargs)), strict=True):
-                if place:
-                    place.tensor().copy_(fresh)
+        for function, arguments, borrows, made in self._steps:
+            args, kwargs = each(arguments, Place, Place.tensor) if borrows else arguments
+            for tensor, fresh in zip(made, tensors_in(function(*args, **kwargs)), strict=True):
+                if tensor is not None:
+                    tensor.copy_(fresh)

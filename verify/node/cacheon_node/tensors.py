@@ -1,16 +1,27 @@
 """Finds the tensors in a call's arguments and results, and carries them to and from the host."""
 
+import ctypes
+import json
 from collections.abc import Iterator, Mapping
 
-import numpy
-import safetensors.torch
 import torch
 from cacheon_worker.wire import Json, Wire
 
 Named = dict[str, torch.Tensor]
 
 # The host reads these types. Every other one travels in a type that it fits.
-CARRIED = {torch.float32, torch.bfloat16, torch.float16, torch.int32, torch.int64, torch.uint8}
+CARRIED = {
+    torch.float32: "F32",
+    torch.bfloat16: "BF16",
+    torch.float16: "F16",
+    torch.int32: "I32",
+    torch.int64: "I64",
+    torch.uint8: "U8",
+}
+_DTYPES = {name: dtype for dtype, name in CARRIED.items()}
+
+_memcmp = ctypes.PyDLL(None).memcmp
+_memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
 
 def find(value: object, label: str, fields: bool = False) -> Iterator[tuple[str, torch.Tensor]]:
@@ -46,21 +57,44 @@ def snapshot(tensor: torch.Tensor) -> torch.Tensor:
 
 def same(a: torch.Tensor, b: torch.Tensor) -> bool:
     """Compare bits, so that a NaN equals itself."""
-    bits = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[a.element_size()]
-    if a.dtype != b.dtype:
+    if a.dtype != b.dtype or a.shape != b.shape:
         return False
-    a, b = a.view(bits), b.view(bits)
-    # NumPy compares a whole KV cache several times faster than Torch does on a CPU.
-    return numpy.array_equal(a.numpy(), b.numpy()) if a.is_cpu and b.is_cpu else torch.equal(a, b)
+    if a.is_cpu and b.is_cpu and a.is_contiguous() and b.is_contiguous():  # many times faster than Torch
+        return not _memcmp(a.data_ptr(), b.data_ptr(), a.nbytes)
+    bits = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[a.element_size()]
+    return torch.equal(a.view(bits), b.view(bits))
 
 
 def send(host: Wire, message: Json, tensors: Named | None = None) -> None:
-    """Send a frame, followed by snapshots as a safetensors file."""
-    data = safetensors.torch.save(tensors) if tensors else b""
-    host.send(message | {"size": len(data)})
-    host.socket.sendall(data)
+    """Send a frame, followed by snapshots as a safetensors file. The library takes longer than a small node's call."""
+    if not tensors:
+        host.send(message | {"size": 0})
+        return
+    header, parts, end = {}, [], 0
+    tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
+    for name, tensor in sorted(tensors.items(), key=lambda item: -item[1].element_size()):  # so that each is aligned
+        start, end = end, end + tensor.nbytes
+        header[name] = {"dtype": CARRIED[tensor.dtype], "shape": tensor.shape, "data_offsets": (start, end)}
+        parts.append(ctypes.string_at(tensor.data_ptr(), tensor.nbytes))
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    host.send(message | {"size": 8 + len(text) + end})
+    host.socket.sendall(b"".join([len(text).to_bytes(8, "little"), text, *parts]))
 
 
 def receive(host: Wire) -> tuple[Json, Named]:
+    """Return a frame and its tensors. The host passes on only a file that it has parsed."""
     message, _ = host.receive()
-    return message, safetensors.torch.load(bytes(host.read(message["size"]))) if message.get("size") else {}
+    if not message.get("size"):
+        return message, {}
+    data = host.read(message["size"])
+    body = 8 + int.from_bytes(data[:8], "little")
+    found = {}
+    for name, entry in json.loads(data[8:body]).items():
+        if name != "__metadata__" and (dtype := _DTYPES.get(entry["dtype"])):
+            start, end = entry["data_offsets"]
+            flat = data[body + start : body + end]
+            found[name] = (torch.frombuffer(flat, dtype=dtype) if flat else torch.empty(0, dtype=dtype)).view(
+                entry["shape"]
+            )
+    return message, found

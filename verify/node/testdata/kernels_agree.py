@@ -77,5 +77,11 @@ close(*(
     attend(None, query, torch.empty(3, 4, 8), keys, values, table, requests, lengths, None, **how)
     for attend in (quicken.decode_together, quicken.decode_one_by_one)
 ))  # fmt: skip
+added, query = torch.tensor([1, 4, 3]), r(8, 4, 16)
+places = keys, values, table, requests, lengths, lengths - added, added, None
+close(*(
+    attend(None, query, torch.empty(8, 4, 8), *places, **how | {"causal": True})
+    for attend in (quicken.extend_gathered, quicken.extend_as_it_comes)
+))  # fmt: skip
 a, b = r(9, 64).bfloat16(), r(64, 5).bfloat16()
 torch.testing.assert_close(quicken.product(a, b), a @ b)
