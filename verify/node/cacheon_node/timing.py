@@ -5,7 +5,6 @@ Each sample runs on tokens that the host has just drawn, and some of its logits 
 
 import contextlib
 import functools
-import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -84,8 +83,8 @@ class Timed(Candidate):
     def profile(self, groups: list[list[str]], columns: list[int], graph: bool) -> tuple[list[float], tensors.Named]:
         """Give two times for each group of modules: the step's, and the step's if the group cost nothing.
 
-        The two are sampled in turn, since a GPU's clock can change by more than a share between one group and the
-        next. Both are 0 for a group that the step does not call.
+        The two are taken one right after the other, since a GPU's clock can change by more than a share between
+        one group and the next. Both are 0 for a group that the step does not call.
         """
         with sglang_engine.plain_paths(self.served.engine.model):
             sent = {"twin": tensors.snapshot(self.run().next_token_logits[:, columns])}
@@ -93,13 +92,16 @@ class Timed(Candidate):
         whole, times = Graph(self.run) if graph else self.run, []
         for group in groups:
             with skipping([self.served.modules[name] for name in group], self.run) as (run, restore, calls):
-                times += self.in_turn(whole, Graph(run) if graph else run, restore, graph) if calls else [0.0, 0.0]
+                if calls:
+                    times += [self.least(step, restore, graph) for step in (whole, Graph(run) if graph else run)]
+                else:
+                    times += [0.0, 0.0]
         return times, sent
 
-    def in_turn(self, first: Run, second: Run, between: Run, graph: bool) -> list[float]:
-        turns, jobs = itertools.cycle((first, second)), [between] * (2 * SHARE_SAMPLES[self.served.device.type] + 1)
-        samples = self.timer.sample(lambda: next(turns)(), jobs, flush=self.flush, eager=not graph)
-        return [min(samples[::2]), min(samples[1::2])]
+    def least(self, step: Run, between: Run, graph: bool) -> float:
+        """Sample one step several times in a row. A graph that follows another takes up to 100 microseconds longer."""
+        jobs = [between] * (SHARE_SAMPLES[self.served.device.type] + 1)
+        return min(self.timer.sample(step, jobs, flush=self.flush, eager=not graph))
 
 
 class Graph:
