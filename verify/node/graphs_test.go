@@ -30,7 +30,11 @@ func judgeUnderGraphs(t *testing.T, c casefile.Case, device verify.Device) {
 		if r.ParityOutcome != verify.Pass {
 			t.Fatalf("the audit gives %s", r.ParityOutcome)
 		}
-		if c.Header["expect"] == "fail" {
+		if code := c.Header["cpu"]; code != "" && device == verify.CPU { // the fault lies behind a test of the device
+			if r.Outcome != verify.NoDecision || !r.Problems.Has(code) {
+				t.Fatalf("got %s, want NO_DECISION with %s", r.Outcome, code)
+			}
+		} else if c.Header["expect"] == "fail" {
 			if code := cmp.Or(c.Header["code"], faults[c.Name]); r.Outcome != verify.Fail || r.Graphs.Decision != verify.Fail || r.Graphs.Code != code {
 				t.Fatalf("got %s and %v, want FAIL with %s", r.Outcome, r.Graphs, code)
 			}
