@@ -41,15 +41,7 @@ type Node struct {
 // Addresses lists the nodes of the model that [Engine.Verify] would serve under the
 // options, in the model's order. With no Model and no Arena that is [Dense].
 func (e *Engine) Addresses(ctx context.Context, opts verify.Options) (*Listing, error) {
-	if opts.Catalog == nil {
-		opts.Catalog, _ = catalog.Named("current")
-	}
-	if opts.Arena == nil {
-		opts.Arena, _ = opts.Catalog.Arena("")
-	}
-	if opts.Progress == nil {
-		opts.Progress = func(string) {}
-	}
+	opts = completed(opts)
 	if !opts.Catalog.UsesAddresses() {
 		return nil, errors.New("the rule set " + opts.Catalog.Name() + " has no nodes")
 	}
@@ -59,7 +51,7 @@ func (e *Engine) Addresses(ctx context.Context, opts verify.Options) (*Listing, 
 	if ranksOf(opts) > 1 {
 		return nil, errors.New("addresses are listed on one rank")
 	}
-	opts.DType, opts.Device = cmp.Or(opts.DType, catalog.BFloat16), verify.CPU
+	opts.Device = verify.CPU
 	name := cmp.Or(opts.Model, Dense)
 	if opts.Model == "" && opts.Arena.Model != "" {
 		name = opts.Arena.Name

@@ -54,10 +54,14 @@ type turn struct {
 	cancel int
 }
 
-// A scribe draws scripts from a seed.
+// A scribe draws tokens and scripts from a seed.
 type scribe struct {
 	*rand.Rand
 	vocabulary int
+}
+
+func newScribe(seed int64, stream uint64, vocabulary int) scribe {
+	return scribe{rand.New(rand.NewPCG(uint64(seed), stream)), vocabulary}
 }
 
 func (s scribe) between(low, high int) int { return low + s.IntN(high-low+1) }
@@ -72,7 +76,7 @@ func (s scribe) text(n int) []int32 {
 
 // builtInScripts returns the scripts that every bundle serves, and further draws of them. The first is the one that is measured.
 func builtInScripts(seed int64, vocabulary, draws int) []script {
-	s := scribe{rand.New(rand.NewPCG(uint64(seed), 0x5c4ed)), vocabulary}
+	s := newScribe(seed, 0x5c4ed, vocabulary)
 	kinds := []func() script{s.agents, s.prefixes, s.burst, s.pressure}
 	var scripts []script
 	for i := range len(kinds) + min(draws, maxDrawnScripts) {

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -49,8 +48,9 @@ func nearest(address string, modules []module) (near, missing []string) {
 			continue
 		}
 		names := slices.Sorted(maps.Keys(children))
-		likely := spell.Nearest(segments[depth], names)
-		slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(rank(a == likely), rank(b == likely)) })
+		if i := slices.Index(names, spell.Nearest(segments[depth], names)); i > 0 {
+			names = slices.Concat(names[i:i+1], names[:i], names[i+1:])
+		}
 		for _, name := range names[:min(len(names), 8)] {
 			near = append(near, strings.TrimSuffix(string(parent), "*")+name)
 		}
@@ -60,11 +60,4 @@ func nearest(address string, modules []module) (near, missing []string) {
 		break
 	}
 	return near, missing
-}
-
-func rank(first bool) int {
-	if first {
-		return 0
-	}
-	return 1
 }

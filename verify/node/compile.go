@@ -27,13 +27,10 @@ func (e *Engine) Tracer(b *manifest.Bundle, opts python.CompileOptions) compile.
 		}
 		own, _ := b.Arena()
 		arena := cmp.Or(opts.Arena, own, new(catalog.Arena))
-		as := verify.Options{
-			Catalog: cmp.Or(opts.Catalog, b.Rules()), Arena: arena, DType: cmp.Or(arena.DType, catalog.BFloat16), Seed: opts.Seed, Model: opts.Model, RealWidths: opts.RealWidths,
+		as := completed(verify.Options{
+			Catalog: cmp.Or(opts.Catalog, b.Rules()), Arena: arena, DType: arena.DType, Seed: opts.Seed, Model: opts.Model, RealWidths: opts.RealWidths,
 			Device: verify.CPU, Timeout: cmp.Or(opts.Timeout, compile.DefaultTimeout), Progress: opts.Progress,
-		}
-		if as.Progress == nil {
-			as.Progress = func(string) {}
-		}
+		})
 		// As in Verify, the first group of models that the bundle fits decides.
 		groups := [][]string{{opts.Model}}
 		if opts.Model == "" {

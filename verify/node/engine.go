@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/internal/forkserver"
 	"github.com/cacheon-go/cacheon/internal/pyenv"
 	"github.com/cacheon-go/cacheon/manifest"
@@ -92,6 +93,20 @@ func unsupported(b *manifest.Bundle, opts verify.Options) error {
 		return errors.New("a node's batches build on one another, so no case runs alone")
 	}
 	return checkRanks(opts)
+}
+
+// completed fills in the defaults, for a caller that has no bundle to admit.
+func completed(opts verify.Options) verify.Options {
+	if opts.Catalog = cmp.Or(opts.Catalog, catalog.Current()); opts.Arena == nil {
+		opts.Arena, _ = opts.Catalog.Arena("")
+	}
+	if opts.Progress == nil {
+		opts.Progress = func(string) {}
+	}
+	if dtype, err := catalog.ParseDType(string(cmp.Or(opts.DType, catalog.BFloat16))); err == nil {
+		opts.DType = dtype
+	}
+	return opts
 }
 
 // newTrial prepares the judgement of a bundle on one model.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
@@ -152,9 +153,7 @@ func TestHangAndCrashAreVerdicts(t *testing.T) {
 }
 
 func TestPretrainedModel(t *testing.T) {
-	if !long() {
-		t.Skip("downloads 270 MB; set CACHEON_LONG=1")
-	}
+	sweep.OnlyLong(t) // it downloads 270 MB
 	for name, want := range map[string]verify.Outcome{
 		"mlp-repacked": verify.NumericalPass, "layer-own": verify.NumericalPass, "mlp-scaled": verify.Fail, "mlp-one-row-in-five": verify.Fail,
 	} {

@@ -151,7 +151,7 @@ func (s *serving) blame(ctx context.Context, f *fault) error {
 	if f.During == "engine" {
 		stage, f.Fix = "in the engine, after this node had answered, ", s.outline
 	}
-	output, refused := f.Output, f.Kind == faultRefused && s.capturing
+	output, refused := f.Output, f.Kind == codeCapture && s.capturing
 	if refused {
 		f.Kind = verify.FaultRaised
 	}
@@ -159,7 +159,7 @@ func (s *serving) blame(ctx context.Context, f *fault) error {
 		return s.broke()
 	}
 	if f.Output = output; refused {
-		f.Kind = faultRefused
+		f.Kind = codeCapture
 		return s.fail(c, f.Problem(stage))
 	}
 	remote.Blame(&f.Fault, func(facility string) string { return s.try(ctx, facility) })

@@ -162,6 +162,8 @@ var cInteger = regexp.MustCompile(`\b\d{2,6}\b`)
 type source struct {
 	words   []string
 	numbers []int
+	// constants are those of the Python alone, also when written as 1 << 13 or 8 * 1024.
+	constants []int64
 }
 
 func readSource(b *manifest.Bundle) (s source) {
@@ -180,6 +182,9 @@ func readSource(b *manifest.Bundle) (s source) {
 			continue
 		}
 		pyast.Walk(file.Root, func(n *pyast.Node) bool {
+			if value := integer(n); value > 0 {
+				s.constants = append(s.constants, value)
+			}
 			if n.Kind == pyast.Attribute {
 				s.words = append(s.words, n.Text)
 			} else if number, err := strconv.Atoi(n.Text); err == nil && n.Kind == pyast.Constant && n.Op == pyast.Int {

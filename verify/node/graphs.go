@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"runtime"
 	"slices"
 	"strings"
@@ -22,8 +21,6 @@ const (
 	codeCapture       = "graph_capture_failed"
 	codeReplay        = "graph_replay_failed"
 	codeNeverExecuted = "candidate_never_executed"
-	// faultRefused is the worker's fault for what breaks a rule of graphs.
-	faultRefused = codeCapture
 )
 
 // graphSizes returns the numbers of requests for which a decode graph is captured.
@@ -40,7 +37,7 @@ func graphSize(requests int) int {
 // than any graph, so a workspace that grows has grown by then. The graph that was captured first
 // is replayed late, so what only it computes is missing from the others, as on a quiet server.
 func graphWorkload(seed int64, vocabulary int) []batch {
-	w := &workload{Rand: rand.New(rand.NewPCG(uint64(seed), 0x6772617068)), vocabulary: vocabulary}
+	w := drawing(seed, 0x6772617068, vocabulary)
 	w.prefill("graphs-few", true, w.fresh(w.between(513, 540), 1))
 	w.decode("graphs-few", 2, 2, 1)
 	lengths := make([]int, 64)
@@ -180,7 +177,7 @@ func (s *serving) underGraphs(err error) error {
 	if s.machine.Device != verify.CUDA {
 		how += " (simulated)"
 	}
-	if f.Code == faultRefused {
+	if f.Code == codeCapture {
 		f.Message = strings.Replace(f.Message, "kernel raised: ", "", 1)
 	}
 	if f.Message = how + ": " + f.Message; f.outcome == verify.Fail {

@@ -11,6 +11,7 @@ import (
 	"github.com/cacheon-go/cacheon/internal/pyenv"
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/starter"
@@ -24,7 +25,7 @@ func judgeUnderGraphs(t *testing.T, c casefile.Case, device verify.Device) {
 	if device == verify.CUDA {
 		passed, proof, graphs = verify.Pass, verify.GraphsVerified, verify.Pass
 	}
-	for _, seed := range seeds() {
+	for _, seed := range sweep.Seeds(t, 1) {
 		r := judge(t, c.Bundle(t), verify.Options{Device: device, Model: c.Header["model"], Seed: seed})
 		t.Log(describe(r))
 		if r.ParityOutcome != verify.Pass {
@@ -47,8 +48,8 @@ func judgeUnderGraphs(t *testing.T, c casefile.Case, device verify.Device) {
 func TestSimulatedGraphs(t *testing.T) {
 	for _, c := range casefile.Glob(t, "testdata/graphs/*.txtar") {
 		t.Run(c.Name, func(t *testing.T) {
-			if c.Header["long"] != "" && !long() {
-				t.Skip("set CACHEON_LONG=1")
+			if c.Header["long"] != "" {
+				sweep.OnlyLong(t)
 			}
 			t.Parallel()
 			judgeUnderGraphs(t, c, verify.CPU)
@@ -62,8 +63,8 @@ func TestGPUGraphs(t *testing.T) {
 	zoo := casefile.Glob(t, "testdata/zoo/graph-*.txtar")
 	for _, c := range slices.Concat(zoo, casefile.Glob(t, "testdata/graphs/*.txtar")) {
 		t.Run(c.Name, func(t *testing.T) {
-			if c.Header["long"] != "" && !long() {
-				t.Skip("set CACHEON_LONG=1")
+			if c.Header["long"] != "" {
+				sweep.OnlyLong(t)
 			}
 			t.Parallel()
 			judgeUnderGraphs(t, c, verify.CUDA)

@@ -140,8 +140,8 @@ func parseModel(name string, config []byte) (*model, error) {
 		return nil, problem.List{unusable(name, "has a broken config.json: %s is of the wrong type", field)}
 	}
 	if text := m.Text; text != nil {
-		text.Architectures, m.sizes = m.Architectures, *text
-		m.Architectures = text.Architectures
+		text.Architectures = m.Architectures
+		m.sizes = *text
 	}
 	switch {
 	case len(m.Architectures) == 0:

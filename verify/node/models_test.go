@@ -14,6 +14,7 @@ import (
 	"github.com/cacheon-go/cacheon/internal/pyenv"
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/verify"
@@ -40,11 +41,11 @@ type modelCase struct {
 func runModelCases(t *testing.T, cases []modelCase) {
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
-			if c.long && !long() {
-				t.Skip("set CACHEON_LONG=1")
+			if c.long {
+				sweep.OnlyLong(t)
 			}
 			t.Parallel()
-			for _, c.opts.Seed = range seeds() {
+			for _, c.opts.Seed = range sweep.Seeds(t, 1) {
 				c.opts.Device = cmp.Or(c.opts.Device, verify.CPU)
 				r := judge(t, c.bundle, c.opts)
 				if t.Log(describe(r)); r.Outcome != c.want || !strings.Contains(describe(r), c.says) {
@@ -150,7 +151,7 @@ func TestAddresses(t *testing.T) {
 	torchtest.NeedSGLang(t)
 	rules, _ := catalog.Named("current")
 	for _, arena := range rules.Arenas()[1:] {
-		if arena.Name != qwen36 && !long() {
+		if arena.Name != qwen36 && !sweep.Long() {
 			continue
 		}
 		list, err := shared().Addresses(t.Context(), verify.Options{Arena: &arena})
@@ -178,9 +179,7 @@ func TestAddresses(t *testing.T) {
 
 // Stock's linear attention is our own Torch, so it is held against SGLang's Triton kernels in Triton's interpreter.
 func TestTorchAgreesWithSGLangsKernels(t *testing.T) {
-	if !long() {
-		t.Skip("imports SGLang again; set CACHEON_LONG=1")
-	}
+	sweep.OnlyLong(t) // it imports SGLang again
 	torchtest.NeedSGLang(t)
 	in, err := pyenv.Find(t.Context(), pyenv.Options{SGLang: true})
 	if err != nil {

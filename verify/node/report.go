@@ -111,7 +111,7 @@ func (t *trial) finished(row *verify.Row, index int) {
 		}
 	case !slices.ContainsFunc(t.served.Modules, func(m module) bool { return catalog.Address(declared.Slot).Matches(m.Name) && !m.Container }):
 		row.Outcome, row.ParityOutcome = verify.Fail, verify.NoDecision
-		add(problem.Errorf("candidate_never_executed", "%s only holds other modules, and has no forward for the engine to call", declared.Slot).
+		add(problem.Errorf(codeNeverExecuted, "%s only holds other modules, and has no forward for the engine to call", declared.Slot).
 			WithFix("Name those modules, as in %s.*", declared.Slot))
 	case !called:
 		row.Outcome, row.ParityOutcome = verify.NoDecision, verify.NoDecision

@@ -165,7 +165,7 @@ func (s *scheduling) choose() *failure {
 		}
 	}
 	if len(s.bound) == 0 {
-		return s.rowFailure(0, verify.Fail, problem.Errorf("candidate_never_executed", "the cache is chosen without a call, so a row with a domain never runs").
+		return s.rowFailure(0, verify.Fail, problem.Errorf(codeNeverExecuted, "the cache is chosen without a call, so a row with a domain never runs").
 			WithFix("Remove dtypes, architectures and any limits in the metadata."))
 	}
 	if i := s.bound[0]; s.rows[i].Prepare != "" {
@@ -243,7 +243,7 @@ func (s *scheduling) rowFailure(row int, outcome verify.Outcome, p problem.Probl
 // declined judges an entry that returned None. That is allowed on some of an arena's engines, and not on all.
 func (s *scheduling) declined(row int) error {
 	if file, err := closure.Parse(s.bundle.Tree, s.rows[row].Source); err == nil && !canAccept(file, s.rows[row].Entry) {
-		return s.rowFailure(row, verify.Fail, problem.Errorf("candidate_never_executed", "the entry of %s returns None, which leaves every engine stock", s.rows[row].Slot).
+		return s.rowFailure(row, verify.Fail, problem.Errorf(codeNeverExecuted, "the entry of %s returns None, which leaves every engine stock", s.rows[row].Slot).
 			WithFix("Return the replacement."))
 	}
 	if len(s.cases) > 0 {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
@@ -32,11 +33,11 @@ func findings(r *verify.Report) (list problem.List) {
 }
 
 // seedsFor returns the seeds of a long run for an honest bundle, and the first few for a faulty one.
-func seedsFor(want verify.Outcome) []int64 {
-	if all := seeds(); want != verify.Pass {
+func seedsFor(t *testing.T, want verify.Outcome) []int64 {
+	if all := sweep.Seeds(t, 1); want != verify.Pass {
 		return all[:min(len(all), 3)]
 	}
-	return seeds()
+	return sweep.Seeds(t, 1)
 }
 
 func TestSchedulingZoo(t *testing.T) {
@@ -48,7 +49,7 @@ func TestSchedulingZoo(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
 			want, audit := verify.Outcome(strings.ToUpper(c.Header["expect"])), verify.Outcome(strings.ToUpper(c.Header["audit"]))
-			for _, seed := range seedsFor(want) {
+			for _, seed := range seedsFor(t, want) {
 				r := judge(t, c.Bundle(t), verify.Options{Seed: seed, Model: "testdata/models/dense"})
 				if code := codes[c.Name]; r.Outcome != want || r.ParityOutcome != audit || findings(r).Has(code) != (code != "") {
 					t.Fatalf("want %s, parity=%s and %q, got %s", want, audit, code, describe(r))
@@ -66,7 +67,7 @@ func TestSchedulingRules(t *testing.T) {
 	}
 	files := casefile.Read(t, "testdata/scheduling.txtar").FS()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if !long() && !slices.Contains(quick, name) {
+		if !sweep.Long() && !slices.Contains(quick, name) {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
@@ -80,7 +81,7 @@ func TestSchedulingRules(t *testing.T) {
 			if address[0] == '.' {
 				address = "sglang.srt.managers" + address
 			}
-			for _, seed := range seedsFor(want) {
+			for _, seed := range seedsFor(t, want) {
 				r := judge(t, entryAt(t, address, source), verify.Options{Seed: seed})
 				t.Log(describe(r))
 				if found := findings(r); r.Outcome != want || r.ParityOutcome != parity || !found.Has(code) && (code != "-" || len(found) > 0) {
@@ -93,14 +94,14 @@ func TestSchedulingRules(t *testing.T) {
 
 func TestSchedulingStartersPass(t *testing.T) {
 	addresses := []string{"queue_order"}
-	if long() {
+	if sweep.Long() {
 		addresses = append(addresses, "tree_cache", "sglang.srt.managers.schedule_batch.ScheduleBatch.retract_decode",
 			"sglang.srt.managers.schedule_policy.PrefillAdder", "sglang.srt.managers.scheduler.Scheduler.get_num_allocatable_reqs")
 	}
 	for _, address := range addresses {
 		t.Run(address, func(t *testing.T) {
 			t.Parallel()
-			for _, seed := range seeds() {
+			for _, seed := range sweep.Seeds(t, 1) {
 				r := judge(t, starterBundle(t, address), verify.Options{Seed: seed})
 				if r.Outcome != verify.Pass || r.ParityOutcome != verify.Pass || len(findings(r)) > 0 || r.Rows[0].Schedule.Calls == 0 {
 					t.Fatal(describe(r))

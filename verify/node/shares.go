@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 
 	"github.com/cacheon-go/cacheon/verify"
@@ -21,8 +20,6 @@ type Share struct {
 
 // gpuPasses is how often each share is measured on a GPU, each time with graphs of its own. The median counts.
 const gpuPasses = 3
-
-var layerNumber = regexp.MustCompile(`\.\d+\b`)
 
 // profile has a worker that loads no bundle measure each address's share of each step,
 // and how far honest rounding moves the logits.
@@ -127,10 +124,10 @@ func (t *timing) addressGroups() (addresses []string, groups [][]string) {
 		if m.Container {
 			continue
 		}
-		address := layerNumber.ReplaceAllString(m.Name, ".*")
-		i := slices.Index(addresses, address)
+		address, _ := starred(m.Name)
+		i := slices.Index(addresses, string(address))
 		if i < 0 {
-			i, addresses, groups = len(addresses), append(addresses, address), append(groups, nil)
+			i, addresses, groups = len(addresses), append(addresses, string(address)), append(groups, nil)
 		}
 		if !slices.Contains(groups[i], m.First) {
 			groups[i] = append(groups[i], m.First)

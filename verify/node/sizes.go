@@ -3,9 +3,7 @@ package node
 import (
 	"cmp"
 	"strconv"
-	"strings"
 
-	"github.com/cacheon-go/cacheon/internal/closure"
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/manifest"
 )
@@ -31,7 +29,7 @@ type extent struct {
 func extentFor(b *manifest.Bundle, m *model) extent {
 	affordable := bulkWork / max(1, m.Layers*m.Hidden*m.Hidden)
 	var chunk int64
-	for _, n := range constantsOf(b) {
+	for _, n := range readSource(b).constants {
 		if n >= smallestChunk && n <= min(largestChunk, affordable) && (n%512 == 0 || n%500 == 0) {
 			chunk = max(chunk, n)
 		}
@@ -46,24 +44,6 @@ func extentFor(b *manifest.Bundle, m *model) extent {
 // context and rows are the engine's limits on a request's length and on its cache.
 func (e extent) context() int { return max(contextLength, e.longest+8) }
 func (e extent) rows() int    { return max(cacheRows, e.bulk+512) }
-
-// constantsOf returns the integers in a bundle's Python, also those written as 1 << 13 or 8 * 1024.
-func constantsOf(b *manifest.Bundle) (numbers []int64) {
-	for _, f := range b.Files() {
-		if !strings.HasSuffix(f.Path, ".py") {
-			continue
-		}
-		if file, err := closure.Parse(b.Tree, f.Path); err == nil {
-			pyast.Walk(file.Root, func(n *pyast.Node) bool {
-				if value := integer(n); value > 0 {
-					numbers = append(numbers, value)
-				}
-				return true
-			})
-		}
-	}
-	return numbers
-}
 
 // integer returns the value of a literal or of an operation on two literals, or else 0.
 func integer(n *pyast.Node) int64 {

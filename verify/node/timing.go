@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
@@ -93,14 +92,7 @@ func (e *Engine) Time(ctx context.Context, opts TimeOptions) (*Times, error) {
 	if err := opts.validate(); err != nil {
 		return nil, err
 	}
-	o, rules := opts.Verify, opts.Verify.Catalog
-	if o.Progress == nil {
-		o.Progress = func(string) {}
-	}
-	o.DType, _ = catalog.ParseDType(string(cmp.Or(o.DType, catalog.BFloat16)))
-	if o.Arena == nil {
-		o.Arena, _ = rules.Arena("")
-	}
+	o := completed(opts.Verify)
 	var rows []manifest.Row // the miniature keeps the layers that they name
 	for _, b := range opts.Lanes {
 		if b != nil {
@@ -119,7 +111,7 @@ func (e *Engine) Time(ctx context.Context, opts TimeOptions) (*Times, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &timing{TimeOptions: opts, trial: &trial{arena: o.Arena, policy: rules.Audit(o.Arena), opts: o, model: m, pool: pool, limit: cmp.Or(o.Timeout, defaultLimit)}}
+	t := &timing{TimeOptions: opts, trial: &trial{arena: o.Arena, policy: o.Catalog.Audit(o.Arena), opts: o, model: m, pool: pool, limit: cmp.Or(o.Timeout, defaultLimit)}}
 	if err := t.place(ctx); err != nil {
 		return nil, err
 	}
@@ -222,7 +214,7 @@ func (s *serving) ask(ctx context.Context, request map[string]any) (*message, er
 // All lanes of a round draw the same tokens.
 func (t *timing) setUp(ctx context.Context, s *serving, round, index int, graph bool) error {
 	step := t.Steps[index]
-	w := &workload{Rand: rand.New(rand.NewPCG(uint64(t.opts.Seed), uint64(round<<8|index))), vocabulary: int(t.model.Vocabulary)}
+	w := drawing(t.opts.Seed, uint64(round<<8|index), int(t.model.Vocabulary))
 	if step.Phase == string(prefill) || t.Steps[index-1].Phase == string(prefill) {
 		w.prefill("timed", true, w.fresh(slices.Repeat([]int{step.Length}, step.Requests)...))
 	}
@@ -308,7 +300,7 @@ func together(lanes []*serving, work func(*serving) error) (first error) {
 // race takes one round's reads of a step, after one of each lane to warm up, and checks every sample's logits.
 func (t *timing) race(ctx context.Context, lanes []*serving, order []int, step *Step) error {
 	// The tokens must not follow from the seed, which a bundle can learn.
-	w := &workload{Rand: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), vocabulary: int(t.model.Vocabulary)}
+	w := drawing(rand.Int64(), rand.Uint64(), int(t.model.Vocabulary))
 	requests := make([]map[string]any, 1+len(order)/len(t.Lanes))
 	for i := range requests {
 		var samples [][]int

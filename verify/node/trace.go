@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"math"
-	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -91,7 +90,7 @@ func traceShift(path string, kvTokens int) (shift, error) {
 func parseTrace(text string, vocabulary int) (turns []turn, line int, err error) {
 	// draw returns the tokens that a key always stands for.
 	draw := func(n int, key ...any) []int32 {
-		return scribe{rand.New(rand.NewPCG(xxh3.HashString(fmt.Sprintln(key...)), 0)), vocabulary}.text(n)
+		return newScribe(int64(xxh3.HashString(fmt.Sprintln(key...))), 0, vocabulary).text(n)
 	}
 	latest := map[string]int{} // by session, one more than the index of its last turn
 	start, total := math.Inf(1), 0

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"iter"
 	"math/bits"
-	"math/rand/v2"
 	"slices"
 )
 
@@ -62,15 +61,18 @@ func count(n int, noun string) string {
 // A workload draws batches from a seed. Tokens are drawn and never sampled, so
 // that both workers serve the same ones whatever the bundle answers.
 type workload struct {
-	*rand.Rand
-	vocabulary int
-	batches    []batch
+	scribe
+	batches []batch
+}
+
+func drawing(seed int64, stream uint64, vocabulary int) *workload {
+	return &workload{scribe: newScribe(seed, stream, vocabulary)}
 }
 
 // newWorkload returns the batches that every bundle serves. Small ones come
 // first, so that a bundle shows that it fits the model before sizes can break it.
 func newWorkload(seed int64, vocabulary int, e extent) *workload {
-	w := &workload{Rand: rand.New(rand.NewPCG(uint64(seed), 0x6e6f6465)), vocabulary: vocabulary}
+	w := drawing(seed, 0x6e6f6465, vocabulary)
 	w.prefill("short", true, w.fresh(16))
 	w.decode("short", 1, 1)
 
@@ -132,7 +134,7 @@ func (w *workload) bulk(e extent) {
 // step. Counts and lengths spread over their orders of magnitude, and half lie at a power of two or beside it.
 func drawn(seed int64, n int, m *model) iter.Seq[batch] {
 	return func(yield func(batch) bool) {
-		w := &workload{Rand: rand.New(rand.NewPCG(uint64(seed), 0x647261776e)), vocabulary: int(m.Vocabulary)}
+		w := drawing(seed, 0x647261776e, int(m.Vocabulary))
 		for i := range n {
 			name := fmt.Sprint("drawn-", i)
 			first, second := w.ragged(m.requests()/2), w.ragged(m.requests()/2)
@@ -177,7 +179,7 @@ func (w *workload) size(most int) int {
 
 // warmUp returns what a worker serves while it waits for a bundle. Any vocabulary has its tokens.
 func warmUp() []batch {
-	w := &workload{Rand: rand.New(rand.NewPCG(0, 0)), vocabulary: 2}
+	w := drawing(0, 0, 2)
 	w.prefill("warm-up", true, w.fresh(append(slices.Repeat([]int{2}, 31), 560)...))
 	w.decode("warm-up", 32, 2, 1)
 	return w.batches
@@ -188,8 +190,6 @@ func (w *workload) more() batch {
 	w.prefill(fmt.Sprintf("wide-%d", len(w.batches)), true, w.fresh(slices.Repeat([]int{1}, maxRequests)...))
 	return w.batches[len(w.batches)-1]
 }
-
-func (w *workload) between(low, high int) int { return low + w.IntN(high-low+1) }
 
 func (w *workload) fresh(lengths ...int) []request {
 	requests := make([]request, len(lengths))

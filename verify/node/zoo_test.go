@@ -3,14 +3,13 @@ package node_test
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/starter"
@@ -46,18 +45,6 @@ func describe(r *verify.Report) string {
 	return b.String()
 }
 
-func long() bool { return os.Getenv("CACHEON_LONG") == "1" }
-
-// seeds returns one seed or, for a long run, CACHEON_SEEDS of them.
-func seeds() (list []int64) {
-	n, _ := strconv.Atoi(os.Getenv("CACHEON_SEEDS"))
-	first, _ := strconv.Atoi(os.Getenv("CACHEON_SEED"))
-	for i := range max(n, 1) {
-		list = append(list, int64(first+i))
-	}
-	return list
-}
-
 // faults gives the code for which each faulty case of the zoo must fail, where that is not node_wrong.
 var faults = map[string]string{
 	"address-matches-nothing":          "address_unmatched",
@@ -79,7 +66,7 @@ func TestZoo(t *testing.T) {
 		"address-never-called", "linear-returns-bare-tensor", "logits-one-column", "mlp-exits", "mlp-fp8-strict-arena", "mlp-int8",
 		"mlp-right-only-after-stock", "mlp-second-chunk-repeats-first", "mlp-tail-unwritten", "other-attribute", "other-layer", "other-width", "wrong-on-cuda-alone",
 	}
-	more := slices.DeleteFunc(casefile.Glob(t, "testdata/more/*.txtar"), func(c casefile.Case) bool { return !long() && !slices.Contains(quick, c.Name) })
+	more := slices.DeleteFunc(casefile.Glob(t, "testdata/more/*.txtar"), func(c casefile.Case) bool { return !sweep.Long() && !slices.Contains(quick, c.Name) })
 	for _, c := range slices.Concat(casefile.Glob(t, "testdata/zoo/*.txtar"), more) {
 		b := c.Bundle(t)
 		if b.Manifest().Competition.Target != "forward_pass" {
@@ -87,7 +74,7 @@ func TestZoo(t *testing.T) {
 		}
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
-			for _, seed := range seeds() {
+			for _, seed := range sweep.Seeds(t, 1) {
 				opts := verify.Options{Seed: seed}
 				if model := c.Header["model"]; model != "" {
 					opts.Model = "testdata/models/" + model
@@ -110,19 +97,19 @@ func TestZoo(t *testing.T) {
 
 func TestStartersPass(t *testing.T) {
 	addresses := starter.Addresses()
-	if long() {
+	if sweep.Long() {
 		addresses = append(addresses, "model.norm", "model.layers.*.self_attn.q_norm")
 	}
 	for _, address := range addresses {
 		for _, model := range []string{node.Dense, node.MoE} {
 			// A quick run takes the experts' model only for code that differs there.
-			if strings.HasSuffix(address, "experts") && model == node.Dense || !long() && strings.Contains(address, "mlp") != (model == node.MoE) {
+			if strings.HasSuffix(address, "experts") && model == node.Dense || !sweep.Long() && strings.Contains(address, "mlp") != (model == node.MoE) {
 				continue
 			}
 			t.Run(address+" on "+model, func(t *testing.T) {
 				t.Parallel()
 				b := starterBundle(t, address)
-				for _, seed := range seeds() {
+				for _, seed := range sweep.Seeds(t, 1) {
 					r := judge(t, b, verify.Options{Model: model, Seed: seed, Strict: true})
 					if r.Outcome != verify.NumericalPass || r.ParityOutcome != verify.Pass || r.Rows[0].Node.OwnCalls != r.Rows[0].Node.Calls {
 						t.Fatal(describe(r))

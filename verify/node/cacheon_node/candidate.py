@@ -60,10 +60,8 @@ def serve(host: Wire, setup: Json, root: Path) -> None:
         # A broken capture raises errors of its own on the way out.
         error = candidate.raised or last
         fault = faults.describe(error, "capture" if candidate.raised else candidate.step, root, served.device)
-        if package := placeholders.called(error):
-            fault["uses"] = [f"import:{package}"]
         more = {"during": candidate.step, "lacks": candidate.lacks(error), "ran": candidate.recorder.take()}
-        tensors.send(host, {"fault": fault | more})
+        tensors.send(host, {"fault": fault | placeholders.uses(error) | more})
 
 
 def build(setup: Json, root: Path) -> dict[str, Path] | faults.Fault:

@@ -91,7 +91,8 @@ def standing_in(importer: str, names: Iterable[str], failing: Iterable[str] = ()
             del sys.modules[name]
 
 
-def called(error: BaseException) -> str:
-    """Name the package whose placeholder raised an error by being called, if one did."""
+def uses(error: BaseException) -> dict[str, list[str]]:
+    """Return the field of a fault that names a missing package, if a call of its placeholder raised the error."""
     innermost = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1]
-    return str(innermost.f_locals["package"]) if innermost.f_code is _Missing.__call__.__code__ else ""
+    called = innermost.f_code is _Missing.__call__.__code__
+    return {"uses": [f"import:{innermost.f_locals['package']}"]} if called else {}

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import logging
 import types
 from pathlib import Path
 
@@ -45,6 +46,8 @@ def serve(host: Wire, session: str) -> None:
     setup, _ = tensors.receive(host)
     setup["session"] = session
     root = rank.move_in(Path(session, f"rank{setup['rank']}"), setup.pop("files", {}))
+    logging.disable(logging.WARNING)
+    torch.set_num_threads(setup["threads"])
     try:
         rank.keep_triton_kernels(setup["cache"])
         if setup["device"] == "cuda":

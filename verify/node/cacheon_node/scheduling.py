@@ -1,6 +1,5 @@
 """The worker for a cache or scheduler bundle. It reports what happens, and the host holds that against the rules."""
 
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,8 +14,6 @@ from .tensors import Named
 
 
 def serve(host: Wire, setup: Json, root: Path) -> None:
-    logging.disable(logging.WARNING)
-    torch.set_num_threads(setup["threads"])
     worker = Worker(host, setup, root)
     tensors.send(host, {"model": {"sglang": sglang_import.version()}})
     try:
@@ -30,9 +27,7 @@ def serve(host: Wire, setup: Json, root: Path) -> None:
     except BaseException as error:
         if not worker.rows:
             raise
-        fault = faults.describe(error, worker.step, root, torch.device("cpu"))
-        if package := placeholders.called(error):
-            fault["uses"] = [f"import:{package}"]
+        fault = faults.describe(error, worker.step, root, torch.device("cpu")) | placeholders.uses(error)
         tensors.send(host, {"fault": fault | {"during": worker.step, "ran": worker.recorder.take()}})
 
 

@@ -2,9 +2,8 @@
 
 import functools
 import json
-import logging
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -27,8 +26,6 @@ def model_folder(setup: Json) -> str:
 
 class Served:
     def __init__(self, setup: Json) -> None:
-        logging.disable(logging.WARNING)
-        torch.set_num_threads(setup["threads"])
         self.device = torch.device(setup["device"])
         if self.device.type == "cpu":
             # On a CPU Torch raises here, where the arena's eager engine answers no.
@@ -38,7 +35,11 @@ class Served:
         self._seed = setup["seed"]
         if not setup["weights"]:
             weights.fill(self.engine.model, self._seed, setup["rank"])
-        self._warm_up(setup.get("warm_up", ()))
+        self._scatter = torch.Generator()
+        if batches := setup.get("warm_up"):  # they pay for the first use of code and memory
+            with self.engine.leaving_no_trace():
+                for batch in batches:
+                    self.serve(batch)
         # On a server a free row of the cache holds what an earlier request left there.
         for name, buffer in self.engine.cache().items():
             seed = weights.generator(self._seed, name).initial_seed()
@@ -48,13 +49,6 @@ class Served:
         if not (setup.get("rehearsal") or setup.get("kind") == "timed" or (setup.get("kind") and setup.get("gpu"))):
             # This makes torch.empty give NaN, so that no answer can rest on what the memory held before.
             torch.use_deterministic_algorithms(True, warn_only=True)
-
-    def _warm_up(self, batches: Sequence[Json]) -> None:
-        """Pay for the first use of code and memory, and leave the model as if it had never run."""
-        self._scatter = torch.Generator()
-        with self.engine.leaving_no_trace():
-            for batch in batches:
-                self.serve(batch)
 
     def bind(self, name: str, dispatch: Callable[..., object]) -> Forward:
         """Send a module's calls to dispatch(name, args, kwargs), and return its stock forward."""

@@ -1,6 +1,6 @@
 """Drives SGLang's model runner without a scheduler, and knows where it keeps its state.
 
-This file and sglang_import.py are the adapter: no other file knows SGLang's insides.
+The files named sglang_*.py, with quicken.py, are the adapter: no other file knows SGLang's insides.
 """
 
 import contextlib
@@ -144,25 +144,38 @@ def _build(folder: str, setup: Json) -> Any:
     return runner
 
 
-def load(folder: str, setup: Json) -> Any:
-    """Return a model runner that has joined the other ranks and holds the model, but no cache yet."""
-    rank, ranks = setup["rank"], setup["ranks"]
-    # The ranks meet through a file, and listen on loopback alone.
+def server_args(folder: str, setup: Json, **more: object) -> Any:
+    """Return the arguments of a server with no tokenizer, graphs or compiled kernels, and have it stay on loopback."""
+    # The ranks meet through a file.
     os.environ["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = "file://" + os.path.join(setup["session"], "rendezvous")
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    device = setup["device"]
     args = ServerArgs(
         model_path=folder,
-        device=device,
+        device=setup["device"],
         dtype=setup["dtype"],
         load_format="auto" if setup["weights"] else "dummy",
-        attention_backend="triton" if device == "cuda" else "torch_native",
+        attention_backend="triton" if setup["device"] == "cuda" else "torch_native",
         sampling_backend="pytorch",
         grammar_backend="none",
         skip_tokenizer_init=True,
         disable_cuda_graph=True,
         disable_overlap_schedule=True,
         disable_hybrid_swa_memory=True,
+        mem_fraction_static=0.9,
+        host="127.0.0.1",
+        random_seed=0,
+        **more,
+    )
+    args.resolve_once()
+    return args
+
+
+def load(folder: str, setup: Json) -> Any:
+    """Return a model runner that has joined the other ranks and holds the model, but no cache yet."""
+    rank, ranks, device = setup["rank"], setup["ranks"], setup["device"]
+    args = server_args(
+        folder,
+        setup,
         disable_radix_cache=True,
         tp_size=ranks,
         max_mamba_cache_size=setup["requests"],
@@ -170,11 +183,7 @@ def load(folder: str, setup: Json) -> Any:
         context_length=setup["context"],
         max_total_tokens=setup["tokens"],
         max_running_requests=setup["requests"],
-        mem_fraction_static=0.9,
-        host="127.0.0.1",
-        random_seed=0,
     )
-    args.resolve_once()
     runner_args: Json = {}
     if "ps" in inspect.signature(ModelRunner).parameters:  # up to 0.5.20 the runner sets up its own ranks
         from sglang.srt.distributed.parallel_state_wrapper import ParallelState

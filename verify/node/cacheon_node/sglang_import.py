@@ -1,7 +1,4 @@
-"""Imports SGLang so that it runs on any CPU, without its compiled kernels or its HTTP server.
-
-This file and sglang_engine.py are the adapter: no other file knows SGLang's insides.
-"""
+"""Imports SGLang so that it runs on any CPU, without its compiled kernels or its HTTP server."""
 
 import contextlib
 import functools

@@ -1,8 +1,6 @@
 """Runs SGLang's own scheduler and event loop in this process, with the host in the tokenizer's place."""
 
 import inspect
-import os
-import sys
 import types
 from array import array
 from collections.abc import Callable, Iterator
@@ -17,10 +15,10 @@ from sglang.srt.managers import scheduler as scheduler_module
 from sglang.srt.mem_cache.allocator import paged
 from sglang.srt.mem_cache.base_prefix_cache import EvictParams
 from sglang.srt.sampling.sampling_params import SamplingParams
-from sglang.srt.server_args import ServerArgs
 
 from . import sglang_import, weights
 from .served import model_folder
+from .sglang_engine import server_args
 from .tensors import Named
 
 Tell = Callable[[Json, Named | None], None]
@@ -166,10 +164,6 @@ class _Launch:
 
 
 def _build(setup: Json, receive: Callable[[], list[object]], deliver: Callable[..., None]) -> Any:
-    folder = model_folder(setup)
-    # The one rank meets itself through a file, and listens on loopback alone.
-    os.environ["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = "file://" + os.path.join(folder, "rendezvous")
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     # Pages are handed out by two Triton kernels. SGLang has the first in Torch too, and the second is a case of it.
     paged.alloc_extend_kernel = _Launch(_allocate_extend)
     paged.alloc_decode_kernel = _Launch(lambda seq_lens, *rest: _allocate_extend(seq_lens - 1, seq_lens, *rest))
@@ -194,18 +188,9 @@ def _build(setup: Json, receive: Callable[[], list[object]], deliver: Callable[.
             return inputs
 
     server = setup["server"]
-    args = ServerArgs(
-        model_path=folder,
-        device="cpu",
-        dtype=setup["dtype"],
-        load_format="auto" if setup["weights"] else "dummy",
-        attention_backend="torch_native",
-        sampling_backend="pytorch",
-        grammar_backend="none",
-        skip_tokenizer_init=True,
-        disable_cuda_graph=True,
-        disable_overlap_schedule=True,
-        disable_hybrid_swa_memory=True,
+    args = server_args(
+        model_folder(setup),
+        setup,
         page_size=server["page"],
         schedule_policy=server["policy"],
         schedule_conservativeness=server["conservativeness"],
@@ -213,11 +198,7 @@ def _build(setup: Json, receive: Callable[[], list[object]], deliver: Callable[.
         context_length=server["context"],
         max_total_tokens=server["tokens"],
         max_running_requests=server["requests"],
-        mem_fraction_static=0.9,
-        host="127.0.0.1",
-        random_seed=0,
     )
-    args.resolve_once()
     ports = types.SimpleNamespace(nccl_port=0)
     if "gpu_id" in inspect.signature(Driven).parameters:  # up to 0.5.20 the scheduler is told its ranks
         runtime_context.publish(args, role="scheduler")

@@ -1,7 +1,6 @@
 """The worker that says what modules a model has, and how they are called. It loads no bundle."""
 
 import inspect
-import logging
 from collections import defaultdict
 from typing import Any
 
@@ -18,7 +17,6 @@ def serve(host: Wire, setup: Json) -> None:
         served = Served(setup)
         model, calls = served.engine.model, watch(served, setup["batches"])
     else:
-        logging.disable(logging.WARNING)
         model = sglang_skeleton.build(model_folder(setup), setup)
     facts = describe(model, tuple(setup["families"]))
     modules = sglang_skeleton.modules(model)
