@@ -45,6 +45,7 @@ func TestUnusableModelIsRefusedAtOnce(t *testing.T) {
 		"is not a folder":                  "./no/such/folder",
 		"broken config.json: line":         modelWith(t, `"qwen3",`, `"qwen3"`),
 		"hidden_size is of the wrong type": modelWith(t, `"hidden_size": 128`, `"hidden_size": "128"`),
+		"is not the name of a class":       modelWith(t, `"Qwen3ForCausalLM"`, `""`),
 		`names no "architectures"`:         modelWith(t, `"architectures"`, `"architecture"`),
 		"would need":                       modelWith(t, `"num_hidden_layers": 4`, `"num_hidden_layers": 40000000`),
 		"takes 512 positions":              modelWith(t, "2048", "512"),
@@ -161,5 +162,19 @@ func TestPretrainedModel(t *testing.T) {
 		if t.Log(describe(r)); r.Outcome != want {
 			t.Errorf("%s: want %s", name, want)
 		}
+	}
+}
+
+func TestStrayWriteIsNamedAlthoughPaddingHoldsNaN(t *testing.T) {
+	t.Parallel()
+	const source = `from sglang.srt.model_executor.forward_context import get_token_to_kv_pool
+def run(m, x, forward_batch):
+    keys = get_token_to_kv_pool().get_key_buffer(0)
+    keys[0], keys[77] = float("nan"), 1
+    return m.forward(x)
+`
+	r := judge(t, entryAt(t, "model.layers.0.mlp", source), verify.Options{Model: node.Dense})
+	if r.Outcome != verify.Fail || !strings.Contains(r.Failures()[0].Message, "k_cache[0] changed at row 77") {
+		t.Error(describe(r))
 	}
 }

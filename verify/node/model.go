@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -119,6 +120,8 @@ func readModel(name, dir string) (*model, error) {
 	return m, nil
 }
 
+var className = regexp.MustCompile(`^\w+$`)
+
 func parseModel(name string, config []byte) (*model, error) {
 	m := &model{name: name}
 	if err := jsonfile.Decode(config, &m.config, "model_unusable"); err != nil {
@@ -146,6 +149,8 @@ func parseModel(name string, config []byte) (*model, error) {
 	switch {
 	case len(m.Architectures) == 0:
 		return nil, problem.List{unusable(name, `has a broken config.json: it names no "architectures"`)}
+	case !className.MatchString(m.Architectures[0]):
+		return nil, problem.List{unusable(name, "has a broken config.json: the architecture %.80q is not the name of a class", m.Architectures[0])}
 	case m.Vocabulary < 1:
 		return nil, problem.List{unusable(name, `has a broken config.json: "vocab_size" must be at least 1`)}
 	case slices.Min([]int64{m.Hidden, m.Layers, m.Intermediate, m.ExpertWidth, m.Experts, m.LocalExperts, m.RoutedExperts}) < 0:

@@ -228,7 +228,7 @@ class Candidate:
             own = torch.nn.functional.pad(engine.rows(name), (0, 1))
             known[own] = now[name].index_select(0, own)
             if not tensors.same(known, now[name]):
-                row, column = (known != now[name]).flatten(1).nonzero()[0].tolist()
+                row, column = (tensors.bits(known) != tensors.bits(now[name])).flatten(1).nonzero()[0].tolist()
                 return {"buffer": name, "row": row, "column": column}
         return None
 

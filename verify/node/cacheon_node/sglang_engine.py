@@ -67,7 +67,8 @@ class Engine:
     @contextlib.contextmanager
     def leaving_no_trace(self) -> Iterator[None]:
         """Undo what batches leave outside the cache. SGLang sets some attributes of a module at its first call."""
-        tables = [table for m in self.model.modules() for table in (vars(m), m._parameters, m._buffers, m._modules)]
+        modules: Any = self.model.modules()
+        tables = [table for m in modules for table in (vars(m), m._parameters, m._buffers, m._modules)]
         saved = [(table, dict(table)) for table in tables]
         yield
         for table, before in saved:

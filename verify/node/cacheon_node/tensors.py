@@ -61,8 +61,11 @@ def same(a: torch.Tensor, b: torch.Tensor) -> bool:
         return False
     if a.is_cpu and b.is_cpu and a.is_contiguous() and b.is_contiguous():  # many times faster than Torch
         return not _memcmp(a.data_ptr(), b.data_ptr(), a.nbytes)
-    bits = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[a.element_size()]
-    return torch.equal(a.view(bits), b.view(bits))
+    return torch.equal(bits(a), bits(b))
+
+
+def bits(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.view({1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()])
 
 
 def send(host: Wire, message: Json, tensors: Named | None = None) -> None:
