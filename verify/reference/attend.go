@@ -99,6 +99,21 @@ var (
 	valueSizes  = either("v_std", 0.004, 500.0).or(trait{"v_mean", 1.0})
 )
 
+// meanKeys is the most keys over which a drawn case gives the values a mean. Past it,
+// each tile adds only a few units to a running sum in bfloat16 and rounds the same way,
+// so the error grows faster than a Bound does: 1% at this length, and 7% at 20,000.
+const meanKeys = 4096
+
+// tidyAttention fits a drawn shape in which a query sees so many keys. Each kv head
+// gets the same number of query heads.
+func tidyAttention(s Shape, keys int) Shape {
+	if keys > meanKeys {
+		s = s.without("v_mean")
+	}
+	kv := s.Int("num_kv_heads")
+	return s.With("num_q_heads", ceilDiv(s.Int("num_q_heads"), kv)*kv)
+}
+
 // tieProbes returns the probes in which keys score alike.
 func tieProbes(s Shape) []Probe {
 	return []Probe{

@@ -28,7 +28,9 @@ func decode(model string) *Definition {
 				maybe("ragged"), logitSizes, valueSizes, keyPatterns, zeroRows, paddingRows, maybe("stale"), maybe("int64_indices"),
 				maybe("scattered"), either("shared_pages", 1, 3), either("q_padding", 64, 256), maybe("holes").or(trait{"beyond", true}, trait{"sorted", true}),
 			},
-			tidy: wholeGroups,
+			tidy: func(s Shape) Shape {
+				return tidyAttention(s, min(s.Int("context"), s.Int("top_k")*s.Int("block_size")))
+			},
 		},
 		Axes: []Axis{
 			{Field: "batch_size", Key: "batch"}, {Field: "num_tokens", Key: "batch"},

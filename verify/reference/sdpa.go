@@ -20,7 +20,7 @@ func sdpa() *Definition {
 				{"num_q_heads", 1, 16, 128, 1}, {"num_kv_heads", 1, 4, 32, 1}, {"head_dim", 16, 128, 256, 8},
 			},
 			groups: []traits{either("causal", false), logitSizes, valueSizes, keyPatterns, zeroRows},
-			tidy:   wholeGroups,
+			tidy:   func(s Shape) Shape { return tidyAttention(s, s.Int("num_tokens")+s.Int("extra_keys")) },
 		},
 		Axes: []Axis{
 			{Field: "num_tokens", Key: "num_tokens"}, {Field: "last_dim", Key: "head_dim"}, {Field: "head_dim", Key: "head_dim"},

@@ -19,7 +19,7 @@ type space struct {
 	// served, if set, holds sizes of real models, which are too large together for a
 	// quick draw. The last draw of each round takes one of them.
 	served traits
-	// tidy, if set, raises sizes until they agree with each other.
+	// tidy, if set, makes the sizes and traits of a shape agree with each other.
 	tidy func(Shape) Shape
 }
 
@@ -242,12 +242,6 @@ func (sp *space) tidied(s Shape) Shape {
 	return sp.tidy(s)
 }
 
-// wholeGroups gives each kv head the same number of query heads.
-func wholeGroups(s Shape) Shape {
-	kv := s.Int("num_kv_heads")
-	return s.With("num_q_heads", ceilDiv(s.Int("num_q_heads"), kv)*kv)
-}
-
 // Shrink takes a shape from [Definition.Generate] on which a kernel fails, and
 // returns a simpler one in the domain for which fails is still true. It drops the
 // traits that the failure does not need, and then lowers each size by bisection.
@@ -271,7 +265,7 @@ func (d *Definition) Shrink(cfg Config, domain manifest.Domain, s Shape, fails f
 	for range 2 { // a lower size can make a trait or another size needless
 		for _, p := range s {
 			if !sp.base.Has(p.Key) && !slices.ContainsFunc(sp.sizes, func(z size) bool { return z.key == p.Key }) {
-				accept(slices.DeleteFunc(slices.Clone(s), func(q Param) bool { return q.Key == p.Key }))
+				accept(s.without(p.Key))
 			}
 		}
 		for _, z := range sp.sizes {

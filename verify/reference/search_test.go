@@ -86,3 +86,27 @@ func TestVaryingPrefillKeepsItsScalars(t *testing.T) {
 		}
 	}
 }
+
+func TestValuesHaveAMeanOnlyOverFewKeys(t *testing.T) {
+	eachDefinition(t, func(t *testing.T, d *Definition) {
+		if d.Slot.ID != "attention.sdpa" {
+			return
+		}
+		var means, long int
+		for seed := range int64(8) {
+			for _, s := range d.Generate(Config{DType: catalog.BFloat16}, manifest.Domain{}, seed, 0) {
+				switch many := s.Int("num_tokens")+s.Int("extra_keys") > meanKeys; {
+				case many && s.Has("v_mean"):
+					t.Errorf("seed %d drew %v", seed, s)
+				case many:
+					long++
+				case s.Has("v_mean"):
+					means++
+				}
+			}
+		}
+		if means == 0 || long == 0 {
+			t.Errorf("%d shapes have a mean and %d many keys, want some of each", means, long)
+		}
+	})
+}

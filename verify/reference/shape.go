@@ -162,3 +162,8 @@ func (s Shape) sizes(keys ...string) ([]int, error) {
 
 // maxSize keeps the product of two sizes from overflowing.
 const maxSize = 1 << 30
+
+// without returns a copy of s that lacks a key.
+func (s Shape) without(key string) Shape {
+	return slices.DeleteFunc(slices.Clone(s), func(p Param) bool { return p.Key == key })
+}
