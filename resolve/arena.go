@@ -113,6 +113,6 @@ func awaited(arena *catalog.Arena, target catalog.Target) problem.List {
 	if len(target.Awaits) == 0 || arena.Crowned != nil || slices.ContainsFunc(arena.Runs, target.Holds) {
 		return nil
 	}
-	return problem.List{problem.Warnf("target_parked", "a bundle for %s is parked, free of charge, until the arena has crowned one for %s; whether %s has is not known here", target.ID, strings.Join(target.Awaits, " or "), arena.Name).
+	return problem.List{problem.Warnf("target_parked", "a bundle for %s is parked, free of charge, until the arena has crowned one for %s; the crowns of the arena %q are not known here", target.ID, strings.Join(target.Awaits, " or "), arena.Name).
 		WithFix(`look at the arena's dashboard; an arena file can state it under "crowned"`)}
 }

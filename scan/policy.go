@@ -103,7 +103,7 @@ func isLoad(name string) bool { return name == "load" || name == "loads" }
 
 func deserialization(name string) problem.Problem {
 	return problem.Errorf("deserialize", "banned deserialization %s", name).
-		WithFix("take tensors from the slot's arguments, and write constants as Python literals")
+		WithFix("take tensors from the entry's arguments, and write constants as Python literals")
 }
 
 func (m *module) checkCall(n *pyast.Node) {

@@ -114,7 +114,7 @@ func (r *Report) gather(judges []*judge, opts Options) error {
 	if opts.Case != "" {
 		r.Graphs = judgeGraphs(nil)
 		if !slices.ContainsFunc(r.Rows, func(row Row) bool { return len(row.Cases)+len(row.Probes) > 0 || row.Outcome == NoDecision }) {
-			return fmt.Errorf("no case or probe is named %q: the names are shape-0, shape-1 and so on, burst, graph-sequence, and those in a report's probes", opts.Case)
+			return fmt.Errorf("no case or probe is named %q: the names are shape-0, shape-1 and so on, burst, graph-sequence, and those of the probes, which a JSON report lists", opts.Case)
 		}
 	}
 	if r.Outcome == NotApplicable {

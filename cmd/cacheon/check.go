@@ -85,7 +85,7 @@ all, and otherwise with 0. With --static no code runs, and the status is 2 or 0.
 	flags.register(cmd)
 	for name, usage := range map[string]string{
 		"dtype":         "bfloat16, float16 or float32 (default: the arena's)",
-		"model":         "model profile (default: the arena's)",
+		"model":         "for nodes, a model as in verify; for slots, a profile (default: the arena's)",
 		"world-size":    "number of ranks (default: the arena's)",
 		"install-torch": "install Python and Torch, and Triton if the bundle uses it, in the user's cache if none is found",
 	} {
