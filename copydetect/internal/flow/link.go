@@ -27,7 +27,7 @@ func link(files []*File, every bool, budget *Budget) {
 	for _, f := range files {
 		for i := range f.routines {
 			u := &unit{routine: &f.routines[i], file: f}
-			units, l.allowance = append(units, u), l.allowance+growth*len(u.nodes)
+			units, l.allowance = append(units, u), l.allowance+growth*(len(u.nodes)-u.fetches)
 			l.declare(u)
 		}
 	}
@@ -189,7 +189,7 @@ func (l *linker) admit(u *unit) bool {
 		return false
 	}
 	if u.read {
-		l.allowance -= len(u.nodes) + len(u.operands) + len(u.params)
+		l.allowance -= len(u.nodes) + len(u.operands) + len(u.params) - 2*u.fetches
 	}
 	return !u.read || l.allowance >= 0
 }

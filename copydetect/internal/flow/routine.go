@@ -119,6 +119,7 @@ type routine struct {
 	returnsZero bool
 	roots       []value
 	normal      []placedStep
+	fetches     int // Only the normal form has these nodes, so they do not count against inlining.
 }
 
 type recordedNode struct {
@@ -149,7 +150,9 @@ func (g *graph) record(head Definition, definition int) routine {
 				r.operands = append(r.operands, renumbered[o])
 			}
 			kept.to = int32(len(r.operands))
-			r.nodes = append(r.nodes, kept)
+			if r.nodes = append(r.nodes, kept); n.form == fetchForm {
+				r.fetches++
+			}
 		}
 	}
 	r.result, r.roots, r.normal = renumbered[g.result], make([]value, len(g.roots)), slices.Clone(g.normal.steps)
