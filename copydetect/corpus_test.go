@@ -67,18 +67,18 @@ func caught(t testing.TB, earlier, later *Fingerprint) Report {
 	return ix.Check(Entry{Fingerprint: later})
 }
 
-// TestCorpusDisguises holds files of 3,000 bytes or more to the target. Many
-// smaller ones, such as a kernel that fills a tensor with zeros, are too short to own.
+// TestCorpusDisguises holds the files whose exact copy is caught to the target. The others are
+// public or too plain to own.
 func TestCorpusDisguises(t *testing.T) {
 	type count struct{ files, ours, reversed, validator int }
 	counts := map[string]*count{}
 	for i, s := range corpus(t) {
+		if caught(t, s.print, s.print).Verdict != Copy {
+			continue
+		}
 		for _, d := range slices.Concat(disguises(s.cuda), disguise.Restructuring(s.cuda)) {
 			main, part := d.Apply(s.text, rand.New(rand.NewPCG(uint64(i), 2)))
 			later, name := printOf(t, s.cuda, main, part), map[bool]string{true: "cuda ", false: "python "}[s.cuda]+d.Name
-			if len(s.text) < 3000 {
-				name = "short " + name
-			}
 			c := cmp.Or(counts[name], &count{})
 			counts[name] = c
 			r := caught(t, s.print, later)
@@ -98,7 +98,7 @@ func TestCorpusDisguises(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		c := counts[name]
 		t.Logf("%-34s %d of %d caught; %d with the disguise first; %d by the validator's rule", name, c.ours, c.files, c.reversed, c.validator)
-		if 100*c.ours < 98*c.files && !strings.HasPrefix(name, "short") {
+		if 100*c.ours < 98*c.files {
 			t.Errorf("%s: under 98%% caught", name)
 		}
 	}

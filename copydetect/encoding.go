@@ -7,19 +7,22 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math/bits"
 	"slices"
 
 	"github.com/cacheon-go/cacheon/copydetect/internal/flow"
 )
 
 // formatVersion must change whenever the encoding changes, or the way that any hash is
-// computed. Version 1 had only the literal reading, and version 2 appends the normal one.
+// computed. Version 1 had only the literal reading, and version 3 appends the normal one. The
+// normal reading of version 2 had other hashes, so that is read as version 1.
 const (
-	formatVersion = 2
+	formatVersion = 3
 	printMagic    = "cfp"
 	unusedFlag    = 0x40 // beside a definition's role
 	unreachedFlag = 0x10
 	linkedFlag    = 0x20
+	outlinedFlag  = 0x08
 	indexFormat   = "cacheon-copy-index"
 )
 
@@ -41,7 +44,9 @@ func (p *Fingerprint) MarshalBinary() ([]byte, error) {
 // binary form is not. They are a fingerprint in the first format.
 func (p *Fingerprint) Identity() []byte { return p.encode(1) }
 
-// encode writes as many readings as the version's number.
+// readingsIn returns how many readings a version holds.
+func readingsIn(version byte) byte { return min(version, 2) }
+
 func (p *Fingerprint) encode(version byte) []byte {
 	b := append([]byte(printMagic), version)
 	number := func(n int) { b = binary.AppendUvarint(b, uint64(n)) }
@@ -57,7 +62,7 @@ func (p *Fingerprint) encode(version byte) []byte {
 		}
 	}
 	var lists [][]definition
-	for _, r := range p.readings[:version] {
+	for _, r := range p.readings[:readingsIn(version)] {
 		lists = append(lists, r.defs, r.wholes)
 	}
 	for _, defs := range lists {
@@ -78,10 +83,13 @@ func (p *Fingerprint) encode(version byte) []byte {
 			if d.Linked != nil {
 				flags |= linkedFlag
 			}
+			if d.Outlines != nil {
+				flags |= outlinedFlag
+			}
 			for _, n := range []int{d.First, d.Last, flags, len(d.Steps)} {
 				number(n)
 			}
-			for _, s := range slices.Concat(d.Steps, d.Linked) {
+			for _, s := range slices.Concat(d.Steps, d.Linked, d.Outlines) {
 				b = binary.LittleEndian.AppendUint32(b, s)
 			}
 		}
@@ -104,14 +112,17 @@ func (p *Fingerprint) UnmarshalBinary(data []byte) error {
 		return errDamaged
 	}
 	r := reader{data: data[header:end]}
-	q := Fingerprint{version1: version == 1}
+	q := Fingerprint{version1: version < formatVersion}
 	for range r.count(1) {
 		q.parity.Slots = append(q.parity.Slots, r.text())
 	}
 	whole := r.hashes()
 	q.parity.Fragments, q.parity.Skeletons = r.hashes(), r.hashes()
-	for f := range version {
+	for f := range readingsIn(version) {
 		q.readings[f] = reading{r.definitions(), r.definitions()}
+	}
+	if q.version1 {
+		q.readings[normal] = reading{}
 	}
 	if r.bad || len(r.data) > 0 || len(whole) != 2 || !slices.IsSorted(q.parity.Fragments) || !slices.IsSorted(q.parity.Skeletons) {
 		return errDamaged
@@ -175,6 +186,14 @@ func (r *reader) hashes() (hashes []uint64) {
 	return hashes
 }
 
+func (r *reader) steps(n int) []uint32 {
+	steps := make([]uint32, n)
+	for i := range steps {
+		steps[i] = binary.LittleEndian.Uint32(r.take(4))
+	}
+	return steps
+}
+
 func (r *reader) definitions() (defs []definition) {
 	path := ""
 	for n := r.count(6); n > 0 && !r.bad; n-- {
@@ -182,17 +201,14 @@ func (r *reader) definitions() (defs []definition) {
 			path = next
 		}
 		d := flow.Definition{Name: r.text(), First: r.number(), Last: r.number()}
-		flags, readings := r.number(), 1
+		flags := r.number()
+		size := r.count(4 * (1 + bits.OnesCount(uint(flags&(linkedFlag|outlinedFlag)))))
+		d.Role, d.Steps = flow.Role(flags&^(unusedFlag|unreachedFlag|linkedFlag|outlinedFlag)), r.steps(size)
 		if flags&linkedFlag != 0 {
-			readings = 2
+			d.Linked = r.steps(size)
 		}
-		size := r.count(4 * readings)
-		steps := make([]uint32, readings*size)
-		for i := range steps {
-			steps[i] = binary.LittleEndian.Uint32(r.take(4))
-		}
-		if d.Role, d.Steps = flow.Role(flags&^(unusedFlag|unreachedFlag|linkedFlag)), steps[:size]; readings == 2 {
-			d.Linked = steps[size:]
+		if flags&outlinedFlag != 0 {
+			d.Outlines = r.steps(size)
 		}
 		r.bad = r.bad || !slices.IsSorted(d.Steps)
 		defs = append(defs, newDefinition(path, d))

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
@@ -34,7 +36,7 @@ func TestVersion1StillCatchesCopies(t *testing.T) {
 	if err := loaded.Save(&saved); err != nil {
 		t.Fatal(err)
 	}
-	if want := bytes.Replace(stored, []byte(`"version":1`), []byte(`"version":2`), 1); !bytes.Equal(want, saved.Bytes()) {
+	if want := bytes.Replace(stored, []byte(`"version":1`), []byte(`"version":3`), 1); !bytes.Equal(want, saved.Bytes()) {
 		t.Error("saving it again changes its entries")
 	}
 	for i, e := range later {
@@ -48,18 +50,33 @@ func TestVersion1StillCatchesCopies(t *testing.T) {
 	}
 }
 
-// TestVersion2 fails if the encoding or any hash moves: stored fingerprints and the built-in
+// The normal reading of index-v2.jsonl has other hashes. Never write it again.
+func TestVersion2StillCatchesCopies(t *testing.T) {
+	earlier, later := storedCases(t)
+	stored, err := os.ReadFile("testdata/index-v2.jsonl")
+	loaded, loadErr := LoadIndex(bytes.NewReader(stored), Options{})
+	if err := errors.Join(err, loadErr); err != nil {
+		t.Fatal(err)
+	}
+	for i, e := range later {
+		if r := loaded.Check(e); r.Reason != "copy_of:"+earlier[i].ID {
+			t.Errorf("%s: %s %v", earlier[i].ID, r.Reason, r.Matches)
+		}
+	}
+}
+
+// TestVersion3 fails if the encoding or any hash moves: stored fingerprints and the built-in
 // table would then match nothing, so such a change needs a new format version.
-func TestVersion2(t *testing.T) {
+func TestVersion3(t *testing.T) {
 	earlier, later := storedCases(t)
 	ix := indexOf(t, Options{}, earlier...)
 	var saved bytes.Buffer
 	if err := ix.Save(&saved); err != nil {
 		t.Fatal(err)
 	}
-	stored, err := os.ReadFile("testdata/index-v2.jsonl")
+	stored, err := os.ReadFile("testdata/index-v3.jsonl")
 	if err != nil || !bytes.Equal(stored, saved.Bytes()) {
-		t.Fatalf("the index differs from version 2 (%v):\n%s", err, &saved)
+		t.Fatalf("the index differs from version 3 (%v):\n%s", err, &saved)
 	}
 	loaded, err := LoadIndex(bytes.NewReader(stored), Options{})
 	if err != nil {
@@ -77,8 +94,8 @@ func TestVersion2(t *testing.T) {
 			t.Errorf("loaded an index that is %s", name)
 		}
 	}
-	if _, err := LoadIndex(bytes.NewReader(bytes.Replace(stored, []byte(`"version":2`), []byte(`"version":3`), 1)), Options{}); !errors.Is(err, ErrVersion) {
-		t.Errorf("version 3: %v", err)
+	if _, err := LoadIndex(bytes.NewReader(bytes.Replace(stored, []byte(`"version":3`), []byte(`"version":4`), 1)), Options{}); !errors.Is(err, ErrVersion) {
+		t.Errorf("version 4: %v", err)
 	}
 }
 
@@ -170,5 +187,25 @@ func TestFetchesKeepTheirFirstReading(t *testing.T) {
 	}
 	if plain, fetched := read("p[(i * i + i) % (i - 3)]"), read("__ldg(&p[(i * i + i) % (i - 3)])"); plain.Linked == nil || !slices.Equal(plain.Linked, fetched.Linked) {
 		t.Errorf("the linked steps are %v, and %v with __ldg", plain.Linked, fetched.Linked)
+	}
+}
+
+// Format 1 did not count __ldg against the allowance for inlining, which this file uses up.
+func TestFetchesCostNoInlining(t *testing.T) {
+	const kernels = 100
+	inlined := func(element string) (n int) {
+		text := "__device__ float sum(float* p, int i) { float v = 0; " + strings.Repeat("v += "+element+"; i *= i; ", 40) + "return v; }\n"
+		for i := range kernels {
+			text += fmt.Sprintf("__global__ void k%d(float* p, int n) { p[n * n] = expf(sum(p, n / threadIdx.x) * n); }\n", i)
+		}
+		for _, d := range printOf(t, true, text, "").readings[literal].defs {
+			if d.Linked != nil {
+				n++
+			}
+		}
+		return n
+	}
+	if plain, fetched := inlined("p[i]"), inlined("__ldg(&p[i])"); plain != fetched || plain == 0 || plain >= kernels {
+		t.Errorf("the helper is inlined in %d functions, and in %d with __ldg", plain, fetched)
 	}
 }

@@ -21,7 +21,7 @@ import (
 // and safe for concurrent use.
 type Fingerprint struct {
 	readings [2]reading
-	// version1 marks a fingerprint that was stored before there was a normal reading.
+	// version1 marks a fingerprint that was stored without the present normal reading.
 	version1 bool
 	parity   parity.Print
 }

@@ -26,7 +26,23 @@ type standard struct {
 }
 
 // The literal form has half as many steps again, and more of them are rare by chance.
-var standards = [...]standard{literal: {9 * unit, nearlyAll}, normal: {6 * unit, half}}
+var standards = [...]standard{literal: {8 * unit, nearlyAll}, normal: {6 * unit, half}}
+
+// takes reports whether later holds enough of the very steps of d. Two versions of a textbook
+// routine may share its few rare steps and differ in the rest, and a large kernel may hold a
+// small one by chance, so the less the evidence, the more of the steps it asks for.
+func (st standard) takes(d, later *definition, own, shared weights) bool {
+	evidence, weight := shared.total(), own.total()
+	switch {
+	case !atLeast(evidence, st.enough, weight):
+		return false
+	case evidence >= 2*st.ownable:
+		return true
+	case d.Role == flow.Kernel && (!atLeast(evidence, nearlyAll, weight) || evidence < st.ownable && 3*len(d.Steps) < len(later.Steps)):
+		return false
+	}
+	return atLeast(len(shared), most, len(own))
+}
 
 // A finding records how much of one earlier entry's work a suspect holds.
 type finding struct {
@@ -75,10 +91,13 @@ func (s *suspect) judge(e *Entry) (f finding) {
 		}
 		t.similar.merge(shared)
 		f.matches = append(f.matches, Match{d.place(), later.place(), len(own), len(shared), float64(weight) / unit, float64(evidence) / unit})
-		// Two versions of a textbook routine may share its few rare steps, and differ in the rest.
-		rewritten := atLeast(evidence, t.enough, weight) && (atLeast(len(shared), most, len(own)) || evidence >= 2*t.ownable)
-		spelt := in == literal && atLeast(len(shared), nearlyAll, len(own))
-		if !rewritten && !spelt && !v.cutOut(later, evidence, in) {
+		taken := t.takes(d, later, own, shared) || in == literal && atLeast(len(shared), nearlyAll, len(own)) || v.cutOut(later, evidence, in)
+		if !taken || evidence < t.ownable {
+			if moved, ok := v.edited(d, later, own, shared); ok {
+				taken, shared, c.steps[in] = true, own, append(c.steps[in], moved...)
+			}
+		}
+		if !taken {
 			continue
 		}
 		c.steps[in], c.holders = append(append(c.steps[in], d.Steps...), d.Linked...), append(c.holders, later)
@@ -101,9 +120,9 @@ func (s *suspect) judge(e *Entry) (f finding) {
 		}
 	}
 	switch f.verdict = Clean; {
-	case t.provesCopy(), len(repeated) > 1 && (3*t.work.total() >= t.ownable || s.speltAlike(e, repeated)):
+	case t.provesCopy(), len(repeated) > 1 && (3*t.work.total() >= t.ownable && repeated[0].whole() && repeated[1].whole() || s.speltAlike(e, repeated)):
 		f.verdict = Copy
-	case 3*t.similar.total() >= t.ownable, len(repeated) > 0 && repeated[0].Shared == repeated[0].Steps:
+	case 3*t.similar.total() >= t.ownable, len(repeated) > 0 && repeated[0].whole():
 		f.verdict = Advisory
 	default:
 		f.matches = nil
@@ -119,6 +138,8 @@ func (s *suspect) judge(e *Entry) (f finding) {
 	slices.SortStableFunc(f.matches, func(a, b Match) int { return cmp.Compare(b.Evidence, a.Evidence) })
 	return f
 }
+
+func (m *Match) whole() bool { return m.Shared == m.Steps }
 
 // shareOfSteps is the share for kernels that weigh little or nothing.
 func shareOfSteps(matches []Match, defs []definition) float64 {
@@ -158,7 +179,7 @@ func (s *suspect) restated(shared weights, d, later *definition, in form) weight
 	}
 	scaled := make(weights, len(shared))
 	for step, weight := range shared {
-		scaled[step] = int(int64(weight) * proof / total)
+		scaled[step] = int((int64(weight)*proof + total - 1) / total)
 	}
 	return scaled
 }

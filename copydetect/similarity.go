@@ -10,7 +10,8 @@ import (
 // both ways round. One minus it is a distance to cluster on. A nil fingerprint is like nothing.
 //
 // It is the weighted Jaccard index of their steps in use. A step weighs 1/(1+n) if n public
-// projects hold it, and public functions are left out, unless there are no others.
+// projects hold it, and public functions are left out, unless there are no others. Its outline,
+// which fewer edits change, weighs half as much.
 func Similarity(ctx context.Context, prints []*Fingerprint, opts Options) ([][]float64, error) {
 	ix, in := NewIndex(opts), normal
 	for _, p := range prints {
@@ -53,8 +54,12 @@ func (ix *Index) profile(p *Fingerprint, in form) weights {
 			// A function fades out as it nears a public one, so that one edit moves the number little.
 			full := min(unit, int(unit/hardly)*len(c.unknown(d, steps))/max(len(steps), 1))
 			for _, s := range steps {
-				if weight := full / (1 + c.holders(d, s)); weight > private[s] {
+				weight := full / (1 + c.holders(d, s))
+				if weight > private[s] {
 					private[s] = weight
+				}
+				if weight /= 2; weight > 0 && d.Outlines != nil {
+					private[d.outline(s)] = max(private[d.outline(s)], weight)
 				}
 			}
 		}

@@ -87,6 +87,8 @@ func (f *source) reading(in form) (r reading) {
 	define := func(d flow.Definition) definition {
 		if in == normal {
 			d = d.Normalised()
+		} else {
+			d.Outlines = nil
 		}
 		d.Normal, d.NormalLinked = nil, nil
 		d.Name = strings.Clone(d.Name) // or it would pin the whole file in memory

@@ -75,8 +75,8 @@ func TestBuiltinTable(t *testing.T) {
 	for range 100_000 {
 		known += min(table.holders(rng.Uint32()), 1)
 	}
-	// A random step is known as often as the keys are in use.
-	if expected := 100_000 * float64(table.Len()) / (1 << keyBits); table.Len() < 500_000 || len(builtinData) > 2<<20 || float64(known) > 1.2*expected {
+	// A step takes under 11 bits, and a random one is known as often as the keys are in use.
+	if expected := 100_000 * float64(table.Len()) / (1 << keyBits); table.Len() < 500_000 || len(builtinData) > min(3<<20, 11*table.Len()/8) || float64(known) > 1.2*expected {
 		t.Errorf("%d steps in %d bytes, and %d of 100,000 random ones are known", table.Len(), len(builtinData), known)
 	}
 }

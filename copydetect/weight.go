@@ -10,6 +10,10 @@ import (
 // verdict is the same on every platform.
 const unit = 64
 
+// commonByChance is how many common steps an original function may have. One with more has them
+// from a kernel that many projects hold, and so needs more unknown steps to be its author's own.
+const commonByChance = 64
+
 // commons is the code that belongs to nobody, in one reading.
 type commons struct {
 	tables []*Table
@@ -71,7 +75,7 @@ func (c *commons) weigh(d *definition, steps []uint32) weights {
 	if unknown == 0 {
 		return nil
 	}
-	w, full := make(weights, len(steps)), min(unit, 5*unit*unknown/uncommon)
+	w, full := make(weights, len(steps)), min(unit, 5*unit*unknown/max(uncommon, 2*(len(steps)-commonByChance)))
 	for i, s := range steps {
 		switch {
 		case held[i] == 0:

@@ -73,6 +73,7 @@ func fragment(src []byte) File {
 
 type cuda struct {
 	file
+	inliner
 	tokens []cutoken.Token   // with directives removed and Match filled in anew
 	bodies [][]cutoken.Token // of the macros, each after its name
 
@@ -252,17 +253,28 @@ func (c *cuda) function(start, params, open int) {
 	if calledUnnamed(c.user) {
 		c.Uses = append(c.Uses, Use{Name: c.user})
 	}
-	c.parameters(params+1, int(c.tokens[params].Match), c.parameter)
-	c.block(open+1, end)
+	read := func() {
+		c.parameters(params+1, int(c.tokens[params].Match), c.parameter)
+		c.block(open+1, end)
+	}
+	read()
 	if c.find(start, params, "__global__") < params {
 		c.role = Kernel
 	}
 	c.functions[start] = end
-	c.endFunction(c.tokens[name].Text, start, end)
+	defined := len(c.Definitions)
+	if c.endFunction(c.tokens[name].Text, start, end); c.wanted && len(c.Definitions) > defined {
+		c.readAgain(end-open, read)
+	}
+	c.inliner = inliner{}
 }
 
 func (c *cuda) endFunction(name string, first, last int) {
 	c.define(name, int(c.tokens[first].Line), int(c.tokens[last].Line))
+	c.forgetVariables()
+}
+
+func (c *cuda) forgetVariables() {
 	c.leave(0)
 	c.escapes = c.escapes[:1]
 }

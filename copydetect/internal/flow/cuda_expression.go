@@ -257,7 +257,7 @@ func (c *cuda) postfix() value {
 		case c.ahead("["):
 			v = c.index(v, c.expressions(c.bracketed()))
 		case c.ahead("("):
-			v = c.call("", append(c.list(c.bracketed()), v))
+			v = c.callValue(v, c.list(c.bracketed()))
 		case op == "." || op == "->":
 			c.at++
 			if name := c.name(); c.ahead("(") {
@@ -298,7 +298,11 @@ func (c *cuda) primary() value {
 		return 0
 	case t.Kind != cutoken.Ident:
 		c.at++
-		return c.number(plainNumber(t.Text))
+		v := c.number(plainNumber(t.Text))
+		if strings.Contains(t.Text, ".") {
+			return c.hinted(fraction, v)
+		}
+		return c.hinted(wholeNumber, v)
 	case c.get(c.slots[t.Text]) != 0 && c.peek(1) != "::":
 		c.at++
 		return c.get(c.slots[t.Text])
@@ -331,26 +335,6 @@ func plainNumber(text string) string {
 
 func isCoordinate(name string) bool {
 	return name == "threadIdx" || name == "blockIdx" || name == "blockDim" || name == "gridDim"
-}
-
-// lambda reads a lambda's body as part of the function around it.
-func (c *cuda) lambda() value {
-	captures := c.expressions(c.bracketed())
-	mark, result := len(c.shadowed), c.result
-	if c.ahead("(") {
-		from, to := c.bracketed()
-		c.parameters(from, to, func(string) value { return c.input() })
-	}
-	for c.at < c.limit && (c.isIdent(c.at) || c.peek(0) == "->") {
-		c.at++
-	}
-	if c.ahead("{") {
-		c.block(c.bracketed())
-		captures = c.constant()
-	}
-	c.leave(mark)
-	c.result = result
-	return captures
 }
 
 func (c *cuda) kernelLaunch() value {

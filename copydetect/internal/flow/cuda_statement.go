@@ -37,6 +37,8 @@ func (c *cuda) statement(i, to int) (next int) {
 		return c.ifStatement(head, to)
 	case word == "for" && headed:
 		return c.forStatement(head, to)
+	case headed && head == i+1 && c.isLoopMacro(i):
+		return c.loopMacro(head, to)
 	case word == "while" && headed && c.truth(head) == never:
 		c.discard(func() { next = c.body(c.after(head), to) })
 		return next
@@ -141,8 +143,12 @@ func (c *cuda) forStatement(head, to int) (next int) {
 	test := c.expressions(first+1, second)
 	for slot, v := range c.nest(func() { c.expressions(second+1, end) }) {
 		counter := c.op("range", 2, v, test)
-		if c.isZero(c.get(slot)) {
+		// A loop that counts down to 0 is read as if it counted up.
+		down := c.is(second-1, "0") && min(c.find(second, end, "--"), c.find(second, end, "-=")) < end
+		if c.isZero(c.get(slot)) || down && c.is(second-2, ">=") {
 			c.hinted(startsAtZero, counter)
+		} else if c.nodes[c.get(slot)].hint == setToOne || down && c.is(second-2, ">") {
+			c.hinted(startsAtOne, counter)
 		}
 		c.set(slot, counter)
 	}

@@ -41,6 +41,10 @@ type Definition struct {
 	Linked []uint32
 	// Normal and NormalLinked are the same for the function in normal form; see [normaliser].
 	Normal, NormalLinked []uint32
+	// Outlines holds, for each step in normal form, a hash that sees one level of operands in its
+	// high half, and one that sees two in its low half. An edit changes fewer of these than of
+	// the steps. The rest of a file has none.
+	Outlines []uint32
 }
 
 // Normalised returns d with the steps of its normal form as its only ones.
@@ -175,6 +179,8 @@ func (g *graph) number(text string) value {
 		return g.leaf("constant", zero)
 	case "1":
 		return g.leaf("constant", one)
+	case "1.0", "1.":
+		return g.hinted(startsAtOne, g.constant())
 	}
 	return g.constant()
 }
@@ -258,6 +264,10 @@ func (g *graph) group(name string, items ...value) value {
 
 func (g *graph) unary(op string, v value) value {
 	switch {
+	case op == "-" && v != 0 && (g.nodes[v].class == one || g.nodes[v].hint == startsAtOne && g.isConstant(v)):
+		return g.hinted(minusOne, g.constant())
+	case g.isConstant(v) && (op == "-" || op == "~"):
+		return g.hinted(negativeNumber, g.constant())
 	case g.isConstant(v):
 		return g.constant()
 	case op == "+" || op == "!": // a negated test with its branches swapped is the same code
@@ -324,16 +334,14 @@ func (g *graph) call(name string, args []value) value {
 	} else if name == "range" || name == "arange" { // the start may be left out
 		ordered = 0
 	}
-	kept, places := args[:0], uint8(0)
+	kept, places, start := args[:0], uint8(0), g.rangeStart(name, args)
 	for i, a := range args {
 		if i < ordered || !g.isConstant(a) {
 			kept, places = append(kept, a), places|1<<i
 		}
 	}
 	v := g.made(callForm, g.op(name, ordered, kept...))
-	if g.nodes[v].kept = places; len(args) > 1 && strings.HasSuffix(name, "range") {
-		g.hinted(hasStart, v)
-	}
+	g.nodes[v].kept, g.nodes[v].hint = places, start
 	if word == unknown || word == effect {
 		g.keep(v)
 	}
@@ -365,7 +373,7 @@ func (g *graph) set(slot int, v value) {
 	if v != 0 && g.nodes[v].class == zero {
 		v = g.hinted(startsAtZero, g.constant()) // a sum that starts at 0 is not 0 on its loop's next turn
 	} else if v != 0 && g.nodes[v].class == one {
-		v = g.constant()
+		v = g.hinted(setToOne, g.constant())
 	}
 	g.writes = append(g.writes, write{slot, g.vars[slot]})
 	g.vars[slot] = v
@@ -442,6 +450,9 @@ func (g *graph) loop(control value, body func()) {
 	roots := len(g.roots)
 	for slot, v := range g.nest(body) {
 		if before := g.get(slot); before != 0 && before != v {
+			if g.nodes[before].hint == setToOne {
+				g.hinted(startsAtOne, before)
+			}
 			g.carried = append(g.carried, carry{v, g.nodes[before].feeds})
 			g.nodes[before].feeds = int32(len(g.carried) - 1)
 			v = g.view("loop", v, control)
@@ -475,7 +486,7 @@ func (g *graph) liveSteps() (steps []uint32) {
 }
 
 // normalSteps returns the steps in normal form: of the nodes that liveSteps marked, or of all.
-func (g *graph) normalSteps(all bool) []uint32 {
+func (g *graph) normalSteps(all bool) (steps, outlines []uint32) {
 	if g.normal == nil {
 		g.normal = new(normaliser)
 	}
@@ -513,7 +524,7 @@ func (f *file) mention(name string) {
 // define ends the definition that the graph holds.
 func (f *file) define(name string, first, last int) {
 	d, at := Definition{Name: name, First: first, Last: last, Role: f.role, Steps: f.liveSteps()}, len(f.Definitions)
-	if d.Normal = f.normalSteps(false); len(d.Steps) < minSteps {
+	if d.Normal, d.Outlines = f.normalSteps(false); len(d.Steps) < minSteps {
 		f.rest, f.normalRest, at = append(f.rest, d.Steps...), append(f.normalRest, d.Normal...), pooled
 	} else {
 		f.Definitions = append(f.Definitions, d)
@@ -532,8 +543,9 @@ func (f *file) close(lines int) File {
 				f.routines[i].definition = len(f.Definitions)
 			}
 		}
+		normal, _ := f.normalSteps(false)
 		f.Definitions = append(f.Definitions, Definition{Name: RestOfFile, First: 1, Last: max(lines, 1), Role: Glue, Steps: steps,
-			Normal: ordered.Set(append(f.normalSteps(false), f.normalRest...))})
+			Normal: ordered.Set(append(normal, f.normalRest...))})
 	}
 	return f.File
 }

@@ -107,7 +107,7 @@ func (l *linker) readWhole(u *unit) (cost *File) {
 	l.words, l.steps, l.firsts = u.words, l.steps[:0], l.firsts[:0]
 	l.readInPlace(u, nil, true)
 	whole := u.head
-	whole.Normal = l.normalSteps(true)
+	whole.Normal, whole.Outlines = l.normalSteps(true)
 	for _, p := range l.firsts {
 		for _, s := range p.unit.normal {
 			if _, same := slices.BinarySearch(whole.Normal, s.step); !same && p.unit.definition != pooled {
@@ -217,13 +217,14 @@ func (s *site) arguments(params []string, operands []value) (args []value, open 
 // relate records in links what one of the steps has become after inlining. If several
 // operations share the step, the smallest result is kept.
 func relate(steps []uint32, links *[]uint32, step, linked uint32) {
-	if step == linked {
+	i, held := slices.BinarySearch(steps, step)
+	if step == linked || !held {
 		return
 	}
 	if *links == nil {
 		*links = slices.Clone(steps)
 	}
-	if i, _ := slices.BinarySearch(steps, step); (*links)[i] == step || linked < (*links)[i] {
+	if (*links)[i] == step || linked < (*links)[i] {
 		(*links)[i] = linked
 	}
 }

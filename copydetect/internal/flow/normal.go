@@ -1,17 +1,15 @@
 package flow
 
-import (
-	"slices"
-
-	"github.com/cacheon-go/cacheon/internal/ordered"
-)
+import "slices"
 
 // A normaliser reads a graph a second time, in a form that rewriting changes less:
 //
 //   - Sums and products are multiplied out. Each product is a step, and so is the whole sum.
 //   - A constant that is added counts for nothing, since loops may count from any number.
+//   - Equal terms cancel, and an index that is split into digits has one form; see [division].
 //   - What both arms of a choice add is added outside it.
-//   - A loop is read as its first turn, when a counter and an advancing pointer agree.
+//   - A loop is read as its first turn, when a counter and an advancing pointer agree. One
+//     that counts down is read as if it counted up.
 //   - A block pointer is the addresses that it stands for, and a load ignores its mask.
 //   - A vector such as float4 is read as one lane, and a sum that repeats a product has it once.
 //   - Operations that have several spellings have one; see [normaliser.call].
@@ -22,6 +20,7 @@ type normaliser struct {
 	at     value
 	values []normalValue
 	steps  []placedStep
+	radix
 }
 
 // A normalValue is what a node of the graph has become.
@@ -33,15 +32,17 @@ type normalValue struct {
 }
 
 type placedStep struct {
-	node value
-	step uint32
+	node    value
+	step    uint32
+	outline uint32
 }
 
 // read returns the steps of g in normal form: those of its live nodes, or of all.
-func (n *normaliser) read(g *graph, all bool) []uint32 {
+func (n *normaliser) read(g *graph, all bool) (steps, outlines []uint32) {
 	n.g, n.native, n.terms, n.steps = g, g.words["__syncthreads"] != unknown, n.terms[:0], n.steps[:0]
 	n.values = slices.Grow(n.values[:0], len(g.nodes)+1)[:len(g.nodes)+1]
 	clear(n.values)
+	n.forget()
 	for v := 1; v < len(g.nodes); v++ {
 		if all || g.nodes[v].live {
 			require(len(n.terms) <= maxNodes)
@@ -52,21 +53,27 @@ func (n *normaliser) read(g *graph, all bool) []uint32 {
 	for _, v := range g.roots {
 		n.use(v)
 	}
-	steps := make([]uint32, len(n.steps))
+	both := make([]uint64, len(n.steps))
 	for i, s := range n.steps {
-		steps[i] = s.step
+		both[i] = uint64(s.step)<<32 | uint64(s.outline)
 	}
-	return ordered.Set(steps)
+	slices.Sort(both)
+	both = slices.CompactFunc(both, func(a, b uint64) bool { return a>>32 == b>>32 })
+	steps, outlines = make([]uint32, len(both)), make([]uint32, len(both))
+	for i, s := range both {
+		steps[i], outlines[i] = uint32(s>>32), uint32(s)
+	}
+	return steps, outlines
 }
 
 func (n *normaliser) of(v value) polynomial { return n.values[v].polynomial }
 
-func (n *normaliser) emit(at value, hash uint64, height uint8) uint32 {
-	s := uint32(hash >> 33)
-	if height < normalDepth {
+func (n *normaliser) emit(at value, d digest) uint32 {
+	s := uint32(d.hash[normalDepth] >> 33)
+	if d.height < normalDepth {
 		s |= Shallow
 	}
-	n.steps = append(n.steps, placedStep{at, s})
+	n.steps = append(n.steps, placedStep{at, s, uint32(d.hash[1]>>48<<16 | d.hash[2]>>48)})
 	return s
 }
 
@@ -91,7 +98,7 @@ func (n *normaliser) seal(at value, p polynomial) digest {
 		n.emitTerms(at, p)
 	}
 	d := p.digest(true)
-	n.values[at].step = n.emit(at, d.hash[normalDepth], d.height)
+	n.values[at].step = n.emit(at, d)
 	return d
 }
 
@@ -100,7 +107,7 @@ func (n *normaliser) emitTerms(at value, p polynomial) {
 		if t := p.terms[i]; t.factors > 1 || t.scaled {
 			t.negative = false
 			d := polynomial{terms: []term{t}}.digest(true)
-			n.emit(at, d.hash[normalDepth], d.height)
+			n.emit(at, d)
 		}
 	}
 }
@@ -114,7 +121,9 @@ func (n *normaliser) op(name string, ordered int, operands ...digest) polynomial
 		if i >= ordered && *o == constantDigest {
 			continue
 		}
-		d.height = max(d.height, o.height)
+		if d.height = max(d.height, o.height); o.kind == data && (i > 0 || name != "where") {
+			d.kind = data
+		}
 		for level := range normalDepth {
 			if i < ordered {
 				d.hash[level+1] = mix(d.hash[level+1], o.hash[level])
@@ -126,8 +135,10 @@ func (n *normaliser) op(name string, ordered int, operands ...digest) polynomial
 	for level := range normalDepth {
 		d.hash[level+1] = mix(d.hash[level+1], rest[level])
 	}
-	d.height = min(d.height+1, normalDepth)
-	n.values[n.at].step = n.emit(n.at, d.hash[normalDepth], d.height)
+	if d.height = min(d.height+1, normalDepth); name == "load" || name == "call" {
+		d.kind = data
+	}
+	n.values[n.at].step = n.emit(n.at, d)
 	return n.atom(d)
 }
 
@@ -152,12 +163,12 @@ func (n *normaliser) sum(p, q polynomial, subtract bool) polynomial {
 	if len(p.terms)+len(q.terms) > maxTerms {
 		p, q = n.compact(p), n.compact(q)
 	}
-	return n.plus(p, q, subtract)
+	return n.joined(n.plus(p, q, subtract))
 }
 
 func (n *normaliser) product(p, q polynomial) polynomial {
-	// Only a factor of one term is multiplied in, or a square would become many steps.
-	if p.size() > 1 && q.size() > 1 {
+	// A square or a large product would become many steps.
+	if p.size() > 1 && q.size() > 1 && (p.size()*q.size() > maxTerms/2 || p.like(q)) {
 		p, q = n.compact(p), n.compact(q)
 	}
 	return n.times(p, q)
@@ -168,10 +179,14 @@ func (n *normaliser) node(x *node) polynomial {
 	switch {
 	case x.class == zero || x.hint == startsAtZero:
 		return polynomial{}
-	case x.class == one || x.form == neutralForm && class(x.detail) == one:
+	case x.class == one || x.hint == startsAtOne || x.form == neutralForm && class(x.detail) == one:
 		return polynomial{offset: unity}
 	case x.form == neutralForm:
 		return polynomial{}
+	case x.hint == minusOne:
+		return polynomial{offset: -unity}
+	case x.hint == negativeNumber:
+		return polynomial{offset: -someNumber}
 	case x.class == constant:
 		return polynomial{offset: someNumber}
 	}
@@ -192,7 +207,7 @@ func (n *normaliser) node(x *node) polynomial {
 			return n.element(x, n.sum(n.of(operands[0]), n.of(operands[1]), false))
 		}
 		if n.of(operands[1]).isConstant() {
-			return n.of(operands[0])
+			return n.another(n.of(operands[0]))
 		}
 		return n.apply("[]", 2, operands)
 	case fetchForm:
@@ -215,10 +230,16 @@ func (n *normaliser) node(x *node) polynomial {
 // choice returns p or q, as a test decides. The arms are in no order, since tests lose their negations.
 func (n *normaliser) choice(test value, p, q polynomial) polynomial {
 	if t := &n.g.nodes[test]; t.form == binaryForm && t.name == "<" {
-		a, b := n.of(n.g.operands[t.from]).terms, n.of(n.g.operands[t.from+1]).terms
-		if slices.Equal(a, p.terms) && slices.Equal(b, q.terms) || slices.Equal(a, q.terms) && slices.Equal(b, p.terms) {
+		a, b := n.of(n.g.operands[t.from]), n.of(n.g.operands[t.from+1])
+		tested, chosen := n.plus(a, b, true).identity(), n.plus(p, q, true).identity()
+		if a.like(p) && b.like(q) || a.like(q) && b.like(p) || tested != 0 && (tested == chosen || tested == -chosen) {
 			return n.extreme(p, q)
 		}
+	}
+	// To choose between a load and a constant is to mask the load.
+	if loaded := n.plus(p, q, false); !n.native && p.isConstant() != q.isConstant() && len(loaded.terms) == 1 && loaded.terms[0].at(0) == loadLabel {
+		n.use(test)
+		return polynomial{terms: loaded.terms}
 	}
 	both, p, q := n.factor(p, q)
 	if p.isConstant() && q.isConstant() && (!both.isConstant() || n.of(test).isConstant()) {
@@ -232,6 +253,12 @@ func (n *normaliser) choice(test value, p, q polynomial) polynomial {
 func (n *normaliser) extreme(p, q polynomial) polynomial {
 	if p.isConstant() && q.isConstant() {
 		return polynomial{offset: someNumber}
+	}
+	if len(p.terms) > 0 && p.identity() == -q.identity() {
+		if p.terms[0].negative {
+			p = q
+		}
+		return n.op("abs", 1, n.seal(n.at, p))
 	}
 	return n.op("max", 0, n.seal(n.at, p), n.seal(n.at, q))
 }
@@ -268,19 +295,23 @@ func (n *normaliser) view(x *node, of value) polynomial {
 		return n.element(x, n.of(of))
 	case x.name == "[]" || x.name == "loop" || n.of(of).isConstant() || n.native && len(x.name) == 1 && !isCoordinate(n.g.nodes[of].name):
 		n.values[n.at].step = n.values[of].step
-		return n.of(of)
+		return n.another(n.of(of))
 	}
 	d, h := n.use(of), label(x.name)
 	for i := range d.hash {
 		d.hash[i] = mix(h, d.hash[i])
 	}
-	return n.atom(d)
+	p := n.atom(d)
+	if isCoordinate(n.g.nodes[of].name) {
+		p.terms[0].id = d.hash[0] // each mention is the same value
+	}
+	return p
 }
 
 // alike reports whether values are the same but for constants, as the lanes of a vector are.
 func (n *normaliser) alike(values []value) bool {
 	for _, v := range values {
-		if !slices.Equal(n.of(v).terms, n.of(values[0]).terms) {
+		if !n.of(v).like(n.of(values[0])) {
 			return false
 		}
 	}
@@ -301,40 +332,57 @@ func (n *normaliser) binary(op string, a, b value) polynomial {
 	p, q := n.of(a), n.of(b)
 	if p.isConstant() && q.isConstant() && isZero(op, p.offset == nought, q.offset == nought) {
 		return polynomial{}
-	} else if p.isConstant() && q.isConstant() {
+	} else if p.isConstant() && q.isConstant() && op != "+" && op != "-" {
 		return polynomial{offset: someNumber}
 	}
 	switch op {
 	case "+":
 		return n.sum(p, q, false)
 	case "-":
-		if divisor := n.multipleBelow(a, b); divisor != 0 {
-			return n.remainder(a, divisor)
-		}
-		return n.sum(p, q, true)
+		return n.difference(p, q)
 	case "*":
 		return n.product(p, q)
 	case "<<":
 		return n.product(p, n.powerOfTwo(q))
-	case "/", "//":
-		return n.quotient(a, b, op == "//")
-	case ">>":
-		if q.isConstant() {
-			return n.quotient(a, b, !n.native)
+	case "/":
+		// C++ may round, and is taken to unless it divides data by something other than a whole number.
+		divisor := &n.g.nodes[b]
+		if !n.native || p.isConstant() && n.g.nodes[a].hint != wholeNumber || divisor.hint == fraction ||
+			max(p.kind(), q.kind()) == data && divisor.hint != wholeNumber {
+			return n.ratio(p, q, b)
 		}
+		return n.quotient(p, q)
+	case "//":
+		return n.quotient(p, q)
+	case ">>":
+		return n.quotient(p, n.powerOfTwo(q))
 	case "%":
-		return n.remainder(a, b)
-	case "&", "&&":
+		return n.remainder(p, q)
+	case "&", "&&", "|", "||":
+		// Tests lose their negations, so "and" cannot be told from "or".
+		if len(op) == 2 || p.kind() == verdict || q.kind() == verdict {
+			return n.times(n.atomic(a), n.atomic(b))
+		} else if op == "|" {
+			return n.sum(n.atomic(a), n.atomic(b), false)
+		}
 		// A mask of low bits is a constant, or some size less one.
-		if op == "&" && q.offset != nought || op == "&" && q.isConstant() {
-			return n.remainder(a, b)
-		} else if op == "&" && p.offset != nought {
-			return n.remainder(b, a)
+		if q.isConstant() && q.offset < 0 { // and this one clears them
+			return n.product(n.quotient(p, q.above()), q.above())
+		} else if q.offset != nought || q.isConstant() {
+			return n.remainder(p, q.above())
+		} else if p.offset != nought {
+			return n.remainder(q, p.above())
 		}
 		return n.times(n.atomic(a), n.atomic(b))
-	case "|", "||":
-		return n.sum(n.atomic(a), n.atomic(b), false)
 	case "<", "==":
+		if op == "==" && n.g.nodes[a].class == zero {
+			a, b = b, a
+		}
+		if op == "==" && n.g.nodes[b].class == zero { // as the value is when it is a test itself
+			test := n.atom(n.use(a))
+			test.terms[0].kind = verdict
+			return test
+		}
 		return n.comparison(op, n.sum(p, q, true))
 	case "^":
 		return n.apply(op, 0, []value{a, b})
@@ -357,10 +405,6 @@ func (n *normaliser) powerOfTwo(exponent polynomial) polynomial {
 	return power
 }
 
-func (n *normaliser) remainder(a, b value) polynomial {
-	return n.op("%", 2, n.seal(a, n.less(n.of(a), n.of(b))), n.use(b))
-}
-
 // atomic returns a value as at most one term.
 func (n *normaliser) atomic(v value) polynomial {
 	if p := n.of(v); p.isConstant() {
@@ -381,46 +425,6 @@ func (n *normaliser) comparison(op string, difference polynomial) polynomial {
 	for i := range d.hash {
 		d.hash[i] = mix(h, d.hash[i])
 	}
-	n.values[n.at].step = n.emit(n.at, d.hash[normalDepth], d.height)
+	n.values[n.at].step, d.kind = n.emit(n.at, d), verdict
 	return n.atom(d)
-}
-
-// multipleBelow returns d if b is a / d * d, so that a - b is a remainder.
-func (n *normaliser) multipleBelow(a, b value) value {
-	g := n.g
-	same := func(u, v value) bool { return g.nodes[u].hash == g.nodes[v].hash }
-	product := &g.nodes[b]
-	if product.form != binaryForm || product.name != "*" && product.name != "<<" {
-		return 0
-	}
-	for i := range int32(2) {
-		q, d := &g.nodes[g.operands[product.from+i]], g.operands[product.from+1-i]
-		divides := q.form == binaryForm && (q.name == "/" || q.name == "//" || q.name == ">>")
-		if divides && same(g.operands[q.from], a) && same(g.operands[q.from+1], d) {
-			return d
-		}
-	}
-	return 0
-}
-
-func (n *normaliser) quotient(a, b value, rounded bool) polynomial {
-	p, q := n.of(a), n.of(b)
-	switch {
-	case rounded:
-		return n.op("//", 2, n.seal(a, n.less(p, q)), n.use(b))
-	case n.native: // The operands may be integers, so the quotient is not multiplied out.
-		if p = n.less(p, q); p.size() > 1 {
-			p = n.atom(n.seal(a, p))
-		}
-	case q.isConstant():
-		return n.times(p, polynomial{offset: someNumber})
-	}
-	return n.product(p, n.reciprocal(b))
-}
-
-func (n *normaliser) reciprocal(v value) polynomial {
-	if x := &n.g.nodes[v]; x.form == callForm && normalNames()[x.name] == "sqrt" {
-		return n.apply("rsqrt", 1, n.g.operands[x.from:x.to])
-	}
-	return n.op("reciprocal", 1, n.use(v))
 }

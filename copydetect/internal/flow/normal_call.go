@@ -67,7 +67,7 @@ func (n *normaliser) call(x *node, operands []value) polynomial {
 	}
 	switch name {
 	case "same":
-		return n.given(first)
+		return n.another(n.given(first))
 	case "+", "-", "*", "/", "//", "%", "&&", "||":
 		n.values[0].offset = someNumber // stands for a constant argument
 		defer func() { n.values[0] = normalValue{} }()
@@ -103,6 +103,8 @@ func (n *normaliser) call(x *node, operands []value) polynomial {
 		}
 		if x.hint == hasStart {
 			return n.of(first)
+		} else if x.hint == countsFromOne {
+			return polynomial{offset: unity}
 		}
 		return polynomial{}
 	case "arange":
@@ -126,12 +128,15 @@ func (n *normaliser) call(x *node, operands []value) polynomial {
 	case "dot":
 		return n.sum(n.op(name, 2, n.use(first), n.use(arg(1))), n.of(arg(2)), false)
 	case "max", "call":
+		if name == "max" && len(operands) == 2 {
+			return n.extreme(n.of(operands[0]), n.of(operands[1]))
+		}
 		return n.apply(name, 0, operands)
 	}
 	return n.apply(name, 1, operands)
 }
 
-// blockPointer returns the addresses in a Triton block pointer.
+// blockPointer returns the addresses in a Triton block pointer, and records the steps of its mask.
 func (n *normaliser) blockPointer(base, strides, offsets, shape value) polynomial {
 	items := func(v value) []value {
 		if x := &n.g.nodes[v]; x.form == groupForm {
@@ -139,16 +144,21 @@ func (n *normaliser) blockPointer(base, strides, offsets, shape value) polynomia
 		}
 		return nil
 	}
-	address, steps, starts := n.of(base), items(strides), items(offsets)
-	for axis := range max(len(steps), len(starts), len(items(shape)), 1) {
+	address, steps, starts, sizes := n.of(base), items(strides), items(offsets), items(shape)
+	inside := polynomial{offset: unity}
+	for axis := range max(len(steps), len(starts), len(sizes), 1) {
 		along := n.atom(leafDigest("arange"))
 		if axis < len(starts) {
 			along = n.sum(n.of(starts[axis]), along, false)
+		}
+		if axis < len(sizes) {
+			inside = n.times(inside, n.comparison("<", n.sum(along, n.of(sizes[axis]), true)))
 		}
 		if axis < len(steps) {
 			along = n.product(along, n.of(steps[axis]))
 		}
 		address = n.sum(address, along, false)
 	}
+	n.seal(n.at, inside)
 	return address
 }

@@ -48,6 +48,7 @@ func Patch(src []byte) (f File) {
 	moved := func(s uint32) bool { _, found := slices.BinarySearch(old, s); return found }
 	for i, d := range f.Definitions {
 		f.Definitions[i].Steps, f.Definitions[i].Normal = slices.DeleteFunc(d.Steps, moved), slices.DeleteFunc(d.Normal, moved)
+		f.Definitions[i].Outlines = nil // what is left is no whole function
 	}
 	f.Definitions = slices.DeleteFunc(f.Definitions, func(d Definition) bool { return len(d.Steps) < minSteps })
 	return f

@@ -17,7 +17,7 @@ func Python(src *pyast.File, origin Origin) (f File) {
 	// read.
 	p.block(src.Root, pyast.Body)
 	p.rest = p.liveSteps()
-	p.normalRest = p.normalSteps(false)
+	p.normalRest, _ = p.normalSteps(false)
 	p.reset()
 	for i := 0; i < len(p.pending); i++ {
 		p.function(p.pending[i])

@@ -1,6 +1,9 @@
 package flow
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // A recipe says how a node was made, so that it can be made again from other operands.
 type recipe struct {
@@ -18,9 +21,16 @@ type recipe struct {
 type hint uint8
 
 const (
-	startsAtZero hint = iota + 1 // a constant or a counter that is 0, at least on a loop's first turn
-	hasStart                     // a range whose first argument is its start
-	addressOnly                  // an element after "&"
+	startsAtZero  hint = iota + 1 // a constant or a counter that is 0, at least on a loop's first turn
+	hasStart                      // a range whose first argument is its start
+	addressOnly                   // an element after "&"
+	startsAtOne                   // a counter that is 1 on a loop's first turn, or the number 1.0
+	countsFromOne                 // a range that does
+	setToOne                      // a variable's value, until a loop shows that it is a counter
+	minusOne
+	negativeNumber
+	wholeNumber // a literal in C++
+	fraction
 )
 
 func (g *graph) hinted(h hint, v value) value {
@@ -30,6 +40,24 @@ func (g *graph) hinted(h hint, v value) value {
 
 func (g *graph) isZero(v value) bool {
 	return v != 0 && (g.nodes[v].class == zero || g.nodes[v].hint == startsAtZero)
+}
+
+// rangeStart returns the hint for a call, if it is to range. One that counts down to a constant
+// is read as if it counted up.
+func (g *graph) rangeStart(name string, args []value) hint {
+	if len(args) < 2 || !strings.HasSuffix(name, "range") {
+		return 0
+	}
+	last := &g.nodes[args[len(args)-1]]
+	if len(args) > 2 && g.isConstant(args[1]) && (last.hint == minusOne || last.hint == negativeNumber || last.name == "unary-") {
+		if g.isZero(args[1]) {
+			return countsFromOne
+		}
+		return 0
+	} else if g.nodes[args[0]].class == one {
+		return countsFromOne
+	}
+	return hasStart
 }
 
 // A form names the method of graph that made a node.
@@ -133,7 +161,7 @@ const pooled = -1
 
 // record copies the nodes that liveSteps marked.
 func (g *graph) record(head Definition, definition int) routine {
-	head.Steps, head.Normal = nil, nil
+	head.Steps, head.Normal, head.Outlines = nil, nil, nil
 	r := routine{head: head, definition: definition, words: g.words, params: g.params, sites: g.sites, returnsZero: g.returnsZero}
 	renumbered, nodes, operands := make([]value, max(len(g.nodes), 1)), 1, 0
 	for v := range g.nodes {
