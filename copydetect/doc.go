@@ -9,7 +9,8 @@
 // A [Fingerprint] records what each function computes, as a set of steps: an
 // operation with the operations that feed it. Names, layout, constants, dead
 // code and the order of independent statements make no difference to it, and
-// code is followed into the bundle's helpers and macros.
+// code is followed into the bundle's helpers and macros. Index algebra and
+// loops are read in one form, and a kernel is still found after a few other edits.
 //
 // The measure is containment, not similarity: how much of the earlier bundle's
 // own work is inside the later one, whatever surrounds it. Public code, launch

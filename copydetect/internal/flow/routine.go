@@ -21,16 +21,16 @@ type recipe struct {
 type hint uint8
 
 const (
-	startsAtZero  hint = iota + 1 // a constant or a counter that is 0, at least on a loop's first turn
-	hasStart                      // a range whose first argument is its start
-	addressOnly                   // an element after "&"
-	startsAtOne                   // a counter that is 1 on a loop's first turn, or the number 1.0
-	countsFromOne                 // a range that does
-	setToOne                      // a variable's value, until a loop shows that it is a counter
-	minusOne
-	negativeNumber
-	wholeNumber // a literal in C++
-	fraction
+	startsAtZero   hint = iota + 1 // a constant or a counter that is 0, at least on a loop's first turn
+	hasStart                       // a range whose first argument is its start
+	addressOnly                    // an element after "&"
+	startsAtOne                    // a counter that is 1 on a loop's first turn, or the number 1.0
+	countsFromOne                  // a range that does
+	setToOne                       // a variable's value, until a loop shows that it is a counter
+	minusOne                       // the number -1
+	negativeNumber                 // any other constant after "-" or "~"
+	wholeNumber                    // a literal in C++ with no point
+	fraction                       // one with a point
 )
 
 func (g *graph) hinted(h hint, v value) value {
