@@ -233,6 +233,7 @@ func TestMacroOpensBracket(t *testing.T) {
 }
 
 func FuzzCUDA(f *testing.F) {
+	f.Add("__global__ void k(int* p, int n) { auto at = [&](int i) { return i / n % 4 * n + i - i / n * n; }; LOOP(j, n) { for (int k = n; k > 0; --k) p[at(j) & ~7] = at(at(k)) >> n; } }")
 	f.Add(declarations)
 	f.Add(`void f(int& a){ switch(a){case 1: a++; default: break;} do { asm("a.b":"+r"(a)); } while(--a); auto [x,y]=g([=](int i){return i?a:*p;}); for(auto&v:x) if constexpr(v) (T*)&a->b<1>(); }`)
 	f.Fuzz(checkAnyText)
@@ -244,7 +245,7 @@ func checkAnyText(t *testing.T, src string) {
 	ExpandMacros([]*File{&whole}, [][]byte{[]byte(src)}, nil)
 	patch := Patch([]byte("+++ a.py\n+" + strings.ReplaceAll(src, "\n", "\n+")))
 	for _, d := range slices.Concat(whole.Definitions, whole.Wholes, fragment([]byte(src)).Definitions, patch.Definitions) {
-		if d.First < 1 || d.Last < d.First || !slices.IsSorted(d.Steps) {
+		if d.First < 1 || d.Last < d.First || !slices.IsSorted(d.Steps) || d.Outlines != nil && len(d.Outlines) != len(d.Normal) {
 			t.Errorf("%q gives %+v", src, d)
 		}
 	}
