@@ -6,6 +6,7 @@ import (
 	"testing/fstest"
 
 	"github.com/cacheon-go/cacheon/internal/testing/gputest"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/starter"
 	"github.com/cacheon-go/cacheon/verify"
@@ -45,9 +46,11 @@ func TestTritonNodesAreInterpreted(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := judge(t, starterIn(t, starter.Triton, tt.address, tt.old, tt.new), verify.Options{Model: node.Dense, Device: verify.CPU})
-			if r.Outcome != tt.outcome || r.ParityOutcome != tt.parity || tt.code != "" && !r.Problems.Has(tt.code) || tt.code == "" && r.Rows[0].Node.Replayed == 0 {
-				t.Error(describe(r))
+			for _, seed := range sweep.Seeds(t, 20) {
+				r := judge(t, starterIn(t, starter.Triton, tt.address, tt.old, tt.new), verify.Options{Model: node.Dense, Device: verify.CPU, Seed: seed})
+				if r.Outcome != tt.outcome || r.ParityOutcome != tt.parity || tt.code != "" && !r.Problems.Has(tt.code) || tt.code == "" && r.Rows[0].Node.Replayed == 0 {
+					t.Error(describe(r))
+				}
 			}
 		})
 	}
@@ -70,8 +73,10 @@ func TestGPUStartersInCUDA(t *testing.T) {
 	for _, address := range []string{mlpAddress, normAddress} {
 		t.Run(address, func(t *testing.T) {
 			t.Parallel()
-			if r := judge(t, starterIn(t, starter.CUDA, address), verify.Options{Model: node.Dense, Device: verify.CUDA}); r.Outcome != verify.Pass {
-				t.Error(describe(r))
+			for _, seed := range sweep.Seeds(t, 20) {
+				if r := judge(t, starterIn(t, starter.CUDA, address), verify.Options{Model: node.Dense, Device: verify.CUDA, Seed: seed}); r.Outcome != verify.Pass {
+					t.Error(describe(r))
+				}
 			}
 		})
 	}

@@ -93,8 +93,10 @@ func TestGPUStarters(t *testing.T) {
 		for _, target := range []string{siluSlot, "norm.rmsnorm"} {
 			t.Run(string(lang)+" "+target, func(t *testing.T) {
 				t.Parallel()
-				if r := verifyBundle(t, edited(t, lang, target), verify.Options{Device: verify.CUDA}); r.Outcome != verify.Pass {
-					t.Error(show(r))
+				for _, seed := range sweep.Seeds(t, 20) {
+					if r := verifyBundle(t, edited(t, lang, target), verify.Options{Device: verify.CUDA, Seed: seed}); r.Outcome != verify.Pass {
+						t.Error(show(r))
+					}
 				}
 			})
 		}
