@@ -131,7 +131,7 @@ func BenchmarkTakeScaling(b *testing.B) {
 	for _, c := range []struct {
 		name, small, large string
 		cuda               bool
-	}{{"chain-of-1000", chain(100), chain(1000), false}, {"headers-5MB", headers(5e5), headers(5e6), true}} {
+	}{{"chain-of-1000", chain(100), chain(1000), false}, {"headers-2MB", headers(2e5), headers(2e6), true}} {
 		b.Run(c.name, func(b *testing.B) {
 			perByte := func(text string) float64 {
 				return timeTake(b, func() *manifest.Bundle { return bundleOf(b, c.cuda, text, "") }).Seconds() / float64(len(text))

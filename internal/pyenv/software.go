@@ -61,8 +61,8 @@ func (in *Interpreter) Environ() []string {
 		// Idle OpenMP threads would spin on the cores that the judge needs.
 		"KMP_BLOCKTIME=1", "GOMP_SPINCOUNT=10000",
 		// Most of a simple CPU kernel's time goes to faulting in its temporaries, so
-		// large ones get huge pages, and those of up to 32 MiB reuse freed memory.
-		"THP_MEM_ALLOC_ENABLE=1", "GLIBC_TUNABLES=glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=67108864",
+		// large ones get huge pages, and those of up to 16 MiB reuse freed memory.
+		"THP_MEM_ALLOC_ENABLE=1", "GLIBC_TUNABLES=glibc.malloc.mmap_threshold=16777216:glibc.malloc.trim_threshold=33554432",
 		"PYTHONUTF8=1",
 	}
 	if in.Layout.userBase != "" {

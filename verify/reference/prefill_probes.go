@@ -73,7 +73,8 @@ func prefillProbes(cfg Config) []Probe {
 		s.probe("mixed-batch", "one long request among many of a single token, past 256 requests, with prefixes of any length", "batch_size", 259, "stagger", 1000, "prefix_len_override", 30, "head_dim", 16, "new_prefixes", true),
 		s.probe("most-queries", "more than 16384 queries", "q_len", 17000, "batch_size", 1, "block_size", 128, "block_size_q", 1024, "head_dim", 16, "num_q_heads", 1).once(),
 		s.probe("long-context", "positions past 65536", "prefix_len_override", 90000, "q_len", 9, "batch_size", 1, "block_size", 128, "topk", 16, "head_dim", 16, "shuffled", false).once(),
+		// These scores lie between -160 and -128, so they share the leading bits by which a radix select sorts them into bins.
 		s.probe("crowded-scores", "a top-k past 256, from more than 16384 blocks whose scores lie within a few percent",
-			"prefix_len_override", 88000, "q_len", 3, "batch_size", 1, "block_size", 4, "topk", 260, "head_dim", 16, "opposed", 6.0, "shuffled", false).once(),
+			"prefix_len_override", 88000, "q_len", 3, "batch_size", 1, "block_size", 4, "topk", 260, "head_dim", 16, "opposed", 5.25, "shuffled", false).once(),
 	}, s.beyondFloat16(cfg, "std"), tieProbes(s.With("topk", 9)), farProbes(s))
 }
