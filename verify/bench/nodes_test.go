@@ -83,7 +83,7 @@ func TestGPUTritonNodeBeatsStock(t *testing.T) {
 			t.Errorf("%s %s saves %.3f with a share of %.3f, graph %v", s.Slot, s.Name(), saved, s.Share, s.Graph)
 		}
 		if ratio := r.Profile.Steps[i].Seconds / s.BaselineSeconds; ratio < 0.92 || ratio > 1.08 {
-			t.Errorf("%s %s: the shares rest on a step that takes %.3f of the baseline's time", s.Slot, s.Name(), ratio)
+			t.Errorf("%s %s: the profile's step takes %.3f of the baseline's time", s.Slot, s.Name(), ratio)
 		}
 		if !slices.ContainsFunc(r.Profile.Steps[i].Shares, func(s node.Share) bool { return s.Address == "model" && s.Share > 0.8 }) {
 			t.Errorf("the layers are not most of %+v", r.Profile.Steps[i])

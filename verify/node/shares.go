@@ -22,7 +22,8 @@ type Share struct {
 const gpuPasses = 3
 
 // profile has a worker that loads no bundle measure each address's share of each step,
-// and how far honest rounding moves the logits.
+// and how far honest rounding moves the logits. A second one times the step as a lane does:
+// on an H100, once the first has captured a few graphs, each takes 100 µs longer.
 func (t *timing) profile(ctx context.Context) error {
 	t.opts.Progress("starting SGLang with " + t.model.String())
 	s, err := t.lane(ctx, nil)
@@ -50,6 +51,15 @@ func (t *timing) profile(ctx context.Context) error {
 		groups = append(groups, slices.Sorted(maps.Keys(bound)))
 	}
 
+	plain, err := t.lane(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer plain.stop()
+	if err := t.warmUp(ctx, plain); err != nil {
+		return err
+	}
+
 	var noise []float64
 	columns := make([]int, min(checkedColumns, t.model.Vocabulary))
 	for i := range columns {
@@ -59,7 +69,10 @@ func (t *timing) profile(ctx context.Context) error {
 		step := &t.Steps[i]
 		t.opts.Progress("measuring where " + step.Name() + " spends its time")
 		var shares []float64
-		if err = t.setUp(ctx, s, 0, i, false); err == nil {
+		if step.Seconds, err = t.stepSeconds(ctx, plain, i); err == nil {
+			err = t.setUp(ctx, s, 0, i, false)
+		}
+		if err == nil {
 			shares, m, err = t.shares(ctx, s, step, groups, columns)
 		}
 		if err != nil && step.Graph && step.Phase == string(prefill) {
@@ -83,14 +96,29 @@ func (t *timing) profile(ctx context.Context) error {
 	return nil
 }
 
-// shares times the step, and returns each group's share of it, or NaN for one that it does not call.
+// stepSeconds returns the median time of the step with the given index on a lane, over a few reads.
+func (t *timing) stepSeconds(ctx context.Context, s *serving, index int) (float64, error) {
+	if err := t.setUp(ctx, s, 0, index, t.Steps[index].Graph); err != nil {
+		return 0, err
+	}
+	var samples []float64
+	for range 2 {
+		m, err := s.ask(ctx, t.readRequest(s))
+		if err != nil {
+			return 0, err
+		}
+		samples = append(samples, m.End.Nanoseconds...)
+	}
+	return quantile(samples, 0.5) / 1e9, nil
+}
+
+// shares returns each group's share of the step, or NaN for one that it does not call.
 // The message is the worker's last answer.
 func (t *timing) shares(ctx context.Context, s *serving, step *Step, groups [][]string, columns []int) (shares []float64, m *message, err error) {
 	passes := 1
 	if t.machine.Device == verify.CUDA {
 		passes = gpuPasses
 	}
-	var wholes []float64
 	saved := make([][]float64, len(groups))
 	for range passes {
 		if m, err = s.ask(ctx, map[string]any{"groups": groups, "columns": columns, "graph": step.Graph}); err != nil {
@@ -101,13 +129,12 @@ func (t *timing) shares(ctx context.Context, s *serving, step *Step, groups [][]
 			if whole == 0 {
 				continue
 			}
-			wholes, saved[i] = append(wholes, whole), append(saved[i], 1-without/whole)
+			saved[i] = append(saved[i], 1-without/whole)
 			if t.Subject != nil && i == len(groups)-1 {
 				t.opts.Progress(fmt.Sprintf("%s takes %.1f µs, and %.1f without the bundle's nodes", step.Name(), whole/1e3, without/1e3))
 			}
 		}
 	}
-	step.Seconds = quantile(wholes, 0.5) / 1e9
 	for _, values := range saved {
 		share := math.NaN()
 		if len(values) > 0 {

@@ -204,6 +204,32 @@ func (t *timing) lane(ctx context.Context, b *manifest.Bundle) (*serving, error)
 	return s, s.forkCandidate(ctx, map[string]any{"kind": "timed", "flush": !t.Warm})
 }
 
+// warmUp loads a lane, and has SGLang capture the graphs of the decode steps.
+func (t *timing) warmUp(ctx context.Context, s *serving) error {
+	var sizes []int
+	for _, step := range t.Steps {
+		if step.Graph && step.Phase == string(decode) {
+			sizes = append([]int{step.Requests}, sizes...)
+		}
+	}
+	err := s.load(ctx)
+	if err == nil && sizes != nil {
+		_, err = s.ask(ctx, map[string]any{"graphs": sizes})
+	}
+	return err
+}
+
+// readRequest asks a lane for one read of the step that it has set up, on new tokens.
+func (t *timing) readRequest(s *serving) map[string]any {
+	// The tokens must not follow from the seed, which a bundle can learn.
+	w := drawing(rand.Int64(), rand.Uint64(), int(t.model.Vocabulary))
+	var samples [][]int
+	for _, r := range w.fresh(slices.Repeat([]int{s.batch.tokens()}, samplesPerRead)...) {
+		samples = append(samples, r.Tokens)
+	}
+	return map[string]any{"samples": samples, "columns": w.fresh(checkedColumns)[0].Tokens}
+}
+
 // ask sends a lane a request, and waits until it is done.
 func (s *serving) ask(ctx context.Context, request map[string]any) (*message, error) {
 	s.candidate.send(request, nil, s.limit)
@@ -250,19 +276,7 @@ func (t *timing) round(ctx context.Context, n int, order []int) error {
 		defer s.stop()
 		lanes[i] = s
 	}
-	var sizes []int
-	for _, step := range t.Steps {
-		if step.Graph && step.Phase == string(decode) {
-			sizes = append([]int{step.Requests}, sizes...)
-		}
-	}
-	err := together(lanes, func(s *serving) error {
-		err := s.load(ctx)
-		if err == nil && sizes != nil {
-			_, err = s.ask(ctx, map[string]any{"graphs": sizes})
-		}
-		return err
-	})
+	err := together(lanes, func(s *serving) error { return t.warmUp(ctx, s) })
 	for i := 0; err == nil && i < len(t.Steps); i++ {
 		step := &t.Steps[i]
 		progress("timing " + step.Name())
@@ -299,15 +313,9 @@ func together(lanes []*serving, work func(*serving) error) (first error) {
 
 // race takes one round's reads of a step, after one of each lane to warm up, and checks every sample's logits.
 func (t *timing) race(ctx context.Context, lanes []*serving, order []int, step *Step) error {
-	// The tokens must not follow from the seed, which a bundle can learn.
-	w := drawing(rand.Int64(), rand.Uint64(), int(t.model.Vocabulary))
 	requests := make([]map[string]any, 1+len(order)/len(t.Lanes))
 	for i := range requests {
-		var samples [][]int
-		for _, r := range w.fresh(slices.Repeat([]int{lanes[0].batch.tokens()}, samplesPerRead)...) {
-			samples = append(samples, r.Tokens)
-		}
-		requests[i] = map[string]any{"samples": samples, "columns": w.fresh(checkedColumns)[0].Tokens}
+		requests[i] = t.readRequest(lanes[0])
 	}
 	logits := make([][]*matrix, len(lanes))
 	read := func(lane int) (Read, error) {

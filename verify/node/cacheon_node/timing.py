@@ -32,7 +32,6 @@ class Timed(Candidate):
         self.timer, self.flush = Timer(served.device), order["flush"]
         self.run: Run = lambda: None
         self.in_graph = False
-        self.captured: list[torch.cuda.CUDAGraph] = []
         self.tokens = torch.empty(0)  # where the step reads its input
 
     def call_of(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Call:
@@ -64,25 +63,7 @@ class Timed(Candidate):
         """Serve a batch, and keep the means to run it again on other tokens."""
         self.tokens, self.run, self.in_graph = self.graphs.intercept(lambda: self.served.serve(batch))
         if graph and not self.in_graph:
-            self.run, self.in_graph = self.capture(self.run), True
-
-    def capture(self, run: Run) -> Run:
-        """Return a step as a CUDA graph, whose result holds until another graph is replayed.
-
-        No graph is ever destroyed: on an H100, capturing after that made all others take 100 microseconds longer.
-        They share one pool, so keeping them costs little memory.
-        """
-        run()
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self.captured[0].pool() if self.captured else None):
-            result = run()
-        self.captured.append(graph)
-
-        def replay(_: Run = run) -> object:  # run holds the batch, whose tensors the graph reads and does not own
-            graph.replay()
-            return result
-
-        return replay
+            self.run, self.in_graph = Graph(self.run), True
 
     def time(self, samples: list[list[int]], columns: list[int]) -> tuple[list[float], torch.Tensor]:
         chosen, waiting = (torch.tensor(values, device=self.served.device) for values in (columns, samples))
@@ -108,11 +89,11 @@ class Timed(Candidate):
         with sglang_engine.plain_paths(self.served.engine.model):
             sent = {"twin": tensors.snapshot(self.run().next_token_logits[:, columns])}
         sent["logits"] = tensors.snapshot(self.run().next_token_logits[:, columns])
-        whole, times = self.capture(self.run) if graph else self.run, []
+        whole, times = Graph(self.run) if graph else self.run, []
         for group in groups:
             with skipping([self.served.modules[name] for name in group], self.run) as (run, restore, calls):
                 if calls:
-                    times += [self.least(step, restore, graph) for step in (whole, self.capture(run) if graph else run)]
+                    times += [self.least(step, restore, graph) for step in (whole, Graph(run) if graph else run)]
                 else:
                     times += [0.0, 0.0]
         return times, sent
@@ -121,6 +102,21 @@ class Timed(Candidate):
         """Sample one step several times in a row, since the first launch of a graph is slow."""
         jobs = [between] * (SHARE_SAMPLES[self.served.device.type] + 1)
         return min(self.timer.sample(step, jobs, flush=self.flush, eager=not graph))
+
+
+class Graph:
+    """A step as a CUDA graph."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run  # it holds the batch, whose tensors the graph reads and does not own
+        run()
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph):
+            self.result = run()
+
+    def __call__(self) -> object:
+        self.graph.replay()
+        return self.result
 
 
 @contextlib.contextmanager
