@@ -22,8 +22,9 @@ type Share struct {
 const gpuPasses = 3
 
 // profile has a worker that loads no bundle measure each address's share of each step,
-// and how far honest rounding moves the logits. A second one times the step as a lane does:
-// on an H100, once the first has captured a few graphs, each takes 100 µs longer.
+// and how far honest rounding moves the logits. A second one times the step as a lane does,
+// and only after the first has had the device. On an H100 and an H200, a process that had captured
+// a few graphs with no other running in between took 100 µs longer over each.
 func (t *timing) profile(ctx context.Context) error {
 	t.opts.Progress("starting SGLang with " + t.model.String())
 	s, err := t.lane(ctx, nil)
@@ -69,11 +70,14 @@ func (t *timing) profile(ctx context.Context) error {
 		step := &t.Steps[i]
 		t.opts.Progress("measuring where " + step.Name() + " spends its time")
 		var shares []float64
-		if step.Seconds, err = t.stepSeconds(ctx, plain, i); err == nil {
+		if err = t.setUp(ctx, plain, 0, i, step.Graph); err == nil {
 			err = t.setUp(ctx, s, 0, i, false)
 		}
 		if err == nil {
 			shares, m, err = t.shares(ctx, s, step, groups, columns)
+		}
+		if err == nil {
+			step.Seconds, err = t.stepSeconds(ctx, plain)
 		}
 		if err != nil && step.Graph && step.Phase == string(prefill) {
 			return errors.Join(errPrefillGraph, ctx.Err())
@@ -96,11 +100,8 @@ func (t *timing) profile(ctx context.Context) error {
 	return nil
 }
 
-// stepSeconds returns the median time of the step with the given index on a lane, over a few reads.
-func (t *timing) stepSeconds(ctx context.Context, s *serving, index int) (float64, error) {
-	if err := t.setUp(ctx, s, 0, index, t.Steps[index].Graph); err != nil {
-		return 0, err
-	}
+// stepSeconds returns the median time of the step that a lane has set up, over a few reads.
+func (t *timing) stepSeconds(ctx context.Context, s *serving) (float64, error) {
 	var samples []float64
 	for range 2 {
 		m, err := s.ask(ctx, t.readRequest(s))
