@@ -129,11 +129,13 @@ func restrict(version int, rules ruleset) (*supervisor, error) {
 	if err := rules.enforce(false); err != nil {
 		return nil, err
 	}
-	flags := uintptr(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-	if version >= withRefer { // since that kernel, a call that is being answered can be shielded from signals
-		flags |= unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	// A signal would make a call that the supervisor has already carried out start again.
+	// Linux shields such calls from 5.19 on, and refuses the flag before that.
+	const listen, shield = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	listener, err := install(supervisedFilter(version), listen|shield)
+	if errors.Is(err, unix.EINVAL) {
+		listener, err = install(supervisedFilter(version), listen)
 	}
-	listener, err := install(supervisedFilter(version), flags)
 	if err != nil {
 		return nil, err
 	}
