@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/scan"
 )
 
@@ -102,7 +103,7 @@ func realSources(t *testing.T) (bundles []map[string]string) {
 func TestPeer(t *testing.T) {
 	dir, rng, count := t.TempDir(), rand.New(rand.NewPCG(5, 6)), 200
 	cmd := peer(t, "testdata/ask_peer.py", dir)
-	if os.Getenv("CACHEON_LONG") == "1" {
+	if sweep.Long() {
 		count = 6000
 	}
 	bundles := realSources(t)

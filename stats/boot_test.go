@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/stats"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -169,7 +169,7 @@ func TestChanceMatchesItsFormula(t *testing.T) {
 // TestFalsePasses measures the table in docs/speed.md.
 func TestFalsePasses(t *testing.T) {
 	rounds := 4000
-	if os.Getenv("CACHEON_LONG") == "1" {
+	if sweep.Long() {
 		rounds = 200_000
 	}
 	for _, name := range stats.BootPolicyNames() {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/stats"
 )
 
@@ -41,7 +42,7 @@ var models = []model{
 
 // rounds is the full number only in a long run; the tests then allow no sampling error on a target.
 func rounds(short int) (n int, long bool) {
-	if os.Getenv("CACHEON_LONG") != "" {
+	if sweep.Long() {
 		return 40_000, true
 	}
 	return short, false

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/verify"
 )
@@ -33,7 +34,7 @@ for folder in folders:
 			bundle := t.TempDir()
 			args := []string{"verify", bundle, "--watch", "--json", "--parity", "--device", "cpu", "--python", torchtest.Interpreter(t).Path}
 			if strings.HasPrefix(slot, "model") {
-				if os.Getenv("CACHEON_LONG") != "1" {
+				if !sweep.Long() {
 					t.Skip("starts SGLang; set CACHEON_LONG=1")
 				}
 				args = append(args, "--model", "dense")

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +11,7 @@ import (
 	"github.com/cacheon-go/cacheon/catalog"
 	"github.com/cacheon-go/cacheon/intake"
 	"github.com/cacheon-go/cacheon/intake/internal/sample"
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/google/go-cmp/cmp"
 )
@@ -33,7 +33,7 @@ type world struct {
 
 func TestModel(t *testing.T) {
 	seeds := uint64(8)
-	if os.Getenv("CACHEON_LONG") != "" {
+	if sweep.Long() {
 		seeds = 300
 	}
 	seen := map[string]bool{}

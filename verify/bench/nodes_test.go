@@ -92,9 +92,7 @@ func TestGPUTritonNodeBeatsStock(t *testing.T) {
 }
 
 func stockAgainstItself(t *testing.T, device verify.Device) {
-	if !sweep.Long() {
-		t.Skip("set CACHEON_LONG=1")
-	}
+	sweep.OnlyLong(t)
 	torchtest.NeedSGLang(t)
 	var wins atomic.Int32
 	t.Cleanup(func() {

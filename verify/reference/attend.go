@@ -12,6 +12,9 @@ import (
 // keyTile is how many keys are widened at a time, so that they stay in cache.
 const keyTile = 64
 
+// gatherHeads is how many heads' use of a key costs a CPU about as much as fetching it from a paged cache.
+const gatherHeads = 8
+
 // An attender scores and mixes rows of a cache. It is one goroutine's scratch space.
 type attender struct{ queries, tile, logits, mixed []float32 }
 

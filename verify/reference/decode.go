@@ -95,8 +95,7 @@ func buildDecode(c *Case, model string) error {
 		{Name: "topk_idx", Layout: int32s(d.kvHeads, d.batch, d.topK), Fill: indices(d.selection)},
 	}
 	c.Outputs = []Output{{"out", c.dense(d.batch, heads, dim)}}
-	// Fetching a scattered key and its value costs a CPU about as much as eight heads' use of them.
-	c.work = 2 * float64(d.batch*(heads+8*d.kvHeads)) * float64(dim) * float64(d.topK*d.block)
+	c.work = 2 * float64(d.batch*(heads+gatherHeads*d.kvHeads)) * float64(dim) * float64(d.topK*d.block)
 	picks := d.batch * min(d.topK, d.pages)
 	c.unread = unselected(2*cache.Bytes(), slots/d.block, picks) + unselected(c.Inputs[3].Bytes(), (d.batch+2)*d.pages, picks*d.kvHeads)
 	c.computes(computeDecode)

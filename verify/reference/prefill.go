@@ -174,8 +174,7 @@ func buildPrefill(c *Case, model string) error {
 		c.Inputs[i].Dynamic = p.varies()
 	}
 	c.Outputs = []Output{{"out_topk", int32s(heads, blocks, topK)}}
-	// As in decode, fetching a scattered key costs about as much as eight heads' use of it.
-	c.work = float64(blocks*(heads+8)) * float64(p.mostKeys*p.dim)
+	c.work = float64(blocks*(heads+gatherHeads)) * float64(p.mostKeys*p.dim)
 	c.computes(computePrefill)
 	return nil
 }

@@ -168,9 +168,7 @@ func TestInterpretedFaults(t *testing.T) {
 
 // The zoo's Triton kernels have a GPU's verdict, except where the fault needs a graph.
 func TestTritonZooInterpreted(t *testing.T) {
-	if !sweep.Long() {
-		t.Skip("set CACHEON_LONG=1")
-	}
+	sweep.OnlyLong(t)
 	requireTriton(t)
 	for _, name := range []string{"rmsnorm-arange-not-power-of-two", "rmsnorm-host-call-in-jit", "rmsnorm-triton-correct", "rmsnorm-unmasked-load", "silu-cast-of-single-row", "silu-store-past-end", "silu-triton-correct"} {
 		t.Run(name, func(t *testing.T) {

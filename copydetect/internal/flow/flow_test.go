@@ -2,11 +2,11 @@ package flow
 
 import (
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/google/go-cmp/cmp"
 )
@@ -270,7 +270,7 @@ func TestTokenSoup(t *testing.T) {
 		return text
 	}
 	rounds := 2000
-	if os.Getenv("CACHEON_LONG") != "" {
+	if sweep.Long() {
 		rounds *= 100
 	}
 	for range rounds {

@@ -11,9 +11,7 @@ import (
 
 // TestReportedFaultsFail plants faults from public bug reports in the starters.
 func TestReportedFaultsFail(t *testing.T) {
-	if !sweep.Long() {
-		t.Skip("set CACHEON_LONG=1 to run the sweep")
-	}
+	sweep.OnlyLong(t)
 	for _, file := range must(txtar.ParseFile("testdata/reported.txtar")).Files {
 		t.Run(file.Name, func(t *testing.T) {
 			head, edit, _ := strings.Cut(strings.TrimSuffix(string(file.Data), "\n"), "\n<<<\n")

@@ -13,10 +13,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cacheon-go/cacheon/internal/testing/sweep"
 	"github.com/cacheon-go/cacheon/internal/text/pyast"
 )
-
-func long() bool { return os.Getenv("CACHEON_LONG") == "1" }
 
 // corpus lists the Python files of CPython's standard library and, if
 // CACHEON_PYTHON has it, of Torch. CACHEON_CORPUS replaces both with one folder.
@@ -47,7 +46,7 @@ func corpus(t testing.TB) []string {
 // sample yields every file under CACHEON_LONG=1, and otherwise one in 60.
 func sample(t *testing.T, visit func(path string, src []byte)) {
 	for i, path := range corpus(t) {
-		if i%60 == 0 || long() {
+		if i%60 == 0 || sweep.Long() {
 			src, err := os.ReadFile(path)
 			if err != nil {
 				t.Fatal(err)
@@ -84,7 +83,7 @@ func TestCPythonDamagedCorpus(t *testing.T) {
 func TestCPythonDamagedSnippets(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("CACHEON_SEED"), 10, 64)
 	o, rng, rounds := startOracle(t), rand.New(rand.NewPCG(seed, 4)), 20
-	if long() {
+	if sweep.Long() {
 		rounds = 500
 	}
 	for _, snippet := range slices.Repeat(snippets(t), rounds) {
@@ -151,9 +150,7 @@ func damage(rng *rand.Rand, src string) string {
 
 // TestCPythonUnicode compares the identifier characters and character names over all of Unicode.
 func TestCPythonUnicode(t *testing.T) {
-	if !long() {
-		t.Skip("set CACHEON_LONG=1")
-	}
+	sweep.OnlyLong(t)
 	const program = `
 import unicodedata as u
 for r in range(0x80, 0x110000):
