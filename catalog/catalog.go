@@ -34,9 +34,10 @@ type Spec struct {
 // A Catalog is a valid, immutable rule set: targets with their slots or address
 // roots, the format of bundles, and arenas.
 type Catalog struct {
-	spec     Spec          // with targets, slots and rules sorted by ID
+	spec     Spec          // with targets, slots and rules sorted by ID, and without the targets' digests
 	profiles []Profile     // of a built-in set
 	digest   func() string // computed on first use, since most commands never need it
+	digests  map[string]targetDigests
 }
 
 // New builds a catalog from a copy of spec. If spec breaks any rule, the error
@@ -83,20 +84,20 @@ func (c *Catalog) inherit() {
 	if c.UsesAddresses() {
 		base = Current
 		if s.AddressKinds == nil {
-			s.AddressKinds = base().Spec().AddressKinds
+			s.AddressKinds = base().spec.clone().AddressKinds
 		}
 		if s.Audit == nil {
-			s.Audit = base().Spec().Audit
+			s.Audit = base().spec.clone().Audit
 		}
 	}
 	if s.Format == nil {
-		s.Format = base().Spec().Format
+		s.Format = base().spec.clone().Format
 	}
 	if s.Qualification == nil {
 		s.Qualification = new(base().Qualification())
 	}
 	if len(s.Arenas) == 0 {
-		s.Arenas = base().Spec().Arenas
+		s.Arenas = base().spec.clone().Arenas
 	}
 }
 
@@ -124,7 +125,11 @@ func cloneAll[T any](items []T, clone func(T) T) []T {
 }
 
 // Spec returns a copy of what c holds, from which [New] builds an equal catalog.
-func (c *Catalog) Spec() Spec { return c.spec.clone() }
+func (c *Catalog) Spec() Spec {
+	s := c.spec.clone()
+	s.Targets = c.Targets()
+	return s
+}
 
 // Name returns the name of the rule set, such as "2026-11".
 func (c *Catalog) Name() string { return c.spec.Name }
@@ -139,12 +144,12 @@ func (c *Catalog) Digest() string {
 }
 
 // Targets returns all targets, sorted by ID.
-func (c *Catalog) Targets() []Target { return cloneAll(c.spec.Targets, Target.clone) }
+func (c *Catalog) Targets() []Target { return cloneAll(c.spec.Targets, c.withDigests) }
 
 // Target returns the target with the ID.
 func (c *Catalog) Target(id string) (Target, bool) {
 	if t := c.find(id); t != nil {
-		return t.clone(), true
+		return c.withDigests(*t), true
 	}
 	return Target{}, false
 }
@@ -155,14 +160,14 @@ func (c *Catalog) Target(id string) (Target, bool) {
 func (c *Catalog) TargetOf(slots ...string) (Target, bool) {
 	if c.UsesAddresses() {
 		if t := c.narrowest(slots); t != nil {
-			return t.clone(), true
+			return c.withDigests(*t), true
 		}
 		return Target{}, false
 	}
 	want := ordered.Set(slots)
 	for _, t := range c.spec.Targets {
 		if len(t.Members) == len(want) && slices.Equal(ordered.Set(t.Members), want) {
-			return t.clone(), true
+			return c.withDigests(t), true
 		}
 	}
 	return Target{}, false

@@ -39,15 +39,14 @@ func Parse(data []byte) (*Catalog, error) {
 	case policy == rootedPolicyVersion && string(keys["schema_version"]) == strconv.Itoa(rootedSchemaVersion):
 		return parseSnapshot(data, wrapped, (*validator).readRooted, func(v *validator, s rootedSnapshot) {
 			for _, e := range s.Targets {
-				v.requireDigest(e.ContractDigest, v.c.find(e.ID).ContractDigest, "the contract_digest of "+e.ID)
+				v.requireDigest(e.ContractDigest, v.c.digests[e.ID].contract(), "the contract_digest of "+e.ID)
 			}
 		})
 	}
 	return parseSnapshot(data, wrapped, (*validator).readSnapshot, func(v *validator, s snapshot) {
 		for _, e := range s.Targets {
-			t := v.c.find(e.ID)
-			v.requireDigest(e.ContractDigest, t.ContractDigest, "the contract_digest of "+e.ID)
-			v.require(e.MemberDigests == nil || slices.Equal(e.MemberDigests, v.c.entry(*t).MemberDigests),
+			v.requireDigest(e.ContractDigest, v.c.digests[e.ID].contract(), "the contract_digest of "+e.ID)
+			v.require(e.MemberDigests == nil || slices.Equal(e.MemberDigests, v.c.memberDigests(*v.c.find(e.ID))),
 				"the member_contract_digests of %s are not those of its members", e.ID)
 		}
 	})
@@ -79,7 +78,7 @@ func parseSnapshot[S any](data []byte, wrapped bool, read func(*validator, S) Sp
 	}
 	checkDigests(&v, file.Snapshot)
 	for _, t := range v.c.spec.Targets {
-		v.requireDigest(file.SpecDigests[t.ID], t.SpecDigest, "the spec digest of "+t.ID)
+		v.requireDigest(file.SpecDigests[t.ID], v.c.digests[t.ID].spec(), "the spec digest of "+t.ID)
 	}
 	v.requireDigest(file.Digest, v.c.Digest(), "catalog_digest")
 	if v.faults != nil {
@@ -116,10 +115,9 @@ func (c *Catalog) UnmarshalJSON(data []byte) error {
 
 // Encode returns the catalog as a rules file to edit, without what [New] computes.
 func (c *Catalog) Encode() ([]byte, error) {
-	spec := c.Spec()
+	spec := c.spec.clone()
 	for i := range spec.Targets {
-		t := &spec.Targets[i]
-		if t.ContractDigest, t.SpecDigest = "", ""; t.Roots != nil {
+		if t := &spec.Targets[i]; t.Roots != nil {
 			t.Members = nil
 		}
 	}

@@ -3,7 +3,6 @@ package catalog
 import (
 	_ "embed"
 	"encoding/json"
-	"sync"
 
 	"github.com/cacheon-go/cacheon/internal/text/canonjson"
 )
@@ -66,38 +65,6 @@ type ruleEntry struct {
 // the validator writes it. It holds the targets alone. [Parse] reads it back.
 func (c *Catalog) Snapshot() ([]byte, error) { return canonjson.Marshal(c.snapshot()) }
 
-// seal computes the digests of a valid catalog.
-func (c *Catalog) seal() {
-	for i, t := range c.spec.Targets {
-		if c.spec.Targets[i].ContractDigest = ""; t.Contract != nil {
-			c.spec.Targets[i].ContractDigest = canonjson.MustDigest("cacheon.target-contract", t.Contract.entry())
-		}
-	}
-	for i := range c.spec.Targets {
-		t := &c.spec.Targets[i]
-		if t.Roots != nil {
-			t.SpecDigest = canonjson.MustDigest("cacheon.target-spec", c.rootedEntry(*t))
-			continue
-		}
-		if t.Contract == nil {
-			t.ContractDigest = canonjson.MustDigest("cacheon.atomic-target-contract", map[string]any{
-				"schema_version": schemaVersion, "target_id": t.ID,
-				"atomic_semantics_id": t.SemanticsID, "member_contract_digests": c.entry(*t).MemberDigests,
-			})
-		}
-		t.SpecDigest = canonjson.MustDigest("cacheon.target-spec", c.entry(*t))
-	}
-	for i, r := range c.spec.Rules {
-		if r.BindingDigest == "" {
-			c.spec.Rules[i].BindingDigest = canonjson.MustDigest("cacheon.binding-contract", map[string]any{
-				"schema_version": schemaVersion, "binding_family_id": r.BindingFamilyID,
-				"precedence": r.Precedence, "mode": firstApplicable,
-			})
-		}
-	}
-	c.digest = sync.OnceValue(func() string { return canonjson.MustDigest("cacheon.target-catalog", c.snapshot()) })
-}
-
 func (c *Catalog) snapshot() any {
 	if c.UsesAddresses() {
 		return c.rootedSnapshot()
@@ -127,14 +94,10 @@ func (c *Catalog) entry(t Target) targetEntry {
 	e := targetEntry{
 		ID: t.ID, Mode: t.Mode, Members: t.Members, Features: t.Features,
 		Displaces: orEmpty(t.Displaces), CompatibleWith: orEmpty(t.CompatibleWith), Requires: orEmpty(t.Requires),
-		ContractDigest: t.ContractDigest, SemanticsID: t.SemanticsID,
+		ContractDigest: c.digests[t.ID].contract(), MemberDigests: c.memberDigests(t), SemanticsID: t.SemanticsID,
 	}
 	if t.Contract != nil {
 		e.Contract = t.Contract.entry()
-		return e
-	}
-	for _, id := range t.Members {
-		e.MemberDigests = append(e.MemberDigests, c.find(id).ContractDigest)
 	}
 	return e
 }

@@ -42,7 +42,7 @@ func (c *Catalog) rootedSnapshot() rootedSnapshot {
 
 func (c *Catalog) rootedEntry(t Target) rootedEntry {
 	e := rootedEntry{
-		ID: t.ID, Mode: t.Mode, Members: t.Members, Roots: t.Roots, ContractDigest: t.ContractDigest,
+		ID: t.ID, Mode: t.Mode, Members: t.Members, Roots: t.Roots, ContractDigest: c.digests[t.ID].contract(),
 		Displaces: []string{}, ConflictsWith: []string{}, Requires: []string{},
 		Features: ordered.Set(slices.Concat(t.Features, c.spec.Format.RetiredFeatures)),
 	}
