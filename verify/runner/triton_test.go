@@ -94,7 +94,8 @@ func TestGPUStarters(t *testing.T) {
 			t.Run(string(lang)+" "+target, func(t *testing.T) {
 				t.Parallel()
 				for _, seed := range sweep.Seeds(t, 20) {
-					if r := verifyBundle(t, edited(t, lang, target), verify.Options{Device: verify.CUDA, Seed: seed}); r.Outcome != verify.Pass {
+					r := verifyBundle(t, edited(t, lang, target), verify.Options{Device: verify.CUDA, Seed: seed})
+					if r.Outcome != verify.Pass || len(r.Problems) > 0 {
 						t.Error(show(r))
 					}
 				}

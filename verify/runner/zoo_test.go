@@ -132,10 +132,16 @@ func checkZooCase(t *testing.T, c casefile.Case) {
 	}
 }
 
-// checkNoAlarm also refuses a warning from an open probe.
+// checkNoAlarm refuses any warning that comes of running a row, and any failed case, even of an open probe.
+// Warnings about the manifest stay, since some correct kernels declare a domain that the validator never calls.
 func checkNoAlarm(t *testing.T, r *verify.Report) {
 	t.Helper()
 	for _, row := range r.Rows {
+		for _, p := range row.Problems {
+			if p.Code != "no_applicable_shape" {
+				t.Errorf("false alarm in %s at seed %d: %v", row.DType, r.Seed, p)
+			}
+		}
 		for _, c := range slices.Concat(row.Cases, row.Probes) {
 			if c.Outcome == verify.Fail {
 				t.Errorf("false alarm in %s at seed %d: %v", row.DType, r.Seed, c)

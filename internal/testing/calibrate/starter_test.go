@@ -110,13 +110,13 @@ func (s starter) run(t *testing.T, source string, full bool, opts verify.Options
 	return reports
 }
 
-// mustPass fails the test for each case that does not pass, open probes included,
+// mustPass fails the test for a warning and for each case that does not pass, open probes included,
 // and returns the largest share of an allowance that any used.
 func mustPass(t *testing.T, reports []*verify.Report) (share float64, where string) {
 	t.Helper()
 	for _, r := range reports {
 		row := r.Rows[0]
-		if !r.Outcome.Passed() || len(row.Probes) == 0 {
+		if !r.Outcome.Passed() || len(r.Problems) > 0 || len(row.Probes) == 0 {
 			t.Errorf("%s, %s, seed %d: %s after %d probes: %v", row.Slot, row.DType, r.Seed, r.Outcome, len(row.Probes), row.Problems)
 		}
 		if row.Machine.Graphs && row.Graph != verify.GraphsVerified {
