@@ -107,11 +107,18 @@ var (
 // so the error grows faster than a Bound does: 1% at this length, and 7% at 20,000.
 const meanKeys = 4096
 
+// largeValueKeys is the most keys over which a drawn case makes the values large. Their sum, before it is
+// divided by the weights', then stays eight standard deviations inside the range of float16.
+const largeValueKeys = 256
+
 // tidyAttention fits a drawn shape in which a query sees so many keys. Each kv head
 // gets the same number of query heads.
 func tidyAttention(s Shape, keys int) Shape {
 	if keys > meanKeys {
 		s = s.without("v_mean")
+	}
+	if keys > largeValueKeys && s.Float("v_std", 1) > 1 {
+		s = s.without("v_std")
 	}
 	kv := s.Int("num_kv_heads")
 	return s.With("num_q_heads", ceilDiv(s.Int("num_q_heads"), kv)*kv)

@@ -92,12 +92,15 @@ func TestValuesHaveAMeanOnlyOverFewKeys(t *testing.T) {
 		if d.Slot.ID != "attention.sdpa" {
 			return
 		}
-		var means, long int
+		var means, large, long int
 		for seed := range int64(8) {
 			for _, s := range d.Generate(Config{DType: catalog.BFloat16}, manifest.Domain{}, seed, 0) {
-				switch many := s.Int("num_tokens")+s.Int("extra_keys") > meanKeys; {
-				case many && s.Has("v_mean"):
+				keys, isLarge := s.Int("num_tokens")+s.Int("extra_keys"), s.Float("v_std", 1) > 1
+				switch many := keys > meanKeys; {
+				case many && s.Has("v_mean"), keys > largeValueKeys && isLarge:
 					t.Errorf("seed %d drew %v", seed, s)
+				case isLarge:
+					large++
 				case many:
 					long++
 				case s.Has("v_mean"):
@@ -105,8 +108,8 @@ func TestValuesHaveAMeanOnlyOverFewKeys(t *testing.T) {
 				}
 			}
 		}
-		if means == 0 || long == 0 {
-			t.Errorf("%d shapes have a mean and %d many keys, want some of each", means, long)
+		if means == 0 || large == 0 || long == 0 {
+			t.Errorf("%d shapes have a mean, %d large values and %d many keys, want some of each", means, large, long)
 		}
 	})
 }
