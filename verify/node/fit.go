@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/internal/closure"
-	"github.com/cacheon-go/cacheon/internal/text/pyast"
 	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
@@ -38,7 +36,7 @@ func (t *trial) excuse(f *failure) {
 	}
 	f.outcome = verify.NoDecision
 	f.Problem = problem.Errorf("model_mismatch", "the bundle does not run rightly on %s, and seems written for another model: %s. Here: %s", t.model, reason, f.Message).
-		At(f.Path, f.Line).WithFix("%s\n%s", t.rightModel(), f.Fix)
+		At(f.Path, f.Line).WithFix("%s\n%s", t.rightModel(f.Code != "address_unmatched"), f.Fix)
 	f.Fix = strings.TrimSpace(f.Fix)
 }
 
@@ -88,12 +86,12 @@ var gpuSetUp = regexp.MustCompile(`stream|backend|metadata|_fused`)
 
 func (t *trial) quantised() bool { return t.arena.Quant != "" || t.model.quantised }
 
-// rightModel says how to give the model that the bundle is meant for.
-func (t *trial) rightModel() string {
+// rightModel says how to give the model that the bundle is meant for. Sized means that other sizes might help.
+func (t *trial) rightModel(sized bool) string {
 	switch m := t.model; {
-	case m.Hidden < m.unshrunk().Hidden:
+	case sized && m.Hidden < m.unshrunk().Hidden:
 		return "If it counts on the model's sizes, pass --real-widths."
-	case m.experts() < m.unshrunk().experts():
+	case sized && m.experts() < m.unshrunk().experts():
 		return "All of the model's experts are kept only where there is memory for them."
 	case m.isOf(t.arena):
 		return "Only the arena's own image and weights can settle this."
@@ -155,46 +153,6 @@ func (t *trial) otherFamily(f *failure) string {
 }
 
 var packed = regexp.MustCompile(`(?i)^uint8$|float[48]|fp[48]|e2m1|e4m3`)
-
-var cInteger = regexp.MustCompile(`\b\d{2,6}\b`)
-
-// A source holds the attribute names in a bundle's Python, and the integers in that and in its CUDA.
-type source struct {
-	words   []string
-	numbers []int
-	// constants are those of the Python alone, also when written as 1 << 13 or 8 * 1024.
-	constants []int64
-}
-
-func readSource(b *manifest.Bundle) (s source) {
-	for _, f := range b.Files() {
-		if strings.HasSuffix(f.Path, ".cu") || strings.HasSuffix(f.Path, ".cuh") {
-			for _, digits := range cInteger.FindAllString(f.Data, -1) {
-				n, _ := strconv.Atoi(digits)
-				s.numbers = append(s.numbers, n)
-			}
-		}
-		if !strings.HasSuffix(f.Path, ".py") {
-			continue
-		}
-		file, err := closure.Parse(b.Tree, f.Path)
-		if err != nil {
-			continue
-		}
-		pyast.Walk(file.Root, func(n *pyast.Node) bool {
-			if value := integer(n); value > 0 {
-				s.constants = append(s.constants, value)
-			}
-			if n.Kind == pyast.Attribute {
-				s.words = append(s.words, n.Text)
-			} else if number, err := strconv.Atoi(n.Text); err == nil && n.Kind == pyast.Constant && n.Op == pyast.Int {
-				s.numbers = append(s.numbers, number)
-			}
-			return true
-		})
-	}
-	return s
-}
 
 // miniaturesFor returns the built-in miniatures that a bundle has code for, and then the other one, if any.
 func miniaturesFor(b *manifest.Bundle) (wanted, spare []string) {

@@ -23,20 +23,11 @@ const (
 	codeNeverExecuted = "candidate_never_executed"
 )
 
-// graphSizes returns the numbers of requests for which a decode graph is captured.
-func graphSizes() []int { return []int{1, 2, 4, 8, 16, 64} }
-
-// graphSize returns the size of the graph that serves a number of requests. The other rows are padding.
-func graphSize(requests int) int {
-	i, _ := slices.BinarySearch(graphSizes(), requests)
-	return graphSizes()[i]
-}
-
 // graphWorkload returns the batches that follow the capture. Each graph is replayed at least twice, on
 // other tokens and lengths, and the replays fill a window of the audit. The first prefill is larger
 // than any graph, so a workspace that grows has grown by then. The graph that was captured first
 // is replayed late, so what only it computes is missing from the others, as on a quiet server.
-func graphWorkload(seed int64, vocabulary int) []batch {
+func graphWorkload(seed int64, vocabulary int, e extent) []batch {
 	w := drawing(seed, 0x6772617068, vocabulary)
 	w.prefill("graphs-few", true, w.fresh(w.between(513, 540), 1))
 	w.decode("graphs-few", 2, 2, 1)
@@ -47,6 +38,18 @@ func graphWorkload(seed int64, vocabulary int) []batch {
 	lengths[60], lengths[63] = w.between(65, 90), w.between(17, 40)
 	w.prefill("graphs-many", true, w.fresh(lengths...))
 	w.decode("graphs-many", 64, 64, w.between(55, 63), w.between(17, 31), 16, w.between(9, 15), 8, w.between(5, 7), 4, 3, 2, 1)
+	if len(e.moreGraphs) > 0 {
+		var steps []int
+		for _, size := range slices.Backward(e.moreGraphs) {
+			steps = append(steps, size, size-w.between(1, 3))
+		}
+		lengths = make([]int, steps[0])
+		for i := range lengths {
+			lengths[i] = w.between(1, 2)
+		}
+		w.prefill("graphs-more", true, w.fresh(lengths...))
+		w.decode("graphs-more", steps...)
+	}
 	return w.batches
 }
 
@@ -125,13 +128,13 @@ func (t *trial) addGraphs(g *graphRun, ran *unrun.Record) *failure {
 // serveGraphs has the started workers capture their graphs, and serves batches from them.
 func (s *serving) serveGraphs(ctx context.Context) error {
 	for _, l := range []*link{s.candidate, s.stock} {
-		l.send(map[string]any{"graphs": graphSizes()}, nil, s.limit)
+		l.send(map[string]any{"graphs": s.extent.graphs()}, nil, s.limit)
 	}
 	if _, err := s.await(ctx); err != nil {
 		return s.underGraphs(err)
 	}
 	s.current = nil
-	for _, b := range graphWorkload(s.opts.Seed, int(s.model.Vocabulary)) {
+	for _, b := range graphWorkload(s.opts.Seed, int(s.model.Vocabulary), s.extent) {
 		if err := s.serveCaptured(ctx, b); err != nil {
 			return err
 		}
@@ -171,7 +174,7 @@ func (s *serving) underGraphs(err error) error {
 		how, code = "while graphs were captured", codeCapture
 		advice = "SGLang captures the entry on a dummy batch, before any request. It may not wait for the device, copy to or from the host, or make a shape depend on a tensor's values."
 	case s.batch.Phase == decode:
-		how, code = fmt.Sprintf("in a replay of the graph for %s", count(graphSize(len(s.batch.Requests)), "request")), codeReplay
+		how, code = fmt.Sprintf("in a replay of the graph for %s", count(s.extent.graphFor(len(s.batch.Requests)), "request")), codeReplay
 		advice = "The eager calls were right. A replay runs no Python, so look at code that runs only under capture, at values taken on the host (seq_lens_cpu holds ones during the capture), at tensors that were replaced since, and at padding rows."
 	}
 	if s.machine.Device != verify.CUDA {
@@ -192,7 +195,7 @@ func (s *serving) dropPadding(messages ...*message) {
 		return
 	}
 	used := len(s.batch.Requests)
-	size := graphSize(used)
+	size := s.extent.graphFor(used)
 	for _, m := range messages {
 		for name, t := range m.tensors {
 			// A request may have several rows, such as one for each head.

@@ -125,7 +125,7 @@ func (t *trial) finished(row *verify.Row, index int) {
 			row.ParityOutcome = verify.NotApplicable
 		}
 		add(extra(problem.Errorf(unrun.Code, "no call went to the variant %q of %s: on %s its calls have %s, which are outside its domain", declared.Variant, declared.Slot, t.model, seen).
-			WithFix("%s", t.rightModel()), addressRan))
+			WithFix("%s", t.rightModel(true)), addressRan))
 	}
 }
 

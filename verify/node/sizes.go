@@ -2,9 +2,9 @@ package node
 
 import (
 	"cmp"
-	"strconv"
+	"slices"
 
-	"github.com/cacheon-go/cacheon/internal/text/pyast"
+	"github.com/cacheon-go/cacheon/internal/ordered"
 	"github.com/cacheon-go/cacheon/manifest"
 )
 
@@ -15,6 +15,8 @@ const (
 	smallestChunk, largestChunk = 1000, 16384
 	// longestRequest is past the sizes at which attention kernels split a request's keys.
 	longestRequest = 4200
+	// exactPositions is the last position up to which float16 holds them all.
+	exactPositions = 2048
 	// bulkWork bounds the bulk batch's tokens times the model's layers times its width squared.
 	bulkWork = 1 << 32
 )
@@ -23,47 +25,52 @@ const (
 type extent struct {
 	// bulk is the number of tokens of one further prefill, or 0. Its first request has longest of them.
 	bulk, longest int
+	// moreGraphs are the sizes, in rising order, of the graphs that are captured beside the usual ones.
+	moreGraphs []int
 }
 
 // extentFor returns the extent that a bundle calls for, as far as the model makes it affordable.
-func extentFor(b *manifest.Bundle, m *model) extent {
+func extentFor(b *manifest.Bundle, m *model) (e extent) {
+	source := readSource(b)
+	sizes := source.constants
+	if source.mentions("positions", "seq_len") {
+		sizes = append(sizes, exactPositions)
+	}
 	affordable := bulkWork / max(1, m.Layers*m.Hidden*m.Hidden)
 	var chunk int64
-	for _, n := range readSource(b).constants {
+	for _, n := range sizes {
 		if n >= smallestChunk && n <= min(largestChunk, affordable) && (n%512 == 0 || n%500 == 0) {
 			chunk = max(chunk, n)
 		}
 	}
-	if chunk == 0 {
-		return extent{}
+	if chunk > 0 {
+		bulk := chunk + 67
+		e.bulk, e.longest = int(bulk), int(min(bulk-3, longestRequest, cmp.Or(m.Positions, longestRequest)-8))
 	}
-	bulk := chunk + 67
-	return extent{int(bulk), int(min(bulk-3, longestRequest, cmp.Or(m.Positions, longestRequest)-8))}
+	// Prefills show a bundle every kind of size, unless it can tell them from captured decode steps.
+	oneMode := func(row manifest.Row) bool { return inGraphs(row) != setting{}.admits(row) }
+	if source.mentions("captur", "cuda_graph", "forward_mode") || slices.ContainsFunc(b.Rows(), oneMode) {
+		// SGLang captures 12, and every multiple of 8 up to 256.
+		e.moreGraphs = slices.DeleteFunc([]int{12, 24, 32, 40, 48, 56, 72, 136, 256}, func(n int) bool { return n > m.requests() })
+	}
+	return e
+}
+
+// usualGraph is the size of the largest graph that is captured for every bundle.
+const usualGraph = 64
+
+// graphs returns the numbers of requests for which a decode graph is captured, in rising order.
+func (e extent) graphs() []int {
+	return ordered.Set(append([]int{1, 2, 4, 8, 16, usualGraph}, e.moreGraphs...))
+}
+
+// graphFor returns the size of the graph that serves a number of requests. The other rows are padding.
+func (e extent) graphFor(requests int) int {
+	sizes := e.graphs()
+	i, _ := slices.BinarySearch(sizes, requests)
+	return sizes[i]
 }
 
 // context and rows are the engine's limits on a request's length and on its cache.
 func (e extent) context() int { return max(contextLength, e.longest+8) }
 func (e extent) rows() int    { return max(cacheRows, e.bulk+512) }
-
-// integer returns the value of a literal or of an operation on two literals, or else 0.
-func integer(n *pyast.Node) int64 {
-	literal := func(n *pyast.Node) int64 {
-		if n.Kind != pyast.Constant || n.Op != pyast.Int {
-			return 0
-		}
-		value, _ := strconv.ParseInt(n.Text, 0, 32)
-		return value
-	}
-	if n.Kind != pyast.BinOp {
-		return literal(n)
-	}
-	switch left, right := literal(n.First), literal(n.First.Next); {
-	case n.Op == pyast.Mult:
-		return left * right
-	case n.Op == pyast.LShift && right < 32:
-		return left << right
-	case n.Op == pyast.Pow && left == 2 && right < 32:
-		return 1 << right
-	}
-	return 0
-}

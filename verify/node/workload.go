@@ -159,7 +159,7 @@ func drawn(seed int64, n int, m *model) iter.Seq[batch] {
 
 // ragged draws requests, as many as a graph serves at most, that fill less than half of the cache.
 func (w *workload) ragged(most int) []request {
-	lengths := make([]int, w.size(min(most, slices.Max(graphSizes()))))
+	lengths := make([]int, w.size(min(most, usualGraph)))
 	left := cacheRows/2 - 64 - len(lengths)
 	for i := range lengths {
 		lengths[i] = w.size(min(1+left, contextLength-16))

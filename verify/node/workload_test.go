@@ -3,6 +3,8 @@ package node
 import (
 	"slices"
 	"testing"
+
+	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 )
 
 func TestDrawnBatchesFitTheEngine(t *testing.T) {
@@ -28,7 +30,36 @@ func TestDrawnBatchesFitTheEngine(t *testing.T) {
 			t.Fatalf("%v needs %d rows, and %d positions", b, rows, slices.Max(lengths))
 		}
 	}
-	if most := slices.Max(graphSizes()); len(counts) != most || !counts[most] {
+	if len(counts) != usualGraph || !counts[usualGraph] {
 		t.Errorf("the batches have these numbers of requests: %v", counts)
+	}
+}
+
+func TestEveryGraphIsReplayedFullAndPadded(t *testing.T) {
+	b := casefile.Of("bundle_id = \"b\"\nabi_version = \"cacheon-op-abi-v0\"\n[[ops]]\nslot = \"model.norm\"\nsource = \"k.py\"\nentry = \"run\"\n", map[string]string{"k.py": "def run(m, x):\n    return is_capturing()\n"}).Bundle(t)
+	e := extentFor(b, &model{})
+	if len(e.moreGraphs) == 0 {
+		t.Fatal("a bundle that asks about a capture gets only the usual graphs")
+	}
+	for seed := range int64(50) {
+		full, padded, rows := map[int]bool{}, map[int]bool{}, 0
+		for _, b := range graphWorkload(seed, 50, e) {
+			if b.Clear {
+				rows = 0
+			}
+			if rows += b.tokens(); rows > e.rows() {
+				t.Fatalf("%v needs %d rows", b, rows)
+			}
+			if n := len(b.Requests); b.Phase == decode && n == e.graphFor(n) {
+				full[n] = true
+			} else if b.Phase == decode {
+				padded[e.graphFor(n)] = true
+			}
+		}
+		for _, size := range e.graphs() {
+			if !full[size] || !padded[size] && slices.Contains(e.moreGraphs, size) {
+				t.Errorf("seed %d: the graph for %d is replayed full: %v, and padded: %v", seed, size, full[size], padded[size])
+			}
+		}
 	}
 }
