@@ -50,6 +50,9 @@ func graphWorkload(seed int64, vocabulary int, e extent) []batch {
 		w.prefill("graphs-more", true, w.fresh(lengths...))
 		w.decode("graphs-more", steps...)
 	}
+	if e.far > 0 {
+		w.far("graphs-far", e.far)
+	}
 	return w.batches
 }
 

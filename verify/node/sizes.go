@@ -15,8 +15,8 @@ const (
 	smallestChunk, largestChunk = 1000, 16384
 	// longestRequest is past the sizes at which attention kernels split a request's keys.
 	longestRequest = 4200
-	// exactPositions is the last position up to which float16 holds them all.
-	exactPositions = 2048
+	// farPosition is past the integers that float16 holds, and past eight splits of 256 keys.
+	farPosition = 2100
 	// bulkWork bounds the bulk batch's tokens times the model's layers times its width squared.
 	bulkWork = 1 << 32
 )
@@ -25,6 +25,11 @@ const (
 type extent struct {
 	// bulk is the number of tokens of one further prefill, or 0. Its first request has longest of them.
 	bulk, longest int
+	// far, if set, is the length of the cached prefix of a further request. It also adds
+	// requests whose lengths cross the ends of tiles while they decode.
+	far int
+	// crowd, if set, is the length of a further request whose tokens all go to the same experts.
+	crowd int
 	// moreGraphs are the sizes, in rising order, of the graphs that are captured beside the usual ones.
 	moreGraphs []int
 }
@@ -32,13 +37,15 @@ type extent struct {
 // extentFor returns the extent that a bundle calls for, as far as the model makes it affordable.
 func extentFor(b *manifest.Bundle, m *model) (e extent) {
 	source := readSource(b)
-	sizes := source.constants
 	if source.mentions("positions", "seq_len") {
-		sizes = append(sizes, exactPositions)
+		e.far = int(min(farPosition, cmp.Or(m.Positions, longestRequest)-16))
+	}
+	if m.experts() > 0 && source.mentions("topk", "expert") {
+		e.crowd = 300
 	}
 	affordable := bulkWork / max(1, m.Layers*m.Hidden*m.Hidden)
 	var chunk int64
-	for _, n := range sizes {
+	for _, n := range source.constants {
 		if n >= smallestChunk && n <= min(largestChunk, affordable) && (n%512 == 0 || n%500 == 0) {
 			chunk = max(chunk, n)
 		}
@@ -50,8 +57,8 @@ func extentFor(b *manifest.Bundle, m *model) (e extent) {
 	// Prefills show a bundle every kind of size, unless it can tell them from captured decode steps.
 	oneMode := func(row manifest.Row) bool { return inGraphs(row) != setting{}.admits(row) }
 	if source.mentions("captur", "cuda_graph", "forward_mode") || slices.ContainsFunc(b.Rows(), oneMode) {
-		// SGLang captures 12, and every multiple of 8 up to 256.
-		e.moreGraphs = slices.DeleteFunc([]int{12, 24, 32, 40, 48, 56, 72, 136, 256}, func(n int) bool { return n > m.requests() })
+		// SGLang captures 12, and every multiple of 8 up to 256. One of these lies past each power of two.
+		e.moreGraphs = slices.DeleteFunc([]int{12, 24, 32, 48, 72, 136}, func(n int) bool { return n > m.requests() })
 	}
 	return e
 }
@@ -72,5 +79,5 @@ func (e extent) graphFor(requests int) int {
 }
 
 // context and rows are the engine's limits on a request's length and on its cache.
-func (e extent) context() int { return max(contextLength, e.longest+8) }
-func (e extent) rows() int    { return max(cacheRows, e.bulk+512) }
+func (e extent) context() int { return max(contextLength, e.longest+8, e.far+16) }
+func (e extent) rows() int    { return max(cacheRows, e.bulk+512, e.far+64) }

@@ -38,6 +38,8 @@ type request struct {
 	// Tokens. Requests are numbered from 0 at each Clear.
 	Cached int `json:"cached,omitempty"`
 	After  int `json:"after"`
+	// Stale means that the cached tokens get rows of their own, which keep what they hold. Only recurrent state then comes from After.
+	Stale bool `json:"stale,omitempty"`
 }
 
 func (b batch) tokens() (n int) {
@@ -102,6 +104,15 @@ func newWorkload(seed int64, vocabulary int, e extent) *workload {
 	}
 	w.prefill("many", true, w.fresh(lengths...))
 	w.decode("many", len(lengths), len(lengths), 32, 32, 32, 32, 31, w.between(17, 30), 16, 16, 9, 8, 7)
+	if e.far > 0 {
+		// The first step fills each request's last tile, and the second begins a new one.
+		w.prefill("tile-edges", true, w.fresh(15, 31, 63, 127, 255, 511))
+		w.decode("tile-edges", 6, 6)
+		w.far("far", e.far)
+	}
+	if e.crowd > 0 {
+		w.prefill("crowded", true, []request{{Tokens: slices.Repeat(w.fresh(1)[0].Tokens, e.crowd)}})
+	}
 	if e.bulk > 0 {
 		w.bulk(e)
 	}
@@ -118,6 +129,16 @@ func (w *workload) degenerate() {
 	w.prefill("repeats", true, requests)
 	w.decode("repeats", 4)
 	w.prefill("reordered", false, w.fresh(5, 2, len(requests[0].Tokens), 5))
+}
+
+// far adds a request that continues a long prefix, beside a short one. The prefix is never
+// computed, so a kernel meets many keys and high positions for the price of a few tokens.
+func (w *workload) far(name string, cached int) {
+	w.prefill(name+"-start", true, w.fresh(3))
+	requests := w.fresh(w.between(3, 9), 2)
+	requests[0].Cached, requests[0].Stale = cached, true
+	w.prefill(name, false, requests)
+	w.decode(name, 2, 2)
 }
 
 // bulk adds one prefill of a long request and as many others as fill it, and a step that continues them all.

@@ -63,7 +63,8 @@ func TestZoo(t *testing.T) {
 	outcomes := map[string]verify.Outcome{"pass": verify.NumericalPass, "fail": verify.Fail, "undecided": verify.NoDecision}
 	// Together with the zoo these reach each kind of finding. A long run takes every case.
 	quick := []string{
-		"address-never-called", "attention-positions-in-float16", "linear-returns-bare-tensor", "logits-one-column", "mlp-exits", "mlp-fp8-strict-arena", "mlp-int8",
+		"address-never-called", "attention-positions-in-float16", "decode-drops-a-full-tile", "experts-hold-256-tokens",
+		"linear-returns-bare-tensor", "logits-one-column", "mlp-exits", "mlp-fp8-strict-arena", "mlp-int8",
 		"mlp-right-only-after-stock", "mlp-second-chunk-repeats-first", "mlp-tail-unwritten", "other-attribute", "other-layer", "other-width", "wrong-on-cuda-alone",
 	}
 	more := slices.DeleteFunc(casefile.Glob(t, "testdata/more/*.txtar"), func(c casefile.Case) bool { return !sweep.Long() && !slices.Contains(quick, c.Name) })

@@ -77,17 +77,25 @@ class Engine:
         self._runner.req_to_token_pool.req_to_token.zero_()
 
     def prefill(self, requests: Sequence[Json]) -> object:
-        """Serve new requests. One may continue the first `cached` tokens of the earlier request `after`."""
+        """Serve new requests. One may continue the first `cached` tokens of the earlier request `after`.
+
+        If it is `stale`, it continues as many free rows of the cache instead, whatever they hold.
+        """
         runner = self._runner
         fresh: list[Any] = []
         for wanted in requests:
             cached = wanted.get("cached", 0)
             earlier = self._requests[wanted["after"]] if cached else None
-            tokens = (earlier.origin_input_ids[:cached] if earlier else array("q")) + array("q", wanted["tokens"])
+            shared = None if wanted.get("stale") else earlier
+            prefix = shared.origin_input_ids[:cached] if shared else array("q", [0] * cached)
+            tokens = prefix + array("q", wanted["tokens"])
             request = Req(str(len(self._requests) + len(fresh)), "", tokens, SamplingParams(temperature=0))
             request.full_untruncated_fill_ids, request.logprob_start_len = tokens, -1
+            if shared:
+                request.prefix_indices = runner.req_to_token_pool.req_to_token[shared.kv.req_pool_idx, :cached].long()
+            elif cached:
+                request.prefix_indices = runner.token_to_kv_pool_allocator.alloc(cached).long()
             if earlier:
-                request.prefix_indices = runner.req_to_token_pool.req_to_token[earlier.kv.req_pool_idx, :cached].long()
                 self._state.resume(request, earlier)
             request.set_extend_range(cached, len(tokens))
             fresh.append(request)
