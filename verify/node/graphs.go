@@ -23,7 +23,7 @@ const (
 	codeNeverExecuted = "candidate_never_executed"
 )
 
-// graphWorkload returns the batches that follow the capture. Each graph is replayed at least twice, on
+// graphWorkload returns the batches that follow the capture. Graphs are replayed full and padded, on
 // other tokens and lengths, and the replays fill a window of the audit. The first prefill is larger
 // than any graph, so a workspace that grows has grown by then. The graph that was captured first
 // is replayed late, so what only it computes is missing from the others, as on a quiet server.

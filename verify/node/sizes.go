@@ -15,11 +15,12 @@ const (
 	smallestChunk, largestChunk = 1000, 16384
 	// longestRequest is past the sizes at which attention kernels split a request's keys.
 	longestRequest = 4200
-	// farPosition is past the integers that float16 holds, and past eight splits of 256 keys.
-	farPosition = 2100
 	// bulkWork bounds the bulk batch's tokens times the model's layers times its width squared.
 	bulkWork = 1 << 32
 )
+
+// farPosition is past the integers that float16 holds, and past eight splits of 256 keys.
+const farPosition = 2100
 
 // An extent is how large a workload's batches get.
 type extent struct {

@@ -17,9 +17,11 @@ var (
 	cCaptureQuery = regexp.MustCompile(`IsCapturing|CaptureInfo|CaptureStatus`)
 )
 
-// A source holds the attribute names in a bundle's Python, and the integers in that and in its CUDA.
+// A source holds what a bundle's text suggests about the models and batches that it is written for.
 type source struct {
-	words   []string
+	// words are the attribute names in its Python.
+	words []string
+	// numbers are the integers in its Python and its CUDA.
 	numbers []int
 	// constants are those of the Python alone, also when written as 1 << 13 or 8 * 1024.
 	constants []int64
