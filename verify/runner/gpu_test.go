@@ -3,6 +3,7 @@ package runner_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/cacheon-go/cacheon/internal/testing/casefile"
@@ -81,11 +82,9 @@ func TestGPULargeProbe(t *testing.T) {
 	t.Parallel()
 	b := example(t, "silu_triton")
 	r := verifyBundle(t, b, verify.Options{Large: true})
-	for _, probe := range r.Rows[0].Probes {
-		if probe.Outcome == verify.NotRun {
-			t.Skip(probe)
-		} else if probe.Outcome != verify.Pass {
-			t.Error(probe)
-		}
+	probes := r.Rows[0].Probes
+	huge := slices.IndexFunc(probes, func(c verify.Case) bool { return c.Name == "huge" })
+	if huge < 0 || probes[huge].Outcome != verify.Pass || r.Outcome != verify.Pass {
+		t.Errorf("want a pass that includes the probe of more than 2^31 elements:\n%s", show(r))
 	}
 }
