@@ -53,7 +53,11 @@ func (s *serving) judge(theirs, ours *message) (err error) {
 	for _, t := range tensors {
 		errs[t.position] = Errors{t.stock.graded(t.stock.errors(t.candidate)), t.stock.graded(t.stock.errors(t.others[0]))}
 	}
-	window, closed := s.audit.Add(s.rows[c.Row].Slot, c.Module, errs)
+	var window Window
+	var closed bool
+	if !s.batch.unaudited {
+		window, closed = s.audit.Add(s.rows[c.Row].Slot, c.Module, errs)
+	}
 
 	if !s.rehearsal {
 		if err := s.grade(c, tensors, ours); err != nil {

@@ -29,6 +29,8 @@ type batch struct {
 	Requests []request `json:"requests"`
 	// Clear frees the whole cache first, which leaves its contents in place.
 	Clear bool `json:"clear,omitempty"`
+	// unaudited keeps the batch out of the audit's windows, where one repeated row would stand for hundreds.
+	unaudited bool
 }
 
 // A request is one sequence's part of a batch.
@@ -112,6 +114,7 @@ func newWorkload(seed int64, vocabulary int, e extent) *workload {
 	}
 	if e.crowd > 0 {
 		w.prefill("crowded", true, []request{{Tokens: slices.Repeat(w.fresh(1)[0].Tokens, e.crowd)}})
+		w.batches[len(w.batches)-1].unaudited = true
 	}
 	if e.bulk > 0 {
 		w.bulk(e)
@@ -223,7 +226,7 @@ func (w *workload) fresh(lengths ...int) []request {
 }
 
 func (w *workload) prefill(name string, clear bool, requests []request) {
-	w.batches = append(w.batches, batch{name, prefill, requests, clear})
+	w.batches = append(w.batches, batch{Name: name, Phase: prefill, Requests: requests, Clear: clear})
 }
 
 func (w *workload) decode(name string, sizes ...int) {
