@@ -45,7 +45,7 @@ var symptoms = map[string]symptom{
 	"cuda-rmsnorm-unmasked-load":           {"odd-width", "output_"},
 	"cuda-silu-cast-of-single-row":         {"one-token", "has no attribute 'to'"},
 	"cuda-silu-side-stream":                {"shape-0", "unjoined work"},
-	"cuda-silu-store-past-end":             {"shape-", "out_of_bounds_store"},
+	"cuda-silu-store-past-end":             {"odd-width", "out_of_bounds_store"},
 	"decode-ignores-seq-lens":              {"plain", "output_"},
 	"decode-padding-reads-block-zero":      {"plain", "output_"},
 	"decode-zero-weight-times-stale-value": {"stale-cache", "output_"},
