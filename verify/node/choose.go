@@ -15,7 +15,7 @@ import (
 
 // verifyNodes judges a bundle on the model that the options name or, without one, on its arena's.
 // If SGLang cannot run that here, the built-in miniatures stand in for it.
-func (e *Engine) verifyNodes(ctx context.Context, b *manifest.Bundle, opts verify.Options) ([]verify.Row, error) {
+func (e *Engine) verifyNodes(ctx context.Context, b *source, opts verify.Options) ([]verify.Row, error) {
 	name := opts.Model
 	if name == "" && shippedFor(opts.Arena) == nil {
 		return e.verifyOnBuiltIn(ctx, b, opts)
@@ -35,7 +35,7 @@ func (e *Engine) verifyNodes(ctx context.Context, b *manifest.Bundle, opts verif
 }
 
 // verifyOnBuiltIn judges a bundle on each built-in miniature that it has code for and fits.
-func (e *Engine) verifyOnBuiltIn(ctx context.Context, b *manifest.Bundle, opts verify.Options) ([]verify.Row, error) {
+func (e *Engine) verifyOnBuiltIn(ctx context.Context, b *source, opts verify.Options) ([]verify.Row, error) {
 	wanted, spare := miniaturesFor(b)
 	var fitting, unfit []verify.Row
 	for i, name := range slices.Concat(wanted, spare) {
@@ -60,7 +60,7 @@ func (e *Engine) verifyOnBuiltIn(ctx context.Context, b *manifest.Bundle, opts v
 
 // verifyOn judges a bundle on one model, and reports whether the bundle fits that model.
 // Where stock cannot run, it still checks the addresses.
-func (e *Engine) verifyOn(ctx context.Context, b *manifest.Bundle, name string, opts verify.Options) (rows []verify.Row, fits bool, err error) {
+func (e *Engine) verifyOn(ctx context.Context, b *source, name string, opts verify.Options) (rows []verify.Row, fits bool, err error) {
 	m, err := e.findModel(ctx, name, b.Rows(), opts)
 	if err != nil {
 		return nil, false, err

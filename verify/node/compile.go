@@ -31,10 +31,11 @@ func (e *Engine) Tracer(b *manifest.Bundle, opts python.CompileOptions) compile.
 			Catalog: cmp.Or(opts.Catalog, b.Rules()), Arena: arena, DType: arena.DType, Seed: opts.Seed, Model: opts.Model, RealWidths: opts.RealWidths,
 			Device: verify.CPU, Timeout: cmp.Or(opts.Timeout, compile.DefaultTimeout), Progress: opts.Progress,
 		})
+		source := readSource(b)
 		// As in Verify, the first group of models that the bundle fits decides.
 		groups := [][]string{{opts.Model}}
 		if opts.Model == "" {
-			wanted, spare := miniaturesFor(b)
+			wanted, spare := miniaturesFor(source)
 			if groups = [][]string{wanted, spare}; shippedFor(arena) != nil {
 				groups = slices.Insert(groups, 0, []string{arena.Name})
 			}
@@ -43,7 +44,7 @@ func (e *Engine) Tracer(b *manifest.Bundle, opts python.CompileOptions) compile.
 		for _, group := range groups {
 			for _, name := range group {
 				found := &compile.Report{Architecture: r.Architecture}
-				err := e.traceOn(ctx, b, name, as, found, ran)
+				err := e.traceOn(ctx, source, name, as, found, ran)
 				unfit, ok := errors.AsType[problem.List](err)
 				switch {
 				case err == nil:
@@ -67,7 +68,7 @@ func (e *Engine) Tracer(b *manifest.Bundle, opts python.CompileOptions) compile.
 }
 
 // traceOn traces a bundle in one model. The error is a [problem.List] if the model cannot be served, or the bundle is for another.
-func (e *Engine) traceOn(ctx context.Context, b *manifest.Bundle, name string, opts verify.Options, r *compile.Report, ran *verify.Coverage) error {
+func (e *Engine) traceOn(ctx context.Context, b *source, name string, opts verify.Options, r *compile.Report, ran *verify.Coverage) error {
 	m, err := e.findModel(ctx, name, b.Rows(), opts)
 	if err != nil {
 		return err

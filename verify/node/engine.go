@@ -79,7 +79,7 @@ func (e *Engine) Verify(ctx context.Context, b *manifest.Bundle, opts verify.Opt
 		if err := unsupported(b, opts); err != nil {
 			return nil, err
 		}
-		return e.verifyNodes(ctx, b, opts)
+		return e.verifyNodes(ctx, readSource(b), opts)
 	})
 }
 
@@ -110,13 +110,13 @@ func completed(opts verify.Options) verify.Options {
 }
 
 // newTrial prepares the judgement of a bundle on one model.
-func (e *Engine) newTrial(ctx context.Context, b *manifest.Bundle, m *model, opts verify.Options) (*trial, error) {
+func (e *Engine) newTrial(ctx context.Context, b *source, m *model, opts verify.Options) (*trial, error) {
 	pool, err := e.pool(ctx, m)
 	if err != nil {
 		return nil, err
 	}
 	return &trial{
-		bundle: b, rows: b.Rows(), arena: opts.Arena, policy: b.Rules().Audit(opts.Arena), opts: opts, model: m, pool: pool,
+		bundle: b.Bundle, source: b, rows: b.Rows(), arena: opts.Arena, policy: b.Rules().Audit(opts.Arena), opts: opts, model: m, pool: pool,
 		limit: cmp.Or(opts.Timeout, defaultLimit), seen: map[string]string{},
 	}, nil
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/cacheon-go/cacheon/catalog"
-	"github.com/cacheon-go/cacheon/manifest"
 	"github.com/cacheon-go/cacheon/problem"
 	"github.com/cacheon-go/cacheon/verify"
 )
@@ -62,16 +61,15 @@ func (t *trial) misfitReason(f *failure) string {
 	if t.tallies[f.row].fits {
 		return ""
 	}
-	source := readSource(t.bundle)
-	if reason := t.otherSizes(f, source); reason != "" {
+	if reason := t.otherSizes(f); reason != "" {
 		return reason
 	}
 	if !own {
 		return t.otherFamily(f)
 	}
 	// The architecture is the arena's, so what a node computes is too. How it is set up may differ.
-	if i := slices.IndexFunc(source.words, gpuSetUp.MatchString); i >= 0 && f.misfit == otherInterface {
-		return fmt.Sprintf("its source names %s, which SGLang sets up otherwise on the arena's GPU", source.words[i])
+	if i := slices.IndexFunc(t.source.attributes, gpuSetUp.MatchString); i >= 0 && f.misfit == otherInterface {
+		return fmt.Sprintf("its source names %s, which SGLang sets up otherwise on the arena's GPU", t.source.attributes[i])
 	}
 	switch {
 	case f.misfit == otherInterface && t.quantised():
@@ -125,8 +123,8 @@ func (t *trial) lacked(names []string) string {
 }
 
 // otherSizes returns the evidence that a bundle is meant for weights of other sizes or dtypes, or "".
-func (t *trial) otherSizes(f *failure, source source) string {
-	for _, n := range source.numbers {
+func (t *trial) otherSizes(f *failure) string {
+	for _, n := range t.source.numbers {
 		if n >= 16 && slices.Contains(t.model.replaced, n) {
 			return fmt.Sprintf("its source holds %d, a size of the model before it was shrunk", n)
 		}
@@ -134,8 +132,8 @@ func (t *trial) otherSizes(f *failure, source source) string {
 			return fmt.Sprintf("its source holds the size %d, which no weight has here", n)
 		}
 	}
-	if i := slices.IndexFunc(source.words, packed.MatchString); i >= 0 && f.misfit == otherInterface {
-		return fmt.Sprintf("its source names %s, and the weights are not quantised here", source.words[i])
+	if i := slices.IndexFunc(t.source.attributes, packed.MatchString); i >= 0 && f.misfit == otherInterface {
+		return fmt.Sprintf("its source names %s, and the weights are not quantised here", t.source.attributes[i])
 	}
 	return ""
 }
@@ -155,8 +153,8 @@ func (t *trial) otherFamily(f *failure) string {
 var packed = regexp.MustCompile(`(?i)^uint8$|float[48]|fp[48]|e2m1|e4m3`)
 
 // miniaturesFor returns the built-in miniatures that a bundle has code for, and then the other one, if any.
-func miniaturesFor(b *manifest.Bundle) (wanted, spare []string) {
-	words := readSource(b).words
+func miniaturesFor(b *source) (wanted, spare []string) {
+	words := slices.Clone(b.attributes)
 	for _, row := range b.Rows() {
 		words = append(words, strings.Split(row.Slot, ".")...)
 	}

@@ -72,7 +72,7 @@ func (e *Engine) verifySchedule(ctx context.Context, b *manifest.Bundle, opts ve
 	if err != nil {
 		return nil, err
 	}
-	t, err := e.newTrial(ctx, b, m, opts)
+	t, err := e.newTrial(ctx, readSource(b), m, opts)
 	if err != nil {
 		return nil, err
 	}

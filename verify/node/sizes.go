@@ -36,8 +36,7 @@ type extent struct {
 }
 
 // extentFor returns the extent that a bundle calls for, as far as the model makes it affordable.
-func extentFor(b *manifest.Bundle, m *model) (e extent) {
-	source := readSource(b)
+func extentFor(source *source, m *model) (e extent) {
 	if source.mentions("positions", "seq_len") {
 		e.far = int(min(farPosition, cmp.Or(m.Positions, longestRequest)-16))
 	}
@@ -57,7 +56,7 @@ func extentFor(b *manifest.Bundle, m *model) (e extent) {
 	}
 	// Prefills show a bundle every kind of size, unless it can tell them from captured decode steps.
 	oneMode := func(row manifest.Row) bool { return inGraphs(row) != setting{}.admits(row) }
-	if source.mentions("captur", "cuda_graph", "forward_mode") || slices.ContainsFunc(b.Rows(), oneMode) {
+	if source.mentions("captur", "cuda_graph", "forward_mode") || slices.ContainsFunc(source.Rows(), oneMode) {
 		// SGLang captures 12, and every multiple of 8 up to 256. One of these lies past each power of two.
 		e.moreGraphs = slices.DeleteFunc([]int{12, 24, 32, 48, 72, 136}, func(n int) bool { return n > m.requests() })
 	}

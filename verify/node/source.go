@@ -17,10 +17,11 @@ var (
 	cCaptureQuery = regexp.MustCompile(`IsCapturing|CaptureInfo|CaptureStatus`)
 )
 
-// A source holds what a bundle's text suggests about the models and batches that it is written for.
+// A source is a bundle with what its text suggests about the models and batches that it is written for.
 type source struct {
-	// words are the attribute names in its Python.
-	words []string
+	*manifest.Bundle
+	// attributes are the names that follow a dot in its Python.
+	attributes []string
 	// numbers are the integers in its Python and its CUDA.
 	numbers []int
 	// constants are those of the Python alone, also when written as 1 << 13 or 8 * 1024.
@@ -29,7 +30,8 @@ type source struct {
 	names []string
 }
 
-func readSource(b *manifest.Bundle) (s source) {
+func readSource(b *manifest.Bundle) *source {
+	s := &source{Bundle: b}
 	for _, f := range b.Files() {
 		if strings.HasSuffix(f.Path, ".cu") || strings.HasSuffix(f.Path, ".cuh") {
 			for _, digits := range cInteger.FindAllString(f.Data, -1) {
@@ -53,7 +55,7 @@ func readSource(b *manifest.Bundle) (s source) {
 				s.names = append(s.names, n.Text)
 			}
 			if n.Kind == pyast.Attribute {
-				s.words = append(s.words, n.Text)
+				s.attributes = append(s.attributes, n.Text)
 			} else if number, err := strconv.Atoi(n.Text); err == nil && n.Kind == pyast.Constant && n.Op == pyast.Int {
 				s.numbers = append(s.numbers, number)
 			}
@@ -69,7 +71,7 @@ func isName(n *pyast.Node) bool {
 }
 
 // mentions reports whether any of the source's names holds one of the parts, which are in lower case.
-func (s source) mentions(parts ...string) bool {
+func (s *source) mentions(parts ...string) bool {
 	return slices.ContainsFunc(s.names, func(name string) bool {
 		name = strings.ToLower(name)
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })

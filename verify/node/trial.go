@@ -24,6 +24,7 @@ const defaultLimit = 2 * time.Minute
 // A trial is the judgement of one bundle on one model.
 type trial struct {
 	bundle *manifest.Bundle
+	source *source
 	rows   []manifest.Row
 	arena  *catalog.Arena
 	policy catalog.Audit
@@ -90,7 +91,7 @@ func (t *trial) run(ctx context.Context) (rows []verify.Row, fits bool, err erro
 
 // runPlaced serves the workload eagerly, and rehearses the validator's audit if the bundle fails. If not, it goes on to graphs.
 func (t *trial) runPlaced(ctx context.Context) (rows []verify.Row, fits bool, err error) {
-	t.tallies, t.extent = make([]rowTally, len(t.rows)), extentFor(t.bundle, t.model)
+	t.tallies, t.extent = make([]rowTally, len(t.rows)), extentFor(t.source, t.model)
 	if t.machine.Device == verify.CUDA || ranksOf(t.opts) > 1 || !t.model.isSmall() {
 		t.standby = nil
 	}

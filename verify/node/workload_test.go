@@ -37,7 +37,7 @@ func TestDrawnBatchesFitTheEngine(t *testing.T) {
 
 func TestEveryGraphIsReplayedFullAndPadded(t *testing.T) {
 	b := casefile.Of("bundle_id = \"b\"\nabi_version = \"cacheon-op-abi-v0\"\n[[ops]]\nslot = \"model.norm\"\nsource = \"k.py\"\nentry = \"run\"\n", map[string]string{"k.py": "def run(m, x):\n    return is_capturing()\n"}).Bundle(t)
-	e := extentFor(b, &model{})
+	e := extentFor(readSource(b), &model{})
 	if len(e.moreGraphs) == 0 {
 		t.Fatal("a bundle that asks about a capture gets only the usual graphs")
 	}
