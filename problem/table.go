@@ -112,6 +112,7 @@ var table = []Code{
 	{"candidate_kernel_does_not_compile", StageVerify, "Triton, CuTe DSL, nvcc or NVRTC refused the kernel, or it needs more shared memory than the GPU has"},
 	{"kernel_raised", StageVerify, "The kernel raised; the fix holds the bundle's lines of the traceback"},
 	{"kernel_timeout", StageVerify, "A step outlasted `--timeout`, or a rank waited for one that had finished"},
+	{"out_of_host_memory", StageVerify, "The worker was killed for want of memory, which decides nothing on a CPU"},
 	{"kernel_died", StageVerify, "The worker exited, was killed or broke the protocol"},
 	{"device_fault", StageVerify, "The GPU reported an error, such as an illegal address"},
 	{"rank_aborted", StageVerify, "A rank was stopped because of another"},

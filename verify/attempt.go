@@ -243,7 +243,7 @@ func (a *attempt) do(ctx context.Context, steps func(rank int) []Step) error {
 	a.fail(p, true)
 	// After a hang, a death or a fault in a replay, the validator has no observation.
 	// It then records the phase as its own failure, whoever is to blame.
-	if f.Kind == FaultTimeout || f.Kind == FaultDied || f.op == OpReplay {
+	if f.Kind == FaultTimeout || f.Kind == FaultDied || f.Kind == FaultMemory || f.op == OpReplay {
 		*a.phase = PhaseInfrastructureFailed
 	}
 	return errStop

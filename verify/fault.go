@@ -77,7 +77,7 @@ func precedence(f *Fault) int {
 		return 0
 	case f.Kind == FaultTimeout:
 		return 1
-	case f.Kind == FaultDied:
+	case f.Kind == FaultDied, f.Kind == FaultMemory:
 		return 3
 	}
 	return 2
@@ -99,11 +99,15 @@ func (j *judge) describe(f *failure, stage string) problem.Problem {
 }
 
 // On returns the fault as it counts on a machine. An interpreted kernel is so much
-// slower than a compiled one that running out of time says nothing of it.
+// slower than a compiled one that running out of time says nothing of it. Nor does
+// running out of memory on a CPU, where the host holds what the arena's GPUs would.
 func (f Fault) On(m Machine) Fault {
 	if f.Kind == FaultTimeout && m.Interpreted != "" {
 		f.Kind, f.Blame, f.Message = FaultUninterpreted, BlameInfrastructure, "the kernel hung, or is too slow to interpret: "+f.Message
 		f.Fix = "Raise --timeout, or verify it on a GPU."
+	}
+	if f.Kind == FaultMemory && m.Device != CUDA {
+		f.Blame, f.Fix = BlameInfrastructure, "Without a GPU, its tensors must fit in this machine's memory. Verify it on a GPU, or with more memory."
 	}
 	return f
 }
@@ -125,6 +129,8 @@ func (f Fault) Problem(stage string) problem.Problem {
 		what, fix = "the kernel hung: ", "If it is only slow, raise --timeout."
 	case FaultDied:
 		what = "the kernel's process died: "
+	case FaultMemory:
+		what = "the kernel's process "
 	case FaultStrayLoad, FaultStrayStore:
 		what, fix = "", "Mask it, above all in the last tile of a row and of the grid. On a GPU it meets other data, or stops the engine."
 	case FaultUninterpreted:

@@ -141,6 +141,8 @@ const (
 	FaultTimeout FaultKind = "kernel_timeout"
 	// FaultDied: the rank's process exited, was killed, or broke the protocol.
 	FaultDied FaultKind = "kernel_died"
+	// FaultMemory: the sandbox or the system killed the rank's process to free memory.
+	FaultMemory FaultKind = "out_of_host_memory"
 	// FaultAborted: the rank was stopped only because another rank failed.
 	FaultAborted FaultKind = "rank_aborted"
 	// FaultStrayLoad and FaultStrayStore: an interpreted kernel reached outside its tensor.

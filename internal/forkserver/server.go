@@ -2,6 +2,7 @@ package forkserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -31,7 +32,8 @@ type Server struct {
 
 type fork struct {
 	exited chan struct{}
-	status string
+	ending func(code int) error
+	status error
 }
 
 // A Request asks for the ranks of one session.
@@ -67,7 +69,7 @@ func newServer(pool context.Context, process *worker.Process, path string) *Serv
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for id := range s.forks {
-			s.exit(id, "was lost with its pool")
+			s.exit(id, errors.New("was lost with its pool"))
 		}
 	}()
 	return s
@@ -86,7 +88,7 @@ func (s *Server) listen(path string) error {
 			status := "stopped answering"
 			select {
 			case <-s.process.Exited():
-				status = s.process.Status()
+				status = s.process.Status().Error()
 			case <-time.After(time.Second):
 			}
 			return fmt.Errorf("the Python worker %s%s", status, s.process.Output.Quote())
@@ -97,19 +99,20 @@ func (s *Server) listen(path string) error {
 			close(s.ready)
 		default:
 			s.mu.Lock()
-			s.exit(news.Exited, worker.DescribeExit(news.Status))
+			if f := s.forks[news.Exited]; f != nil {
+				s.exit(news.Exited, f.ending(news.Status))
+			}
 			s.mu.Unlock()
 		}
 	}
 }
 
 // exit records the end of a fork. The caller holds mu.
-func (s *Server) exit(id int, status string) {
-	if f := s.forks[id]; f != nil {
-		delete(s.forks, id)
-		f.status = status
-		close(f.exited)
-	}
+func (s *Server) exit(id int, status error) {
+	f := s.forks[id]
+	delete(s.forks, id)
+	f.status = status
+	close(f.exited)
 }
 
 // failure returns why the server died, or nil if it lives.
@@ -202,7 +205,7 @@ func (s *Server) fork(o order) (_ *worker.Child, err error) {
 		pipes[i], ours, theirs = pipe, append(ours, pipe.Close), append(theirs, sink)
 	}
 
-	f := &fork{exited: make(chan struct{})}
+	f := &fork{exited: make(chan struct{}), ending: s.process.Ending()}
 	s.mu.Lock()
 	if err = s.failure(); err == nil {
 		s.forks[o.ID] = f
@@ -216,7 +219,7 @@ func (s *Server) fork(o order) (_ *worker.Child, err error) {
 	}
 	return &worker.Child{
 		Conn: conn, Output: pipes[0], Exited: f.exited,
-		Status: func() string { return f.status },
+		Status: func() error { return f.status },
 		Stack: func() string {
 			s.process.Conn.Send(order{Op: "trace", ID: o.ID})
 			return awaitStack(pipes[1], f.exited)

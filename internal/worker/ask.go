@@ -32,7 +32,7 @@ func Ask(ctx context.Context, c Command, request, reply any) error {
 	}
 	select {
 	case <-p.Exited():
-		return fmt.Errorf("the child %s%s", p.Status(), p.Output.Quote())
+		return fmt.Errorf("the child %w%s", p.Status(), p.Output.Quote())
 	case <-time.After(2 * time.Second):
 		return fmt.Errorf("the child did not answer: %w", err)
 	}

@@ -12,7 +12,7 @@ type Child struct {
 	Output *Output
 	// Exited is closed once the process has gone; Status then says how it ended.
 	Exited <-chan struct{}
-	Status func() string
+	Status func() error
 	// Stack, if set, returns a dump of where the process is or, if it has crashed, was.
 	Stack func() string
 	// Stop ends the process, waits for it and closes its pipes. It may be called twice.
@@ -35,7 +35,7 @@ func (c *Child) Watch(broken <-chan error) error {
 		if !errors.Is(lost, ErrProtocol) {
 			select {
 			case <-c.Exited:
-				lost = errors.New(c.Status())
+				lost = c.Status()
 			case <-time.After(patience):
 				lost = errors.New("closed its connection")
 			}
@@ -43,7 +43,7 @@ func (c *Child) Watch(broken <-chan error) error {
 	case <-c.Exited:
 		c.Conn.file.SetReadDeadline(time.Now().Add(patience / 5))
 		<-broken
-		lost = errors.New(c.Status())
+		lost = c.Status()
 	case <-c.Output.flooded:
 		c.Conn.Close()
 		<-broken

@@ -11,8 +11,8 @@ import (
 type group struct {
 	pid      int
 	exited   chan struct{}
-	status   string // set before exited is closed
-	err      error  // likewise
+	state    *os.ProcessState // set before exited is closed
+	err      error            // likewise
 	janitor  *exec.Cmd
 	lifeline *os.File
 }
@@ -56,7 +56,7 @@ func startGroup(cmd *exec.Cmd, dir string, start func(*exec.Cmd) (release func()
 		g.err = cmd.Wait()
 		killGroup(cmd.Process.Pid)
 		release()
-		g.status = describeState(cmd.ProcessState)
+		g.state = cmd.ProcessState
 		close(g.exited)
 	}()
 	if err := <-started; err != nil {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cacheon-go/cacheon/verify/sandbox"
@@ -44,6 +45,9 @@ type Process struct {
 	dir     string
 	group   *group
 	closing sync.Once
+	// overLimit counts the sandbox's kills for memory.
+	overLimit atomic.Int64
+	status    func() error
 }
 
 // Start starts a child in a new private folder, which is also its HOME and TMPDIR.
@@ -91,6 +95,19 @@ func Start(c Command) (_ *Process, err error) {
 	cmd.Dir, cmd.Env = p.dir, environment(c, p.dir)
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = sink, sink, []*os.File{far}
 	c.Sandbox.Software = slices.Concat(c.Sandbox.Software, toolchain(cmd.Env))
+	notify := c.Sandbox.OverLimit
+	c.Sandbox.OverLimit = func() {
+		if p.overLimit.Add(1); notify != nil {
+			notify()
+		}
+	}
+	ending := p.Ending()
+	p.status = sync.OnceValue(func() error {
+		if <-p.group.exited; p.group.state == nil {
+			return errors.New("was lost")
+		}
+		return ending(exitCode(p.group.state))
+	})
 	start := c.Sandbox.Start
 	if len(c.Launcher) > 0 {
 		start = c.Sandbox.Launch
@@ -119,10 +136,7 @@ func environment(c Command, dir string) []string {
 func (p *Process) Exited() <-chan struct{} { return p.group.exited }
 
 // Status waits for the child to exit, and says how it did.
-func (p *Process) Status() string {
-	<-p.group.exited
-	return p.group.status
-}
+func (p *Process) Status() error { return p.status() }
 
 // Close kills the child's process group, waits for it, and removes its folder.
 func (p *Process) Close() {

@@ -13,9 +13,6 @@ var errUnsupported = errors.New("running a kernel in a worker needs Linux or mac
 // Socket returns an error: this system cannot run workers.
 func Socket() (*Conn, *os.File, error) { return nil, nil, errUnsupported }
 
-// DescribeExit says how a process ended.
-func DescribeExit(int) string { return "exited" }
-
 func newConn(int) (*Conn, error)                          { return nil, errUnsupported }
 func sendFiles(*os.File, []byte, []*os.File) (int, error) { return 0, errUnsupported }
 func receiveFile(*os.File, []byte) (int, *os.File, error) { return 0, nil, errUnsupported }
@@ -26,5 +23,6 @@ func mapFile(*os.File, int) ([]byte, error)               { return nil, errUnsup
 func unmap([]byte) error                                  { return errUnsupported }
 func ownGroup() *syscall.SysProcAttr                      { return nil }
 func killGroup(int)                                       {}
-func describeState(*os.ProcessState) string               { return "exited" }
+func exitCode(*os.ProcessState) int                       { return 0 }
+func describeExit(int) string                             { return "exited" }
 func tryLock(*os.File) (bool, error)                      { return false, errUnsupported }

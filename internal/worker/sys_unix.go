@@ -115,25 +115,19 @@ func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true
 
 func killGroup(pid int) { unix.Kill(-pid, unix.SIGKILL) }
 
-func describeState(state *os.ProcessState) string {
-	if state == nil {
-		return "was lost"
-	}
+// exitCode returns a process's exit status, or its signal's number negated.
+func exitCode(state *os.ProcessState) int {
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return DescribeExit(-int(status.Signal()))
+		return -int(status.Signal())
 	}
-	return DescribeExit(state.ExitCode())
+	return state.ExitCode()
 }
 
-// DescribeExit says how a process ended, given its exit status or its signal's number negated.
-func DescribeExit(code int) string {
+func describeExit(code int) string {
 	if code >= 0 {
 		return fmt.Sprintf("exited with status %d", code)
 	}
 	signal := syscall.Signal(-code)
-	if signal == unix.SIGKILL {
-		return "was killed by SIGKILL, perhaps for want of memory"
-	}
 	return fmt.Sprintf("was killed by %s (%v)", unix.SignalName(signal), signal)
 }
 

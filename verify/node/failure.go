@@ -162,6 +162,9 @@ func (s *serving) blame(ctx context.Context, f *fault) error {
 		f.Kind = codeCapture
 		return s.fail(c, f.Problem(stage))
 	}
+	if f.starved {
+		f.Kind = verify.FaultMemory
+	}
 	remote.Blame(&f.Fault, func(facility string) string { return s.try(ctx, facility) })
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

@@ -118,6 +118,8 @@ type fault struct {
 	// Lacks names attributes or arguments that the bundle expected and did not find.
 	Lacks []string     `json:"lacks"`
 	Ran   unrun.Record `json:"ran"`
+	// starved means that the host saw the worker killed for want of memory.
+	starved bool
 }
 
 // A link is the judge's end of a worker.
@@ -184,7 +186,7 @@ func (l *link) send(frame map[string]any, data []byte, limit time.Duration) {
 func (l *link) receive(ctx context.Context, limit time.Duration) (*message, error) {
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
-	var f verify.Fault
+	var f fault
 	select {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
@@ -195,17 +197,17 @@ func (l *link) receive(ctx context.Context, limit time.Duration) (*message, erro
 			}
 			return m, nil
 		}
-		f = verify.Fault{Kind: verify.FaultDied, Message: l.lost.Error()}
+		f.Fault = verify.Fault{Kind: verify.FaultDied, Message: l.lost.Error()}
 		select {
 		case <-l.Exited:
-			f.Message = l.Status()
+			f.Message, f.starved = l.Status().Error(), errors.Is(l.Status(), worker.ErrMemory)
 		case <-time.After(2 * time.Second):
 		}
 	case <-timer.C:
-		f = verify.Fault{Kind: verify.FaultTimeout, Message: fmt.Sprintf("gave no answer in %v", limit)}
+		f.Fault = verify.Fault{Kind: verify.FaultTimeout, Message: fmt.Sprintf("gave no answer in %v", limit)}
 	}
 	f.Trace, f.Output = remote.Locate(l.Child, l.source).Trace, l.Output.Take()
-	return &message{Fault: &fault{Fault: f}}, nil
+	return &message{Fault: &f}, nil
 }
 
 // trusted is receive for a worker that has run none of a bundle's code, so that any failure is ours.

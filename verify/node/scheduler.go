@@ -216,6 +216,7 @@ func (s *scheduler) faulted(ctx context.Context, f *fault) error {
 		return s.fail(problem.Errorf("replacement_invalid", "%.400s", f.Message))
 	}
 	f.During = map[bool]string{true: "load", false: "call"}[f.During == "load"]
+	f.starved = false // in the arena too, its books are in the host's memory
 	err := (&serving{trial: s.trial, ran: s.ran}).blame(ctx, f)
 	if failed, ok := errors.AsType[*failure](err); ok {
 		s.locate(failed)

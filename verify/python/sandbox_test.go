@@ -138,10 +138,14 @@ func TestWorkerSettings(t *testing.T) {
 	modest := start(t, pool, verify.Setup{Device: verify.CPU, Ranks: 8}, files{"kernels/k.py": addSeven})
 	modest.must(load)
 	greedy := start(t, pool, onCPU, files{"kernels/k.py": "import time\nheld = b'x' * (1 << 30)\ntime.sleep(20)\n" + addSeven})
-	if f := greedy.do(load)[0].Fault; f == nil || !strings.Contains(f.Message, "for want of memory") {
+	if f := greedy.do(load)[0].Fault; f == nil || f.Kind != verify.FaultMemory {
 		t.Errorf("more than the memory limit: %#v", f)
 	}
 	modest.must(call)
+	pretender := start(t, pool, onCPU, files{"kernels/k.py": "import os\nos.kill(os.getpid(), 9)\n" + addSeven})
+	if f := pretender.do(load)[0].Fault; f == nil || f.Kind != verify.FaultDied {
+		t.Errorf("a worker's own SIGKILL: %#v", f)
+	}
 }
 
 func TestOpenMPLeavesNothing(t *testing.T) {

@@ -25,7 +25,8 @@ func machineMemory() int64 {
 // limitMemory measures the memory of a process and its descendants ten times a second, until
 // stop is called. A limit on address space will not do, as CUDA reserves far more
 // than it uses, and a cgroup takes root.
-func limitMemory(root int, limit int64, shared func() int64) (stop func()) {
+func (p Policy) limitMemory(root int, shared func() int64) (stop func()) {
+	limit := p.MemoryLimit()
 	stopping, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -41,6 +42,7 @@ func limitMemory(root int, limit int64, shared func() int64) (stop func()) {
 			// The quick count includes a shared page once for each fork, so it may be too high.
 			if room := limit - shared(); weigh(root, resident).memory > room {
 				if whole := weigh(root, proportional); whole.memory > room {
+					p.OverLimit()
 					whole.culprit().kill()
 				}
 			}

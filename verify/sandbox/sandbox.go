@@ -50,6 +50,8 @@ type Policy struct {
 	// Memory is how many bytes the worker and its children may hold together.
 	// Zero means three quarters of the machine's, or of its container's.
 	Memory int64
+	// OverLimit, if set, is called from another goroutine just before a process is killed for holding more.
+	OverLimit func()
 	// Forks says that a stranger's code runs only in forks of the worker, each of
 	// which narrows itself. Sandboxes do not nest on macOS, so there only the forks are contained.
 	Forks bool
@@ -89,6 +91,9 @@ func (p Policy) begin(cmd *exec.Cmd, how func(Policy, *exec.Cmd) (func(), error)
 		return nil, fmt.Errorf("sandbox: a memory limit of %d bytes", p.Memory)
 	case p.Off || cmd.Err != nil:
 		return func() {}, cmd.Start()
+	}
+	if p.OverLimit == nil {
+		p.OverLimit = func() {}
 	}
 	return how(p, cmd)
 }

@@ -98,6 +98,7 @@ func launch(p Policy, cmd *exec.Cmd) (func(), error) {
 			case <-tick:
 			}
 			if largest, total := weigh(cmd.Process.Pid); p.Memory > 0 && total > p.Memory {
+				p.OverLimit()
 				unix.Kill(largest, unix.SIGKILL)
 			}
 		}

@@ -88,7 +88,7 @@ func startWith(version int, p Policy, cmd *exec.Cmd) (func(), error) {
 		}
 		return nil, err
 	}
-	stop := limitMemory(cmd.Process.Pid, narrowed.Memory, s.sharedMemory)
+	stop := p.limitMemory(cmd.Process.Pid, s.sharedMemory)
 	return func() { stop(); s.close() }, nil
 }
 
@@ -101,7 +101,7 @@ func launch(p Policy, cmd *exec.Cmd) (func(), error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	return limitMemory(cmd.Process.Pid, p.MemoryLimit(), func() int64 { return 0 }), nil
+	return p.limitMemory(cmd.Process.Pid, func() int64 { return 0 }), nil
 }
 
 // onDoomedThread runs f on a thread that runs nothing afterwards.

@@ -158,7 +158,11 @@ func (d *round) handle(e event) {
 		d.replies[e.rank].Fault.Fatal = true
 		return
 	}
-	d.stop(e.rank, verify.FaultDied, err.Error(), Locate(d.ranks[e.rank], d.source))
+	kind := verify.FaultDied
+	if errors.Is(err, worker.ErrMemory) {
+		kind = verify.FaultMemory
+	}
+	d.stop(e.rank, kind, err.Error(), Locate(d.ranks[e.rank], d.source))
 }
 
 // stop records a fault that the host observed itself.
