@@ -1,11 +1,9 @@
 package node_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/cacheon-go/cacheon/internal/testing/casefile"
 	"github.com/cacheon-go/cacheon/internal/testing/torchtest"
 	"github.com/cacheon-go/cacheon/verify"
 	"github.com/cacheon-go/cacheon/verify/node"
@@ -25,8 +23,7 @@ func TestOutgrowingACPU(t *testing.T) {
 		"model.norm": {verify.NoDecision, verify.FaultMemory},
 		"tree_cache": {verify.Fail, verify.FaultDied},
 	} {
-		text := fmt.Sprintf("bundle_id = \"b\"\nabi_version = \"cacheon-op-abi-v0\"\n[[ops]]\nslot = %q\nsource = \"k.py\"\nentry = \"run\"\n", address)
-		r, err := engine.Verify(t.Context(), casefile.Of(text, map[string]string{"k.py": source}).Bundle(t), verify.Options{Device: verify.CPU})
+		r, err := engine.Verify(t.Context(), entryAt(t, address, source), verify.Options{Device: verify.CPU})
 		if err != nil {
 			t.Fatal(err)
 		}
